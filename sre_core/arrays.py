@@ -1,0 +1,37 @@
+"""Array types and the few helpers that every numerical module shares."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+Mapper: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
+"""Calls a function on each tuple of arguments, and yields results in order: `itertools.starmap`, or Dask."""
+
+
+def squared_distances(a: Array, b: Array) -> Array:
+    """‖a_i − b_j‖² for rows of a (n, d) and b (m, d), as one matrix product."""
+    result = (-2 * a) @ b.T
+    result += (a * a).sum(axis=1)[:, None]
+    result += (b * b).sum(axis=1)
+    return np.maximum(result, 0, out=result)
+
+
+def spread(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
+    """The standard deviation, or 1 where values are constant up to rounding: always safe to divide by."""
+    sd = values.std(axis=axis)
+    return np.where(sd > 1e-12 * np.abs(values).max(axis=axis), sd, 1.0)
+
+
+def softmax(logits: Array) -> Array:
+    """Weights proportional to exp(logits) along the last axis."""
+    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def effective_size(weights: Array) -> float:
+    """Kish's effective sample size, (Σw)² / Σw²."""
+    return float(weights.sum() ** 2 / (weights**2).sum())

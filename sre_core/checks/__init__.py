@@ -1,0 +1,1 @@
+"""Whether to trust a posterior, judged from the runs already made."""

@@ -1,0 +1,135 @@
+"""A fitted estimator: posteriors, proposals, and its files."""
+
+import hashlib
+import io
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.estimators import methods
+from sre_core.estimators.training import HeldOut, Ratio, Scorer
+from sre_core.estimators.validity import Chance
+from sre_core.priors.prior import Prior, log_normal
+from sre_core.rounds.gaussian import Gaussian, Mixture
+from sre_core.rounds.proposal import Proposal, cover
+from sre_core.sampling.posterior import DRAWS, Posterior, sample
+from sre_core.sampling.tempering import LogDensity, temper
+from sre_core.series.layout import Layout
+from sre_core.store import atomic, codec
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """The posterior is prior × r × P(valid | θ), and zero where no run lies near."""
+
+    prior: Prior
+    method: str
+    ratio: Ratio
+    layout: Layout
+    held_out: HeldOut
+    frame: Gaussian
+    """The Gaussian of the training runs."""
+    reach: float
+    """The whitened radius beyond which kernel features go flat, and the density is taken as zero."""
+    validity: Chance | None
+    region: Mixture | None
+    aimed_at: Array | None
+    """The only observation that an estimator with a region serves."""
+
+    def posterior(self, observed: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Posterior:
+        """Draws given one series (time, channels), or a panel (series, time, channels) that shares one θ."""
+        if draws < 1:
+            raise InputError(f"draws must be at least 1, not {draws}.")
+        with threadpool_limits(1):
+            return sample(self._target(observed, 1.0), self.frame, self.prior, np.random.default_rng(seed), draws)
+
+    def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
+        """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
+        with threadpool_limits(1):
+            z, _ = temper(self._target(observed, 0.5), self.frame, np.random.default_rng(seed))
+            return Proposal(self.prior, cover(z), as_panel(observed, self.layout.mask.shape))
+
+    def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
+        """log p(observed | θ) up to a constant, for each row of θ."""
+        z = self.prior.to_normal(np.atleast_2d(np.asarray(theta, dtype=float)), np.random.default_rng(0))
+        return self.bind(observed)(z)
+
+    def bind(self, observed: ArrayLike) -> Scorer:
+        """The function from z (m, d) to the log likelihood (m,); the kernel rows are computed once, here."""
+        panel = as_panel(observed, self.layout.mask.shape)
+        if (np.isfinite(panel) != self.layout.mask).any():
+            raise InputError(
+                "The observation's gaps differ from those that the estimator was fitted for. "
+                "Fit again with observed=..., which needs no new runs."
+            )
+        if self.aimed_at is not None and not np.array_equal(panel, self.aimed_at, equal_nan=True):
+            raise InputError(
+                "This estimator was fitted in several rounds, on runs aimed at another observation, and knows "
+                "nothing of the rest of the prior. Fit again without the proposal."
+            )
+        scorer = self.ratio.bind(self.layout.fill(panel), self.prior)
+        validity = self.validity
+        return lambda z: scorer(z).sum(axis=0) + (len(panel) * validity.log(z) if validity else 0)
+
+    def supports(self, z: Array) -> Array:
+        """Which z lie where the estimator has runs to go by."""
+        near = self.frame.radius(z) <= self.reach
+        return near & self.region.contains(z) if self.region else near
+
+    def _target(self, observed: ArrayLike, power: float) -> LogDensity:
+        log_likelihood = self.bind(observed)
+
+        def target(z: Array) -> Array:
+            density, inside = np.full(len(z), -np.inf), self.supports(z)
+            if inside.any():
+                density[inside] = log_normal(z[inside]) + power * log_likelihood(z[inside])
+            return density
+
+        return target
+
+    def save(self, folder: str | Path) -> None:
+        """Write `estimator.json` and `estimator.npz` into a folder."""
+        arrays: dict[str, Array] = {}
+        parts = {f.name: codec.encode(getattr(self, f.name), arrays) for f in fields(self) if f.name != "prior"}
+        packed = io.BytesIO()
+        np.savez(packed, allow_pickle=False, **arrays)
+        atomic.write_bytes(Path(folder, "estimator.npz"), packed.getvalue())
+        digest = hashlib.sha256(packed.getvalue()).hexdigest()
+        header = {"format": FORMAT, "sha256": digest, "parameters": self.prior.names, "prior": self.prior.describe()}
+        atomic.write_json(Path(folder, "estimator.json"), {**header, "parts": parts})
+
+    @classmethod
+    def load(cls, folder: str | Path, prior: Prior | None = None, summary: Scorer | None = None) -> "Estimator":
+        """Read what `save` wrote. Code is never stored, so pass a dependent prior or a summary function again."""
+        path = Path(folder, "estimator.json")
+        saved, arrays = atomic.read_json(path), path.with_suffix(".npz")
+        if saved["format"] > FORMAT:
+            raise InputError(f"{path} was written by a newer version; upgrade to read it.")
+        packed = arrays.read_bytes() if arrays.exists() else b""
+        if hashlib.sha256(packed).hexdigest() != saved["sha256"]:
+            raise InputError(f"{arrays} is missing or damaged. Fit again (`sre run` needs no new runs for that).")
+        if prior is None and saved["prior"] is None:
+            raise InputError(f"{path} was fitted with a prior that holds code; pass it as prior=...")
+        prior = prior or Prior.from_description(saved["prior"])
+        if list(prior.names) != saved["parameters"]:
+            raise InputError(f"{path} was fitted for the parameters {saved['parameters']}, not {list(prior.names)}.")
+        with np.load(io.BytesIO(packed)) as file:
+            parts = {name: codec.decode(part, file) for name, part in saved["parts"].items()}
+        return cls(prior=prior, **{**parts, "ratio": methods.revive(parts["ratio"], summary)})
+
+
+def as_panel(observed: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """One series or several, as (series, time, channels)."""
+    values = np.asarray(observed, dtype=float)
+    if values.shape[-2:] == shape and values.ndim <= 3 and values.size:
+        return values.reshape(-1, *shape)
+    if shape[1] == 1 and values.shape[-1:] == shape[:1] and values.ndim <= 2 and values.size:
+        return values.reshape(-1, *shape)
+    raise InputError(f"The observation has the shape {values.shape}, but each simulated series has {shape}.")

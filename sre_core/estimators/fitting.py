@@ -1,0 +1,156 @@
+"""From simulations to an estimator."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import starmap
+
+import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from sre_core import limits
+from sre_core.arrays import Array, Mapper
+from sre_core.errors import InputError
+from sre_core.estimators.estimator import Estimator, as_panel
+from sre_core.estimators.methods import METHODS
+from sre_core.estimators.training import FOLDS, Options, Training
+from sre_core.estimators.validity import Chance
+from sre_core.priors.prior import Prior, unlike_prior
+from sre_core.rounds.gaussian import Gaussian, Mixture
+from sre_core.rounds.proposal import Proposal
+from sre_core.series.layout import Layout
+
+_REACH = 1.15
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Finished runs at the observation's times. A run whose model failed is a series of NaN."""
+
+    theta: Array
+    z: Array
+    series: Array
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def take(self, rows: Array) -> "Runs":
+        return Runs(self.theta[rows], self.z[rows], self.series[rows])
+
+    def within(self, region: Mixture | None) -> "Runs":
+        return self.take(region.contains(self.z)) if region else self
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Everything about a fit except the runs."""
+
+    prior: Prior
+    layout: Layout
+    observed: Array | None
+    method: str
+    seed: int
+    options: Options
+
+
+def fit(
+    prior: Prior,
+    theta: ArrayLike,
+    series: ArrayLike,
+    method: str = "signature",
+    seed: int = 0,
+    *,
+    observed: ArrayLike | None = None,
+    times: ArrayLike | None = None,
+    proposal: Proposal | None = None,
+    negatives: int = 1,
+    summary: Callable[[Array], Array] | None = None,
+    backend: str = "numba",
+) -> Estimator:
+    """Learn the likelihood-to-evidence ratio from parameters (n, d) and their series (n, time, channels).
+
+    Give a run that failed as a series of NaN, and the posterior allows for it.
+
+    observed: needed if it has gaps (NaN), which are then cut out of every simulation too.
+    times: needed if they are uneven.
+    proposal: the one that the latest round was drawn from; only runs in its region are used.
+    negatives, backend: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
+    """
+    parameters, values = _checked(prior, theta, series)
+    if method not in METHODS:
+        raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
+    if negatives < 1 or backend not in ("numba", "sigkernel"):
+        raise InputError("negatives must be at least 1, and backend 'numba' or 'sigkernel'.")
+    observed = proposal.observed if proposal else observed
+    panel = None if observed is None else as_panel(observed, values.shape[1:])
+    mask = np.ones(values.shape[1:], dtype=bool) if panel is None else np.isfinite(panel).all(axis=0)
+    if not mask.any(axis=0).all():
+        raise InputError(f"Channel {mask.any(axis=0).argmin()} of the observation holds no value; leave it out.")
+    grid = np.arange(len(mask), dtype=float) if times is None else np.asarray(times, dtype=float)
+    if grid.shape != (len(mask),) or not (np.diff(grid) > 0).all():
+        raise InputError(f"times must be {len(mask)} increasing numbers, one for each row of a series.")
+    runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
+    problem = Problem(prior, Layout(grid, mask), panel, method, seed, Options(negatives, summary, backend))
+    return fit_runs(problem, runs, proposal.mixture if proposal else None)
+
+
+def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper: Mapper = starmap) -> Estimator:
+    """Fit on the runs inside `region`. Selection depends on θ alone, so the ratio stays valid there."""
+    prior, layout = problem.prior, problem.layout
+    runs, groups = _shuffled(runs.within(region), np.random.default_rng(problem.seed))
+    valid = layout.valid(runs.series)
+    if valid.sum() < fewest_valid(len(prior)):
+        raise InputError(
+            f"Only {valid.sum()} valid runs{' lie in the region' * bool(region)}, too few to fit {len(prior)} "
+            f"parameters. Raise the budget: {limits.fewest_runs(len(prior))} valid runs are the least that works well."
+        )
+    good = runs.take(valid)
+    if constant := [name for name, column in zip(prior.names, good.z.T, strict=True) if np.ptp(column) == 0]:
+        raise InputError(f"{constant[0]} has the same value in every run; vary it, or take it out of the prior.")
+    # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
+    groups = groups[valid] if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(good))
+    observed = None if problem.observed is None else layout.fill(problem.observed)
+    from_prior = region is None and valid.all() and not unlike_prior(good.z).any()
+    training = Training(
+        prior, good.theta, good.z, layout.fill(good.series), groups, layout, observed, from_prior, problem.seed, problem.options, mapper
+    )
+    with threadpool_limits(1):  # So that results do not depend on the number of cores.
+        ratio, held_out = METHODS[problem.method](training)
+        validity = None if valid.all() else Chance.of(runs.z, valid)
+    frame = Gaussian.of(good.z)
+    reach = _REACH * float(frame.radius(good.z).max())
+    aimed_at = problem.observed if region else None
+    return Estimator(prior, problem.method, ratio, layout, held_out, frame, reach, validity, region, aimed_at)
+
+
+def fewest_valid(parameters: int) -> int:
+    """The smallest budget, less the failures that it can bear."""
+    return limits.fewest_runs(parameters) // 2
+
+
+def _shuffled(runs: Runs, rng: np.random.Generator) -> tuple[Runs, Array]:
+    """Runs in random order, those with one θ together, and each run's group."""
+    distinct, labels = np.unique(runs.theta, axis=0, return_inverse=True)
+    groups = rng.permutation(len(distinct))[labels] if len(distinct) >= 2 * FOLDS else rng.permutation(len(runs))
+    order = np.argsort(groups, kind="stable")
+    return runs.take(order), groups[order]
+
+
+def _checked(prior: Prior, theta: ArrayLike, series: ArrayLike) -> tuple[Array, Array]:
+    if set(getattr(theta, "columns", ())) >= set(prior.names):
+        theta = theta[list(prior.names)]  # type: ignore[index, call-overload]
+    try:
+        parameters, values = np.asarray(theta, dtype=float), np.asarray(series, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"theta and series must be arrays of numbers, all series of one length: {error}") from None
+    parameters = parameters[:, None] if parameters.ndim == 1 else parameters
+    if parameters.shape[1:] != (len(prior),):
+        raise InputError(f"theta must have the shape (runs, {len(prior)}), not {parameters.shape}.")
+    if values.ndim not in (2, 3) or len(values) != len(parameters):
+        raise InputError(f"series must have the shape ({len(parameters)}, time, channels), not {values.shape}.")
+    values = np.atleast_3d(values)
+    if not 2 <= values.shape[1] <= limits.TIME_POINTS or not 1 <= values.shape[2] <= limits.CHANNELS:
+        raise InputError(
+            f"A series needs 2 to {limits.TIME_POINTS} time points and 1 to {limits.CHANNELS} channels, not {values.shape[1:]}."
+        )
+    return parameters, values

@@ -1,0 +1,81 @@
+"""SignatuRE's classifier, with every other run's z as a negative for every series.
+
+The product kernel factorises, f(x, z) = φ(x)ᵀ W ψ(z), so all logits are one matrix product:
+
+    loss = mean_i [ log Σ_j e^f(x_i, z_j) − f(x_i, z_i) ] + λ‖W‖² / 2
+
+Negatives from the training set keep the ratio valid whatever distribution the runs were drawn from.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators.heads.base import Evidence, Head, Sample
+from sre_core.estimators.lbfgs import descend
+from sre_core.estimators.smoothing import Basis
+from sre_core.estimators.spectral import Affine
+from sre_core.estimators.training import Scorer, all_pairs_loss
+from sre_core.store.codec import stored
+
+_COMPONENTS = 80
+_NEGATIVES = 512
+_PENALTIES = np.logspace(-2, -7, 11)
+_STEPS = 40
+
+
+@stored("classifier head")
+@dataclass(frozen=True)
+class Classifier:
+    coefficients: Affine
+    """From a row of K to φ(x)ᵀW."""
+    basis: Basis
+
+    def bind(self, series: Array, kernel: Array) -> Scorer:
+        coefficients = self.coefficients(kernel)
+        return lambda z: (coefficients @ self.basis(z).T)[None]
+
+
+def learn(evidence: Evidence) -> tuple[Head, Array]:
+    """Walk every fold down the penalties until the held-out loss rises, then fit all runs at the best one."""
+    scores: list[Array] = []
+    for heads in zip(*(_path(sample) for sample, _ in evidence.splits), strict=True):
+        latest = evidence.held_out(list(heads))
+        if scores and all_pairs_loss(latest[0]) > all_pairs_loss(scores[-1][0]):
+            break
+        scores.append(latest)
+    return next(islice(_path(evidence.whole), len(scores) - 1, None)), scores[-1]
+
+
+def _path(sample: Sample) -> Iterator[Classifier]:
+    """The classifier at each penalty, each started from the last."""
+    components = sample.spectrum.components.first(_COMPONENTS)
+    basis = Basis.of(sample.z, 30 * sample.z.shape[1])
+    phi = np.c_[components(sample.kernel[:, sample.columns]), np.ones(len(sample.z))].astype(np.float32)
+    psi = basis(sample.z).astype(np.float32)
+    curvature = 0.05 * np.outer((phi**2).mean(axis=0), psi.var(axis=0))
+    weights = np.zeros_like(curvature)
+    for penalty in _PENALTIES.tolist():
+        weights = descend(lambda w, p=penalty: loss(w, phi, psi, p), weights, 1 / (curvature + penalty), _STEPS)  # type: ignore[misc]
+        yield Classifier(components.then(weights[:-1], weights[-1]), basis)
+
+
+def loss(weights: Array, phi: Array, psi: Array, penalty: float) -> tuple[float, Array]:
+    """The loss above and its gradient. The first `_NEGATIVES` runs serve as negatives."""
+    n, negatives = len(phi), psi[:_NEGATIVES]
+    own = np.arange(n), np.arange(n) % len(negatives)  # A later run's own z takes one negative's place.
+    coefficients = phi @ weights
+    logits = coefficients @ negatives.T
+    logits[own] = (coefficients * psi).sum(axis=1)
+    logits -= logits.max(axis=1, keepdims=True)
+    matched = logits[own]
+    odds = np.exp(np.maximum(logits, -40, out=logits), out=logits)  # The floor avoids slow subnormal numbers.
+    totals = odds.sum(axis=1, keepdims=True)
+    own_odds = odds[own][:, None]
+    odds[own] = 0
+    gradient = phi.T @ ((odds @ negatives + own_odds * psi) / totals - psi) / n
+    value = np.mean(np.log(totals[:, 0]) - matched, dtype=float) + penalty * np.vdot(weights, weights) / 2
+    return float(value), gradient + penalty * weights

@@ -1,0 +1,91 @@
+"""Kernel principal components, and ridge regression on them with leave-one-out errors in closed form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.store.codec import stored
+
+LANDMARKS = 1000
+"""Past this many runs, kernels are evaluated against this many only, so cost grows linearly."""
+
+_PENALTIES = np.logspace(-6, 3, 19)
+
+
+@stored("affine")
+@dataclass(frozen=True)
+class Affine:
+    """x → x·weights + bias."""
+
+    weights: Array
+    bias: Array
+
+    def __call__(self, x: Array) -> Array:
+        return x @ self.weights + self.bias
+
+    def then(self, matrix: Array, shift: Array | float = 0.0) -> "Affine":
+        return Affine(self.weights @ matrix, self.bias @ matrix + shift)
+
+    def first(self, count: int) -> "Affine":
+        return Affine(self.weights[:, :count], self.bias[:count])
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """A centred Gram matrix as U diag(values) Uᵀ, largest first.
+
+    `components` takes kernel rows against the landmarks to principal components, which on the training
+    rows are U·√values.
+    """
+
+    vectors: Array
+    values: Array
+    components: Affine
+
+
+def eigen(matrix: Array, floor: float = 1e-10) -> tuple[Array, Array]:
+    """Eigenvalues above `floor` (relative to the largest, or to 1 if that is more), and their vectors."""
+    values, vectors = np.linalg.eigh(matrix)
+    keep = np.flatnonzero(values > floor * values.max(initial=1.0))[::-1]
+    return values[keep], vectors[:, keep]
+
+
+def spectrum(gram: Array) -> Spectrum:
+    """Decompose k(all n points, the first m of them): exactly if m = n, else by Nyström's approximation."""
+    n, m = gram.shape
+    offset = gram.mean(axis=0)
+    centred = gram - offset
+    if n == m:
+        values, vectors = eigen(centred - centred.mean(axis=1, keepdims=True))
+        projection = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
+    else:
+        values, vectors = eigen(gram[:m])
+        whitening = vectors / np.sqrt(values)
+        features = centred @ whitening
+        values, rotation = eigen(features.T @ features)
+        vectors, projection = features @ (rotation / np.sqrt(values)), whitening @ rotation
+    return Spectrum(vectors, values, Affine(projection, -offset @ projection))
+
+
+def ridge(spectrum: Spectrum, targets: Array, shared: bool = False) -> tuple[Affine, Array]:
+    """Kernel ridge regression: the map from kernel rows to `targets` (n, k), and leave-one-out residuals.
+
+    e_i = (y_i − ŷ_i) / (1 − H_ii). Each target gets the penalty with the least mean √|e|, which one
+    outlier cannot sway; if `shared`, all get the one with the least squared error.
+    """
+    vectors, values = spectrum.vectors, spectrum.values
+    mean = targets.mean(axis=0)
+    loadings = vectors.T @ (targets - mean)
+    shrinkage = values[:, None] / (values[:, None] + _PENALTIES)
+    slack = np.maximum(1 - 1 / len(targets) - vectors**2 @ shrinkage, 1e-12)
+    residuals = np.stack(
+        [(targets - mean - vectors @ (s[:, None] * loadings)) / h[:, None] for s, h in zip(shrinkage.T, slack.T, strict=True)]
+    )
+    columns = np.arange(targets.shape[1])
+    if shared:
+        best = np.full_like(columns, (residuals**2).sum(axis=(1, 2)).argmin())
+    else:
+        best = np.sqrt(np.abs(residuals)).sum(axis=1).argmin(axis=0)
+    coefficients = shrinkage[:, best] * loadings / np.sqrt(values)[:, None]
+    return spectrum.components.then(coefficients, mean), residuals[best, :, columns].T

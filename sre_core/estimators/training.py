@@ -1,0 +1,97 @@
+"""What every method is given, and what it must give back."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Protocol, TypeAlias
+
+import numpy as np
+
+from sre_core.arrays import Array, Mapper
+from sre_core.priors.prior import Prior
+from sre_core.series.layout import Layout
+from sre_core.store.codec import stored
+
+FOLDS = 5
+HELD_OUT = 600
+"""At most this many runs are scored out of fold; more would cost time and hardly change a weight."""
+
+Scorer: TypeAlias = Callable[[Array], Array]
+
+
+class Ratio(Protocol):
+    def bind(self, series: Array, prior: Prior) -> Scorer:
+        """For filled series (g, T, C), the function from z (m, d) to log r (g, m), up to a constant per series."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """Settings that only some methods read."""
+
+    negatives: int = 1
+    summary: Callable[[Array], Array] | None = None
+    backend: str = "numba"
+
+
+@dataclass(frozen=True)
+class Training:
+    """Valid runs in random order, with runs that share a θ next to each other."""
+
+    prior: Prior
+    theta: Array
+    z: Array
+    series: Array
+    groups: Array
+    """Non-decreasing labels; a group is never split between folds."""
+    layout: Layout
+    observed: Array | None
+    from_prior: bool
+    """Whether the runs are complete draws from the prior, so that fresh prior draws are valid negatives."""
+    seed: int
+    options: Options
+    mapper: Mapper
+
+    def __len__(self) -> int:
+        return len(self.z)
+
+    def cuts(self, held: int, folds: int) -> Array:
+        """Row numbers that cut about the last `held` runs into at most `folds` parts, between groups."""
+        wanted = np.linspace(len(self) - held, len(self), folds + 1)[:-1].astype(int)
+        return np.unique([*np.searchsorted(self.groups, self.groups[wanted]), len(self)])
+
+    def folds(self) -> "Folds":
+        """Folds of a fifth of the runs each, as many as it takes to hold out `HELD_OUT` runs."""
+        held = min(len(self), HELD_OUT)
+        return Folds(self.cuts(held, -(-FOLDS * held // len(self))))
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Consecutive slices that end at the last run."""
+
+    cuts: Array
+
+    @property
+    def held(self) -> Array:
+        """The rows that some fold holds out."""
+        return np.arange(self.cuts[0], self.cuts[-1])
+
+    def __iter__(self) -> Iterator[tuple[Array, Array]]:
+        """(training rows, held-out rows) of each fold."""
+        for start, stop in pairwise(self.cuts):
+            yield np.r_[:start, stop : self.cuts[-1]], np.arange(start, stop)
+
+
+@stored("held-out")
+@dataclass(frozen=True)
+class HeldOut:
+    """logits[i, j] = log r(x_i, z_j), from a fit that never saw x_i. Series i was simulated at z_i."""
+
+    z: Array
+    logits: Array
+
+
+def all_pairs_loss(logits: Array) -> float:
+    """mean_i [log Σ_j e^f_ij − f_ii]: the log loss of picking each series' own z out of all."""
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    return float(np.mean(np.log(np.exp(shifted).sum(axis=1)) - np.diagonal(shifted)))

@@ -1,0 +1,47 @@
+"""The chance of an event, such as a valid run, as a function of z."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
+
+from sre_core.arrays import Array
+from sre_core.estimators.smoothing import Basis
+from sre_core.estimators.spectral import Affine
+from sre_core.rounds.gaussian import Gaussian
+from sre_core.store.codec import stored
+
+
+@stored("chance")
+@dataclass(frozen=True)
+class Chance:
+    """Logistic regression on whitened z and smooth basis functions of it."""
+
+    frame: Gaussian
+    basis: Basis
+    logit: Affine
+
+    @classmethod
+    def of(cls, z: Array, happened: Array) -> "Chance":
+        """Fit to runs in random order, some with the event and some without."""
+        frame = Gaussian.of(z)
+        basis = Basis.of(frame.whiten(z), 10 * z.shape[1])
+        features = _features(frame, basis, z)
+        model = LogisticRegression(C=0.1, max_iter=2000)
+        if (rarer := min(happened.sum(), (~happened).sum())) >= 3:
+            grid = {"C": np.logspace(-3, 3, 7)}
+            search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=StratifiedKFold(min(5, rarer)))
+            model = search.fit(features, happened).best_estimator_
+        else:
+            model.fit(features, happened)
+        return cls(frame, basis, Affine(model.coef_[0], model.intercept_))
+
+    def log(self, z: Array) -> Array:
+        return log_expit(self.logit(_features(self.frame, self.basis, z)))
+
+
+def _features(frame: Gaussian, basis: Basis, z: Array) -> Array:
+    white = frame.whiten(z)
+    return np.c_[white, basis(white)]

@@ -1,0 +1,160 @@
+"""Views of a series as a path, and the choice among them. Their average is the series kernel K."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from sre_core.arrays import Array, Mapper
+from sre_core.estimators.spectral import LANDMARKS, ridge, spectrum
+from sre_core.kernels.blocks import landmark_gram
+from sre_core.kernels.signature import SignatureKernel, require_finite
+from sre_core.series.scaling import coarsen
+from sre_core.store.codec import stored
+
+POINTS = 128
+"""Longer paths are thinned to this many points, since a pair's cost is the square of it."""
+
+_CHOOSE_ON = 400
+_MOST = 3
+
+
+@stored("view")
+@dataclass(frozen=True)
+class View:
+    path: str
+    bandwidth: float
+    gain: float
+
+
+VIEWS = (
+    View("level", 1, 1),
+    View("level", 10, 1),
+    View("delay", 0.3, 10),
+    View("delay", 2, 0.3),
+    View("delay", 2, 10),
+    View("delay", 8, 10),
+    View("timed delay", 4, 1),
+)
+
+
+def as_paths(kind: str, series: Array, progress: Array) -> Array:
+    """Scaled series (n, T, C) as paths.
+
+    level: (x/√C, time on [0, 2]) after a zero base point. delay: (x[t], x[t−1], x[t−2]) / √(3C).
+    timed delay: the same, with time on [0, 6].
+    """
+    n, length, channels = series.shape
+    time = np.broadcast_to(progress[:, None], (n, length, 1))
+    if kind == "level":
+        path = coarsen(np.concatenate([series / np.sqrt(channels), 2 * time], axis=2), POINTS)
+        return np.pad(path, ((0, 0), (1, 0), (0, 0)))
+    # Picked, not averaged: these views exist to see the noise from one step to the next.
+    rows = np.linspace(0, length - 1, min(length, POINTS)).round().astype(int)
+    delayed = [series[:, np.maximum(rows - lag, 0)] / np.sqrt(3 * channels) for lag in range(3)]
+    return np.concatenate(delayed if kind == "delay" else [*delayed, 6 * time[:, rows]], axis=2)
+
+
+def _sweeps(views: Sequence[View]) -> Iterator[tuple[str, SignatureKernel]]:
+    """One kernel for each stretch of views that share a path, and so share their distances."""
+    for path, group in groupby(views, key=lambda view: view.path):
+        settings = [(view.bandwidth, view.gain) for view in group]
+        yield path, SignatureKernel("increment" if path == "level" else "integral", settings)
+
+
+def _unit(gram: Array, rows: Array, columns: Array) -> Array:
+    """k(x, y) / √(k(x, x)·k(y, y)), in place."""
+    with np.errstate(invalid="ignore", divide="ignore"):
+        gram /= np.sqrt(rows)[:, :, None]
+        gram /= np.sqrt(columns)[:, None, :]
+    return gram
+
+
+def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper) -> tuple[Array, Array]:
+    """Normalised Gram matrices against the landmarks (views, n, m), and the landmarks' k(x, x)."""
+    m = min(len(series), LANDMARKS)
+    grams, diagonals = [], []
+    for path, kernel in _sweeps(views):
+        paths = as_paths(path, series, progress)
+        diagonal = kernel.diagonal(paths)
+        grams.append(_unit(landmark_gram(kernel, paths, m, mapper), diagonal, diagonal[:, :m]))
+        diagonals.append(diagonal[:, :m])
+    return np.concatenate(grams), np.concatenate(diagonals)
+
+
+def is_sound(gram: Array) -> bool:
+    """Whether a normalised Gram matrix is finite and positive semi-definite, up to the grid's error.
+
+    On rough series the grid can be too coarse, and the result is then no kernel at all.
+    """
+    if not np.isfinite(gram).all() or np.abs(gram).max() > 1.05:
+        return False
+    values = np.linalg.eigvalsh(gram[: gram.shape[1]])
+    return bool(-values[values < 0].sum() <= 0.01 * values.sum())
+
+
+def _weight(gram: Array) -> float:
+    """What scales a normalised Gram matrix to unit variance once it is centred."""
+    return 1 / max(1 - gram.mean(), 1e-6)
+
+
+@stored("views")
+@dataclass(frozen=True)
+class Embedding:
+    """K(x, landmarks) = Σ_v weight_v · k_v(x, ·) / √(k_v(x, x)·k_v(·, ·))."""
+
+    views: tuple[View, ...]
+    weights: Array
+    landmarks: Array
+    diagonals: Array
+    progress: Array
+    rejected: tuple[View, ...]
+    """Views that were left out because their Gram matrix was not sound."""
+
+    def __call__(self, series: Array) -> Array:
+        grams, diagonals = [], []
+        for path, kernel in _sweeps(self.views):
+            paths = as_paths(path, series, self.progress)
+            grams.append(kernel(paths, as_paths(path, self.landmarks, self.progress)))
+            diagonals.append(kernel.diagonal(paths))
+        unit = _unit(np.concatenate(grams), np.concatenate(diagonals), self.diagonals)
+        return require_finite(np.tensordot(self.weights, unit, 1))
+
+
+def embed(
+    series: Array, z: Array, progress: Array, mapper: Mapper, views: Sequence[View] = VIEWS
+) -> tuple[Embedding, Array]:
+    """Choose views on the first runs, and give K(all runs, landmarks)."""
+    grams, diagonals = _grams(views, series[:_CHOOSE_ON], progress, mapper)
+    sound = [v for v, gram in enumerate(grams) if is_sound(gram)]
+    while True:  # Ends: each pass drops an increment view, and integral views are always sound.
+        picked = _choose({v: grams[v] * _weight(grams[v]) for v in sound}, z[:_CHOOSE_ON])
+        chosen = tuple(views[v] for v in picked)
+        if len(series) <= _CHOOSE_ON:
+            full, norms = grams[picked], diagonals[picked]
+            break
+        full, norms = _grams(chosen, series, progress, mapper)
+        if not (unsound := [v for v, gram in zip(picked, full, strict=True) if not is_sound(gram)]):
+            break
+        sound = [v for v in sound if v not in unsound]
+    weights = np.array([_weight(gram) for gram in full]) / len(full)
+    rejected = tuple(view for v, view in enumerate(views) if v not in sound)
+    return Embedding(chosen, weights, series[:LANDMARKS], norms, progress, rejected), np.tensordot(weights, full, 1)
+
+
+def _choose(grams: dict[int, Array], z: Array) -> list[int]:
+    """Add views greedily while the mean log leave-one-out error of ridge regression onto z falls."""
+
+    def error(picked: list[int]) -> float:
+        _, residuals = ridge(spectrum(np.mean([grams[v] for v in picked], axis=0)), z)
+        return np.log((residuals**2).mean(axis=0) + 1e-12).mean()
+
+    picked: list[int] = []
+    least = np.inf
+    for _ in range(min(_MOST, len(grams))):
+        score, best = min((error([*picked, v]), v) for v in grams if v not in picked)
+        if score >= least:
+            break
+        picked, least = [*picked, best], score
+    return sorted(picked)

@@ -1,0 +1,1 @@
+"""Series kernels and their Gram matrices."""

@@ -1,0 +1,1 @@
+"""Priors, as maps to and from a standard normal vector."""

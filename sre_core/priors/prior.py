@@ -1,0 +1,132 @@
+"""The prior: a map from a standard normal vector z to named parameters, and back."""
+
+import inspect
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+
+from sre_core import limits
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+
+_TAIL = 8.0
+# A value exactly on a bound has no finite z. Put it in the tail, but not so far out as to dominate a fit.
+_BOUND = 3.0
+
+
+class Prior:
+    """Named one-dimensional distributions from `scipy.stats`, continuous or discrete.
+
+    A parameter that depends on others is a function of them, by name, that returns a distribution. It is
+    called with arrays. The triangle with corners (−2, 1), (0, −1) and (2, 1) is::
+
+        Prior({"a": lambda b: uniform(-1 - b, 2 + 2 * b), "b": triang(1, loc=-1, scale=2)})
+
+    θ_i = F_i⁻¹(Φ(z_i) | parents), so no z lies outside the support (Rosenblatt, 1952).
+    """
+
+    def __init__(self, distributions: Mapping[str, Any]) -> None:
+        self.distributions = dict(distributions)
+        self.names = tuple(self.distributions)
+        if not 1 <= len(self.names) <= limits.PARAMETERS:
+            raise InputError(f"A prior needs 1 to {limits.PARAMETERS} parameters, not {len(self.names)}.")
+        self._parents = {name: self._parents_of(name) for name in self.names}
+        try:
+            self._order = [self.names.index(name) for name in TopologicalSorter(self._parents).static_order()]
+        except CycleError as error:
+            raise InputError(f"The prior's parameters depend on each other in a circle: {error.args[1]}.") from None
+        with np.errstate(all="ignore"):
+            probe = self.from_normal(np.outer([-2.0, 0.0, 2.0], np.ones(len(self))))
+        for i in self._order:
+            if not np.isfinite(probe[:, i]).all():
+                raise InputError(f"The prior of {self.names[i]} gives no finite values; check its arguments.")
+        self.discrete = tuple(_is_discrete(self._given(i, probe)) for i in range(len(self)))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
+        """n draws, as (n, d)."""
+        return self.from_normal(np.random.default_rng(rng).standard_normal((n, len(self))))
+
+    def from_normal(self, z: Array) -> Array:
+        """Parameters (n, d) for standard normal vectors (n, d)."""
+        z = np.clip(z, -_TAIL, _TAIL)
+        theta = np.empty(z.shape)
+        for i in self._order:
+            distribution, tail = self._given(i, theta), special.ndtr(-np.abs(z[:, i]))
+            # Each half from its own tail, since 1 − Φ(z) rounds to nothing.
+            theta[:, i] = np.where(z[:, i] < 0, distribution.ppf(tail), distribution.isf(tail))
+        return theta
+
+    def to_normal(self, theta: Array, rng: np.random.Generator) -> Array:
+        """The inverse of `from_normal`. A discrete value gets a random point of its cell."""
+        z = np.empty(theta.shape)
+        for i in self._order:
+            distribution, values = self._given(i, theta), theta[:, i]
+            low, high = distribution.support()
+            slack = 1e-12 * np.abs(values)
+            inside = np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
+            below, above = distribution.cdf(values), distribution.sf(values)
+            if self.discrete[i]:
+                inside &= distribution.pmf(values) > 0
+                cut = rng.uniform(size=len(values)) * distribution.pmf(values)
+                below, above = below - cut, above + cut
+            if not inside.all():
+                raise InputError(f"{self.names[i]} = {values[~inside][0]:g} lies outside its prior; widen the prior.")
+            z[:, i] = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+        return np.clip(np.nan_to_num(z, posinf=_BOUND, neginf=-_BOUND), -_TAIL, _TAIL)
+
+    def as_dict(self, values: Array) -> dict[str, float]:
+        """One parameter vector as a simulator receives it; discrete parameters are ints."""
+        return {n: int(v) if whole else float(v) for n, v, whole in zip(self.names, values, self.discrete, strict=True)}
+
+    def describe(self) -> dict[str, Any] | None:
+        """The prior as JSON, or None if it holds code: a function, or a distribution that scipy does not name."""
+        described = {}
+        for name, frozen in self.distributions.items():
+            family = getattr(frozen, "dist", None)
+            if family is None or type(getattr(stats, str(family.name), None)) is not type(family):
+                return None
+            keywords = {key: float(value) for key, value in frozen.kwds.items()}
+            described[name] = {"scipy": family.name, "args": [float(a) for a in frozen.args], "kwds": keywords}
+        return described
+
+    @classmethod
+    def from_description(cls, described: Mapping[str, Any]) -> "Prior":
+        """The inverse of `describe`."""
+        return cls({name: getattr(stats, d["scipy"])(*d["args"], **d["kwds"]) for name, d in described.items()})
+
+    def _parents_of(self, name: str) -> tuple[str, ...]:
+        entry = self.distributions[name]
+        if hasattr(entry, "ppf"):
+            return ()
+        if not callable(entry):
+            raise InputError(f"The prior of {name} must be a scipy.stats distribution, such as norm(0, 1).")
+        parents = tuple(inspect.signature(entry).parameters)
+        if unknown := [parent for parent in parents if parent not in self.names]:
+            raise InputError(f"The prior of {name} depends on {unknown[0]}, which is not a parameter.")
+        return parents
+
+    def _given(self, i: int, theta: Array) -> Any:
+        entry = self.distributions[self.names[i]]
+        if hasattr(entry, "ppf"):
+            return entry
+        return entry(**{parent: theta[:, self.names.index(parent)] for parent in self._parents[self.names[i]]})
+
+
+def _is_discrete(distribution: Any) -> bool:
+    return isinstance(getattr(distribution, "dist", distribution), stats.rv_discrete)
+
+
+def log_normal(z: Array) -> Array:
+    """The prior's log density in z, which is the same for every prior."""
+    return -0.5 * (z**2).sum(axis=-1) - 0.5 * z.shape[-1] * np.log(2 * np.pi)
+
+
+def unlike_prior(z: Array) -> Array:
+    """Per parameter, whether these points are clearly not draws from the prior (Kolmogorov–Smirnov, 0.1% in all)."""
+    return stats.kstest(z, "norm", axis=0).pvalue < 1e-3 / z.shape[1]

@@ -1,0 +1,1 @@
+"""Posterior draws from a log density, or by rejection."""

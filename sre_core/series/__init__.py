@@ -1,0 +1,1 @@
+"""Observed and simulated series: reading, aligning and scaling them."""

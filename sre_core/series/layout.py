@@ -1,0 +1,42 @@
+"""Which cells of a series were observed, and how the others are filled."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.store.codec import stored
+
+
+@stored("layout")
+@dataclass(frozen=True)
+class Layout:
+    """An observation's times (T,) and the mask (T, C) of the cells that hold a value."""
+
+    times: Array
+    mask: Array
+
+    def fill(self, series: Array) -> Array:
+        """Replace the unobserved cells of (n, T, C) by linear interpolation between the observed ones.
+
+        Simulations lose the same cells as the observation, so that both carry the same artefacts.
+        """
+        filled = series.copy()
+        for c in np.flatnonzero(~self.mask.all(axis=0)):
+            seen = np.flatnonzero(self.mask[:, c])
+            position = np.interp(self.times, self.times[seen], np.arange(len(seen)))
+            share = position % 1
+            before, after = seen[np.floor(position).astype(int)], seen[np.ceil(position).astype(int)]
+            filled[:, :, c] = (1 - share) * series[:, before, c] + share * series[:, after, c]
+        return filled
+
+    def valid(self, series: Array) -> Array:
+        """Which of (n, T, C) are finite wherever there is an observation."""
+        return np.isfinite(series[:, self.mask]).all(axis=1)
+
+    def progress(self) -> Array:
+        """The times, moved to [0, 1]."""
+        return (self.times - self.times[0]) / (self.times[-1] - self.times[0])
+
+    def matches(self, other: "Layout") -> bool:
+        return np.array_equal(self.mask, other.mask) and np.allclose(self.times, other.times, rtol=1e-12, atol=0)

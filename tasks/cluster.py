@@ -1,0 +1,140 @@
+"""Reaching a Dask cluster: a local one, one by address, or one by class."""
+
+import os
+import pkgutil
+import platform
+import tempfile
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.metadata import version
+from typing import Any
+
+from distributed import Client, Future, KilledWorker
+from distributed.client import FutureCancelledError
+from distributed.versions import VersionMismatchWarning
+from joblib import cpu_count
+
+from sre_core.errors import InputError, RunError
+from sre_core.study.schema import ClusterSection
+from sre_tasks import lifeline
+
+_CONNECT_SECONDS = 15
+_SHARED_PACKAGES = ("signature-sre", "distributed", "numpy")
+LOST_WORKER_RETRIES = 3
+
+
+class Cluster:
+    """A cluster that starts on first use, so that work that needs none never waits in a queue."""
+
+    def __init__(self, settings: ClusterSection) -> None:
+        self.settings = settings
+        self._stack = ExitStack()
+        self._client: Client | None = None
+
+    def __enter__(self) -> "Cluster":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._stack.close()
+        if isinstance(error, FutureCancelledError):
+            raise RunError("Lost the Dask scheduler. Finished runs are stored; run the same command to resume.")
+
+    @property
+    def client(self) -> Client:
+        if self._client is None:
+            settings = self.settings
+            if settings.kind:
+                target = self._stack.enter_context(_by_class(settings))
+            else:
+                target = settings.scheduler or self._stack.enter_context(_local(settings.workers or cpu_count()))
+            self._client = self._stack.enter_context(_connect(target))
+            if not settings.local:
+                _require_same_packages(self._client)
+        return self._client
+
+    def slots(self) -> int:
+        """How many tasks could run at once; an adaptive cluster grows only if it is offered that many."""
+        return max(sum(self.client.nthreads().values()), self.settings.maximum or 0, 1)
+
+    def map(self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        """`itertools.starmap` on the workers. Few tasks are in flight at a time, which bounds memory."""
+        window = 4 * self.slots()
+        flying: deque[tuple[Future, tuple[Any, ...]]] = deque()
+        for values in arguments:
+            flying.append((self.submit(function, *values), values))
+            if len(flying) >= window:
+                yield self._result(function, *flying.popleft())
+        while flying:
+            yield self._result(function, *flying.popleft())
+
+    def submit(self, function: Callable[..., Any], *values: Any) -> Future:
+        with warnings.catch_warnings():
+            # Inputs travel inside the task on purpose: scattered data would be lost with its worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(function, *values, pure=False)
+
+    def _result(self, function: Callable[..., Any], future: Future, values: tuple[Any, ...]) -> Any:
+        for _ in range(LOST_WORKER_RETRIES):
+            try:
+                return future.result()
+            except KilledWorker:
+                future = self.submit(function, *values)
+        raise RunError("Dask workers keep dying on one task. See their logs; they may need more memory.")
+
+
+@contextmanager
+def _local(workers: int) -> Iterator[str]:
+    read, write = os.pipe()
+    with (
+        tempfile.TemporaryFile() as log,
+        os.fdopen(read) as pipe,
+        lifeline.helper("sre_tasks.local_cluster", [workers, write], log, {"NUMBA_NUM_THREADS": "1"}, [write]),
+    ):
+        os.close(write)
+        if not (address := pipe.readline().strip()):
+            raise RunError(f"The local Dask cluster did not start:\n{lifeline.tail(log)}")
+        yield address
+
+
+@contextmanager
+def _by_class(settings: ClusterSection) -> Iterator[Any]:
+    try:
+        cluster = pkgutil.resolve_name(str(settings.kind))(**settings.arguments)
+    except Exception as error:
+        raise InputError(f"[cluster]: cannot start {settings.kind}: {error!r}. Check `class` and `arguments`.") from None
+    with cluster:
+        if settings.maximum:
+            # Workers stay through a fit between rounds, rather than queue again.
+            cluster.adapt(minimum=settings.workers or 0, maximum=settings.maximum, wait_count=60)
+        elif settings.workers:
+            cluster.scale(settings.workers)
+        yield cluster
+
+
+def _connect(target: Any) -> Client:
+    try:
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
+            return Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"{target} is not a Dask scheduler's address ({error}); it looks like tcp://host:8786.") from None
+    except OSError:
+        raise RunError(
+            f"No Dask scheduler answered at {target} within {_CONNECT_SECONDS} s. Check the address, and that it is running."
+        ) from None
+
+
+def _require_same_packages(client: Client) -> None:
+    """Ask every worker, once there is one. Only standard-library functions are sent, since the rest may be absent."""
+    client.submit(platform.python_version, pure=False).result()
+    questions: dict[str, tuple[Any, ...]] = {"Python": (platform.python_version,)}
+    questions |= {name: (version, name) for name in _SHARED_PACKAGES}
+    for name, (function, *arguments) in questions.items():
+        mine = function(*arguments)
+        for worker, theirs in client.run(function, *arguments, on_error="return").items():
+            if isinstance(theirs, OSError):  # It left while being asked.
+                continue
+            if str(theirs).split(".")[:2] != mine.split(".")[:2]:
+                found = theirs if isinstance(theirs, str) else "none"
+                raise RunError(f"Dask worker {worker} needs {name} {mine}, as here, but has {found}. Install it there.")
