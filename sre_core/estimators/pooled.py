@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import ndtr
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads import autoregression, classifier, emulator, trajectory
@@ -47,15 +48,25 @@ class Pooled:
         scorers = [(w, head.bind(scaled, kernel)) for w, head in zip(self.weights, self.heads, strict=True) if w.any()]
 
         def score(z: Array) -> Array:
-            white = self.frame.whiten(z)
+            white = self.frame.whiten(coordinates(z, prior))
             return sum((np.tensordot(w, scorer(white), 1) for w, scorer in scorers), np.zeros((len(series), len(z))))
 
         return score
 
 
+def coordinates(z: Array, prior: Prior) -> Array:
+    """z, or Φ(z) for a parameter with two bounds.
+
+    Such a parameter levels off as z grows, and so does the simulator. In Φ(z) it is smooth and free of
+    long tails, where a regression would have to extrapolate.
+    """
+    return np.where(prior.bounded, ndtr(z), z)
+
+
 def train(training: Training, heads: Sequence[Learner] = HEADS, views: Sequence[View] = VIEWS) -> tuple[Ratio, HeldOut]:
-    scaling, frame, folds = Scaling.of(training.series), Gaussian.of(training.z), training.folds()
-    series, z = scaling(training.series), frame.whiten(training.z)
+    z = coordinates(training.z, training.prior)
+    scaling, frame, folds = Scaling.of(training.series), Gaussian.of(z), training.folds()
+    series, z = scaling(training.series), frame.whiten(z)
     embedding, kernel = embed(series, z, training.layout.progress(), training.mapper, views)
     evidence = Evidence(Sample(series, z, kernel, np.arange(kernel.shape[1])), training.layout, folds)
     fitted, parts = zip(*(learn(evidence) for learn in heads), strict=True)

@@ -43,6 +43,7 @@ class Prior:
         for i in self._order:
             if not np.isfinite(probe[:, i]).all():
                 raise InputError(f"The prior of {self.names[i]} gives no finite values; check its arguments.")
+        self.bounded = tuple(bool(np.isfinite(self._given(i, probe).support()).all()) for i in range(len(self)))
         self.discrete = tuple(_is_discrete(self._given(i, probe)) for i in range(len(self)))
 
     def __len__(self) -> int:
@@ -67,18 +68,25 @@ class Prior:
         z = np.empty(theta.shape)
         for i in self._order:
             distribution, values = self._given(i, theta), theta[:, i]
-            low, high = distribution.support()
-            slack = 1e-12 * np.abs(values)
-            inside = np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
+            if not (inside := self._inside(i, theta)).all():
+                raise InputError(f"{self.names[i]} = {values[~inside][0]:g} lies outside its prior; widen the prior.")
             below, above = distribution.cdf(values), distribution.sf(values)
             if self.discrete[i]:
-                inside &= distribution.pmf(values) > 0
                 cut = rng.uniform(size=len(values)) * distribution.pmf(values)
                 below, above = below - cut, above + cut
-            if not inside.all():
-                raise InputError(f"{self.names[i]} = {values[~inside][0]:g} lies outside its prior; widen the prior.")
             z[:, i] = np.where(below < above, special.ndtri(below), -special.ndtri(above))
         return np.clip(np.nan_to_num(z, posinf=_BOUND, neginf=-_BOUND), -_TAIL, _TAIL)
+
+    def contains(self, theta: Array) -> Array:
+        """Which rows lie in the support, bounds included."""
+        return np.all([self._inside(i, theta) for i in range(len(self))], axis=0)
+
+    def _inside(self, i: int, theta: Array) -> Array:
+        distribution, values = self._given(i, theta), theta[:, i]
+        if self.discrete[i]:
+            return distribution.pmf(values) > 0
+        (low, high), slack = distribution.support(), 1e-12 * np.abs(values)
+        return np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
 
     def as_dict(self, values: Array) -> dict[str, float]:
         """One parameter vector as a simulator receives it; discrete parameters are ints."""
@@ -91,14 +99,19 @@ class Prior:
             family = getattr(frozen, "dist", None)
             if family is None or type(getattr(stats, str(family.name), None)) is not type(family):
                 return None
-            keywords = {key: float(value) for key, value in frozen.kwds.items()}
-            described[name] = {"scipy": family.name, "args": [float(a) for a in frozen.args], "kwds": keywords}
+            # As text, because JSON has no infinity.
+            keywords = {key: repr(float(value)) for key, value in frozen.kwds.items()}
+            described[name] = {"scipy": family.name, "args": [repr(float(a)) for a in frozen.args], "kwds": keywords}
         return described
 
     @classmethod
     def from_description(cls, described: Mapping[str, Any]) -> "Prior":
         """The inverse of `describe`."""
-        return cls({name: getattr(stats, d["scipy"])(*d["args"], **d["kwds"]) for name, d in described.items()})
+
+        def frozen(scipy: str, args: list[str], kwds: dict[str, str]) -> Any:
+            return getattr(stats, scipy)(*map(float, args), **{key: float(value) for key, value in kwds.items()})
+
+        return cls({name: frozen(**entry) for name, entry in described.items()})
 
     def _parents_of(self, name: str) -> tuple[str, ...]:
         entry = self.distributions[name]

@@ -38,7 +38,7 @@ class Noise:
         landmarks = psi[:300]
         regression, residuals = ridge(spectrum(psi @ landmarks.T), targets)
         ratios, half = np.exp(residuals), counts / 2
-        grid = np.geomspace(2, 500, 12)
+        grid = np.geomspace(2, 50, 8)
         fits = [
             gammaln(half + v / 2) - gammaln(v / 2) - half * np.log(v) - (half + v / 2) * np.log1p(counts * ratios / v).mean(axis=0)
             for v in grid

@@ -1,0 +1,178 @@
+"""The default method's accuracy: python benchmarks/accuracy.py DATA --out FILE [--only NAME ...]
+
+DATA holds observations and reference draws (docs/benchmarks.md gives the layout). Each finished trial is
+appended to FILE, so the command resumes.
+"""
+
+import argparse
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from problems import EXAMPLES, SBIBM, example
+from scipy import stats
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neural_network import MLPClassifier
+
+from sre_core import Estimator, Prior, fit, models, simulate
+from sre_core.arrays import Array, softmax
+from sre_core.comparison.metrics import wasserstein
+from sre_core.estimators import pooled
+from sre_core.estimators.methods import METHODS
+from sre_core.estimators.views import VIEWS
+from sre_core.priors.prior import log_normal
+from sre_core.rounds.schedule import default_rounds, split
+from sre_core.simulators.inline import Simulator
+
+Row = dict[str, float]
+
+ABLATIONS = {
+    "classifier-one-view": partial(pooled.train, heads=pooled.HEADS[:1], views=VIEWS[:1]),
+    "classifier": partial(pooled.train, heads=pooled.HEADS[:1]),
+    "plus-emulators": partial(pooled.train, heads=pooled.HEADS[:3]),
+    "plus-autoregression": partial(pooled.train, heads=pooled.HEADS[:4]),
+}
+
+
+def read(path: Path) -> Array:
+    return pd.read_csv(path, comment="#").to_numpy()
+
+
+def one_round(name: str, budget: int, seed: int, method: str = "signature", **options: Any) -> Estimator:
+    model, rng = models.get(name), np.random.default_rng(seed)
+    theta = model.prior.sample(budget, rng)
+    return fit(model.prior, theta, simulate(model.simulate, model.prior, theta, rng), method, seed, **options)
+
+
+def in_rounds(prior: Prior, simulator: Simulator, observed: Array, budget: int, seed: int, rounds: int = 0) -> Array:
+    rng, proposal, estimator = np.random.default_rng(seed), None, None
+    theta, series = [], []
+    for size in split(budget, rounds or default_rounds(budget, len(prior))):
+        proposal = estimator.propose(observed, seed) if estimator else None
+        theta.append((proposal or prior).sample(size, rng))
+        series.append(simulate(simulator, prior, theta[-1], rng))
+        estimator = fit(prior, np.concatenate(theta), np.concatenate(series), seed=seed, proposal=proposal)
+    assert estimator
+    return estimator.posterior(observed, seed).draws.to_numpy()
+
+
+def distances(data: Path, name: str, budget: int, method: str, seed: int) -> Row:
+    start = time.process_time()
+    estimator = one_round(name, budget, seed, method)
+    fitted = time.process_time()
+    folder = data / "paper" / name
+    draws = [estimator.posterior(read(folder / f"observed_{k:02}.csv")[:, 1:], seed).draws.to_numpy() for k in range(11)]
+    seconds = {"fit seconds": fitted - start, "posterior seconds": (time.process_time() - fitted) / 11}
+    found = [wasserstein(own, read(folder / f"posterior_{k:02}.csv")) for k, own in enumerate(draws)]
+    return {"observation 00": found[0], "mean 01-10": float(np.mean(found[1:])), **seconds}
+
+
+def coverage(name: str, budget: int, seed: int, panel: int = 1, missing: float = 0.0) -> Row:
+    """How often the 90% highest-density region in z holds the truth, on 200 fresh observations, by a grid."""
+    model, rng = models.get(name), np.random.default_rng([seed, 1])
+    gaps = np.zeros((len(model.times), len(model.channels)))
+    gaps[rng.choice(len(gaps), round(missing * len(gaps)), replace=False)] = np.nan
+    estimator = one_round(name, budget, seed, observed=gaps)
+    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 120)] * 2), axis=2).reshape(-1, 2)
+    grid, truth = grid[estimator.supports(grid)], rng.standard_normal((200, 2))
+    theta = np.repeat(model.prior.from_normal(truth), panel, axis=0)
+    series = simulate(model.simulate, model.prior, theta, rng) + gaps
+    scorer = estimator.ratio.bind(estimator.layout.fill(series), model.prior)
+    points = np.r_[truth, grid]
+    density = np.concatenate([scorer(part) for part in np.array_split(points, 20)], axis=1)
+    density = density.reshape(200, panel, -1).sum(axis=1) + log_normal(points)
+    weights = softmax(density[:, 200:])
+    above = (weights * (density[:, 200:] > np.diagonal(density)[:, None])).sum(axis=1)
+    sd = np.sqrt(np.maximum(weights @ grid**2 - (weights @ grid) ** 2, 0))
+    return {"coverage": float(np.mean((above < 0.9) & estimator.supports(truth))), "sd in z": float(sd.mean())}
+
+
+def real_data(data: Path, name: str, seed: int) -> Row:
+    """Each mean's error in reference sds, and each sd as a multiple of the reference."""
+    school = name == "boarding_school"
+    prior, simulator = example(name, ["in_bed"], 1) if school else example(name, ["hare", "lynx"])
+    observed = read(EXAMPLES / name / ("flu.csv" if school else "pelts.csv"))[:, 1:].astype(float)
+    draws = in_rounds(prior, simulator, observed, 500 if school else 1000, seed, 4 if school else 0)
+    reference = read(data / "posteriors" / f"{name}.csv")
+    error = np.abs(draws.mean(axis=0) - reference.mean(axis=0)) / reference.std(axis=0)
+    ratio = draws.std(axis=0) / reference.std(axis=0)
+    return {f"{kind} {key}": v for kind, part in [("error", error), ("width", ratio)] for key, v in zip(prior.names, part, strict=True)}
+
+
+def sbibm(data: Path, name: str, budget: int, seed: int) -> Row:
+    """C2ST for observation `seed` + 1."""
+    folder = data / "sbibm" / name
+    reference = read(folder / f"posterior_{seed + 1:02}.csv")
+    draws = in_rounds(*SBIBM[name], read(folder / f"observed_{seed + 1:02}.csv")[:, 1:], budget, seed)
+    both = (np.r_[reference, draws] - reference.mean(axis=0)) / reference.std(axis=0)
+    network = MLPClassifier((10 * both.shape[1],) * 2, max_iter=1000, random_state=0)
+    labels, folds = np.arange(len(both)) < len(reference), StratifiedKFold(5, shuffle=True, random_state=0)
+    return {"c2st": cross_val_score(network, both, labels, cv=folds).mean()}
+
+
+def two_modes(seed: int) -> Row:
+    """The series reveals θ₁² alone, and the prior favours θ₁ = 1 over θ₁ = −1 by four to one."""
+    prior = Prior({"a": stats.norm(np.log(4) / 2, 1), "b": stats.norm(0, 1)})
+    time = np.linspace(0, 1, 20)
+
+    def simulator(params: dict[str, float], rng: np.random.Generator) -> Array:
+        return params["a"] ** 2 + params["b"] * (time - 0.5) + 0.3 * rng.standard_normal(20)
+
+    weight = float(np.mean(in_rounds(prior, simulator, np.ones(20), 400, seed, 4)[:, 0] < 0))
+    return {"small mode": weight, "kept": float(0.05 < weight < 0.5)}
+
+
+def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
+    """Each trial, as a function of the seed, and its number of seeds."""
+    found: dict[str, tuple[Callable[[int], Row], int]] = {}
+    for name in models.NAMES:
+        for budget in (100, 500):
+            found[f"distance {name} {budget}"] = partial(distances, data, name, budget, "signature"), 5
+        found[f"coverage {name} 100"] = partial(coverage, name, 100), 5
+        for variant in ABLATIONS:
+            found[f"ablation {name} 100 {variant}"] = partial(distances, data, name, 100, variant), 5
+    found["coverage ou 200"] = partial(coverage, "ou", 200), 5
+    found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 5
+    found["panel ou 200"] = partial(coverage, "ou", 200, panel=5), 5
+    found["two modes"] = two_modes, 10
+    for name in ("boarding_school", "lynx_hare"):
+        found[name] = partial(real_data, data, name), 5
+    found["sbibm sir"] = partial(sbibm, data, "sir", 200), 5
+    found["sbibm lotka_volterra"] = partial(sbibm, data, "lotka_volterra", 1000), 5
+    for name in models.NAMES:
+        for budget in (200, 1000):
+            found[f"cost {name} {budget}"] = partial(distances, data, name, budget, "signature"), 1
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--only", nargs="+", default=[""], help="trials whose names start like this")
+    parser.add_argument("--seeds", type=int, default=10, help="at most this many")
+    arguments = parser.parse_args()
+    METHODS.update(ABLATIONS)
+    arguments.out.touch()
+    done = {(row["trial"], row["seed"]): row["values"] for row in map(json.loads, arguments.out.read_text().splitlines())}
+    for name, (trial, count) in trials(arguments.data).items():
+        if not name.startswith(tuple(arguments.only)):
+            continue
+        seeds = range(min(count, arguments.seeds))
+        for seed in seeds:
+            if (name, seed) not in done:
+                done[name, seed] = trial(seed)
+                with arguments.out.open("a") as file:
+                    print(json.dumps({"trial": name, "seed": seed, "values": done[name, seed]}), file=file)
+        table = pd.DataFrame([done[name, seed] for seed in seeds])
+        figures = (f"{key} {v.median():.3f} (mean {v.mean():.3f})" for key, v in table.items())
+        print(f"{name}: {', '.join(figures)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""A simulated series: labelling it, and reading it at an observation's times."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.series.observation import Observation
+from sre_core.series.table import matching
+
+
+class Misfit(Exception):
+    """A simulator's output cannot be held against the observation. The message continues "The simulator …"."""
+
+
+class EndedEarly(Misfit):
+    """The output is fine, except that it stops before the observation does."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """Values (time, channels), whole. Empty `times` or `channels` mean that it is not labelled yet."""
+
+    times: Array
+    channels: tuple[str, ...]
+    values: Array
+
+    def labelled(self, times: Array, channels: tuple[str, ...]) -> "Series":
+        """With the given labels wherever it has none of its own, and in order of time."""
+        times, channels = (self.times if len(self.times) else times), self.channels or channels
+        if self.values.shape != (len(times), len(channels)):
+            raise Misfit(
+                f"returned the shape {self.values.shape}, but {len(times)} times and {len(channels)} channels "
+                f"({', '.join(channels)}) were expected. Return that shape, label the array with `times` and `channels` "
+                "under [simulator], or return a table with a time column."
+            )
+        if not np.isfinite(times).all():
+            raise Misfit("returned times that are not finite numbers.")
+        order = np.argsort(times, kind="stable")
+        return Series(times[order], channels, self.values[order])
+
+
+def align(series: Series, observation: Observation, ended_early: str | None) -> Array:
+    """The observation's channels at its times, (T, C); linear between simulated times."""
+    columns = [matching(name, series.channels) for name in observation.channels]
+    if missing := [name for name, found in zip(observation.channels, columns, strict=True) if not found]:
+        raise Misfit(
+            f"returned the channels {list(series.channels)}, but {observation.source} has {missing[0]!r}. Under [observed], "
+            'list the `channels` to use, or map them as { simulator_name = "column" }.'
+        )
+    values, wanted = series.values[:, [found[0] for found in columns]], observation.times
+    times = _clock(series, observation)
+    slack = _slack(wanted)
+    span = f"covers the times {times[0]:g} to {times[-1]:g}, but {observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
+    if wanted[0] < times[0] - slack:
+        raise Misfit(f"{span}. Start it earlier, or correct `origin` and `unit` under [observed].")
+    late = wanted > times[-1] + slack
+    if late.any() and ended_early is None:
+        raise EndedEarly(
+            f"{span}. Simulate for longer, or correct `origin` and `unit` under [observed]. If runs may stop by "
+            'themselves, set ended_early = "hold", "zero" or "fail" under [inference].'
+        )
+    before, share = _positions(times, wanted)
+    with np.errstate(invalid="ignore"):
+        between = (1 - share) * values[before] + share * values[np.minimum(before + 1, len(times) - 1)]
+    result = np.where(share > 0, between, values[before])
+    if ended_early in ("zero", "fail"):
+        result[late] = 0 if ended_early == "zero" else np.nan
+    return result
+
+
+def is_interpolated(series: Series, observation: Observation) -> bool:
+    return bool(_positions(_clock(series, observation), observation.times)[1].any())
+
+
+def _clock(series: Series, observation: Observation) -> Array:
+    """An observation without a time column is matched row by row."""
+    return series.times if observation.time_name else np.arange(float(len(series.times)))
+
+
+def _slack(wanted: Array) -> float:
+    """How far apart two times may be and still be the same, as after rounding in a file."""
+    return 1e-3 * float(np.diff(wanted).min())
+
+
+def _positions(times: Array, wanted: Array) -> tuple[Array, Array]:
+    """For each wanted time, the last row at or before it, and how far (T, 1) it lies towards the next."""
+    slack = _slack(wanted)
+    before = np.maximum(np.searchsorted(times, wanted + slack, side="right") - 1, 0)
+    gap, offset = np.diff(times, append=np.inf)[before], wanted - times[before]
+    return before, np.divide(offset, gap, out=np.zeros(len(wanted)), where=offset > slack)[:, None]

@@ -1,0 +1,48 @@
+"""Importing what a study names as "file.py:name" or "package.module:name"."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from operator import attrgetter
+from pathlib import Path
+from typing import Any
+
+
+def load(reference: str, home: Path) -> Any:
+    """Import it, leaving its folder on `sys.path` and its module in `sys.modules`, as multiprocessing needs."""
+    target, _, name = reference.rpartition(":")
+    sys.path.insert(0, str(home))
+    if not target.endswith(".py"):
+        return attrgetter(name)(importlib.import_module(target))
+    path = home / target
+    sys.path.insert(0, str(path.parent))
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    assert spec
+    module = sys.modules[path.stem] = importlib.util.module_from_spec(spec)
+    # From the source, since cached bytecode can miss an edit made within the same second.
+    exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+    return attrgetter(name)(module)
+
+
+def load_quietly(reference: str, home: Path) -> Any:
+    """`load`, leaving no trace: the next study may have a `model.py` too, and Dask then ships functions by value."""
+    path, modules = list(sys.path), dict(sys.modules)
+    try:
+        return load(reference, home)
+    finally:
+        added = {Path(entry) for entry in sys.path[: len(sys.path) - len(path)]} & {home, (home / reference).parent}
+        sys.path[:] = path
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__file__", None) if module is not modules.get(name) else None
+            if file and any(Path(file).is_relative_to(folder / name.partition(".")[0]) or Path(file).parent == folder for folder in added):
+                del sys.modules[name]
+                sys.modules.update({name: modules[name]} if name in modules else {})
+
+
+def one_line(error: BaseException) -> str:
+    """An exception, with the place in the user's code that raised it."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
+    frames = [f for f in frames if "site-packages" not in f.filename and "sre_core" not in f.filename and not f.filename.startswith("<")]
+    place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
