@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from sre_core.arrays import Array
 from sre_core.estimators.heads import autoregression, classifier, emulator, trajectory
 from sre_core.estimators.heads.base import Evidence, Head, Learner, Sample
-from sre_core.estimators.training import FOLDS, HeldOut, Ratio, Scorer, Training
+from sre_core.estimators.training import FOLDS, HeldOut, Ratio, Scorer, Training, information
 from sre_core.estimators.views import VIEWS, Embedding, View, embed
 from sre_core.priors.prior import Prior
 from sre_core.rounds.gaussian import Gaussian
@@ -29,7 +29,6 @@ HEADS: tuple[Learner, ...] = (
     autoregression.learn,
     trajectory.learn,
 )
-_PENALTY = 0.02
 _MAX_WEIGHT = 2.0
 
 
@@ -79,17 +78,22 @@ def train(training: Training, heads: Sequence[Learner] = HEADS, views: Sequence[
         np.tensordot(pool_weights(np.delete(scores, slice(start, stop), axis=1), weights), scores[:, start:stop], 1)
         for start, stop in pairwise(training.cuts(len(folds.held), FOLDS) - folds.cuts[0])
     ]
-    by_head = tuple(np.split(weights, np.cumsum([len(part) for part in parts])[:-1]))
     held_out = HeldOut(training.z[folds.held], np.concatenate(logits).astype(np.float32))
+    gains = np.maximum(information(held_out.logits), -2)  # One bad miss must not outvote all the other runs.
+    if gains.mean() < gains.std() / np.sqrt(len(gains)):
+        # No better than chance, so the weights only fit noise. The honest answer is the prior.
+        weights, held_out = 0 * weights, HeldOut(held_out.z, 0 * held_out.logits)
+    by_head = tuple(np.split(weights, np.cumsum([len(part) for part in parts])[:-1]))
     return Pooled(scaling, embedding, frame, fitted, by_head), held_out
 
 
 def pool_weights(scores: Array, start: Array | None = None) -> Array:
-    """argmin over 0 ≤ w ≤ 2 of mean_i log Σ_j exp(Σ_h w_h·scores[h, i, j]) + 0.02‖w‖².
+    """argmin over 0 ≤ w ≤ 2 of mean_i log Σ_j exp(Σ_h w_h·scores[h, i, j]) + max(0.02, 2/n)·‖w‖².
 
     Scores are relative to each series' own z.
     """
     count, n, _ = scores.shape
+    penalty = max(0.02, 2 / n)
     flat = scores.reshape(count, -1)
     unit = np.abs(flat).mean(axis=1, dtype=float) + 1  # Heads differ in scale by orders of magnitude.
 
@@ -99,8 +103,8 @@ def pool_weights(scores: Array, start: Array | None = None) -> Array:
         top = logits.max(axis=1, keepdims=True)
         odds = np.exp(np.maximum(logits - top, -40))
         totals = odds.sum(axis=1, keepdims=True)
-        value = np.mean(np.log(totals) + top, dtype=float) + _PENALTY * weights @ weights
-        return value, (flat @ (odds / totals).ravel() / n + 2 * _PENALTY * weights) / unit
+        value = np.mean(np.log(totals) + top, dtype=float) + penalty * weights @ weights
+        return value, (flat @ (odds / totals).ravel() / n + 2 * penalty * weights) / unit
 
     first = np.full(count, 0.1) if start is None else start * unit
     bounds = [(0, _MAX_WEIGHT * u) for u in unit]

@@ -72,7 +72,8 @@ def length_scales(z: Array, targets: Array) -> Array:
 
     With K_f = K + noise_f·I and the amplitude profiled out, minimises Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
     """
-    z, targets = z[:_CENTRES], targets[:_CENTRES] - targets[:_CENTRES].mean(axis=0)
+    used = min(_CENTRES, 50 + 50 * z.shape[1])
+    z, targets = z[:used], targets[:used] - targets[:used].mean(axis=0)
     (n, d), k = z.shape, targets.shape[1]
     start = np.r_[np.full(d, np.log(2 * np.sqrt(d))), np.full(k, -2.0)]
     if k == 0:

@@ -91,7 +91,7 @@ class HeldOut:
     logits: Array
 
 
-def all_pairs_loss(logits: Array) -> float:
-    """mean_i [log Σ_j e^f_ij − f_ii]: the log loss of picking each series' own z out of all."""
+def information(logits: Array) -> Array:
+    """f_ii − log mean_j e^f_ij for each series: how much better than chance it picks out its own z, in nats."""
     shifted = logits - logits.max(axis=1, keepdims=True)
-    return float(np.mean(np.log(np.exp(shifted).sum(axis=1)) - np.diagonal(shifted)))
+    return np.diagonal(shifted) - np.log(np.exp(shifted).mean(axis=1))

@@ -13,8 +13,8 @@ from sre_core.kernels.signature import SignatureKernel, require_finite
 from sre_core.series.scaling import coarsen
 from sre_core.store.codec import stored
 
-POINTS = 128
-"""Longer paths are thinned to this many points, since a pair's cost is the square of it."""
+POINTS = 64
+"""Longer paths are thinned to at most this many points, since a pair's cost is the square of it."""
 
 _CHOOSE_ON = 400
 _MOST = 3
@@ -46,12 +46,13 @@ def as_paths(kind: str, series: Array, progress: Array) -> Array:
     timed delay: the same, with time on [0, 6].
     """
     n, length, channels = series.shape
+    stride = -(-length // POINTS)
     time = np.broadcast_to(progress[:, None], (n, length, 1))
     if kind == "level":
-        path = coarsen(np.concatenate([series / np.sqrt(channels), 2 * time], axis=2), POINTS)
+        path = coarsen(np.concatenate([series / np.sqrt(channels), 2 * time], axis=2), -(-length // stride))
         return np.pad(path, ((0, 0), (1, 0), (0, 0)))
     # Picked, not averaged: these views exist to see the noise from one step to the next.
-    rows = np.linspace(0, length - 1, min(length, POINTS)).round().astype(int)
+    rows = np.arange((length - 1) % stride, length, stride)
     delayed = [series[:, np.maximum(rows - lag, 0)] / np.sqrt(3 * channels) for lag in range(3)]
     return np.concatenate(delayed if kind == "delay" else [*delayed, 6 * time[:, rows]], axis=2)
 

@@ -18,13 +18,13 @@ from sre_core.estimators.heads.base import Evidence, Head, Sample
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.spectral import Affine
-from sre_core.estimators.training import Scorer, all_pairs_loss
+from sre_core.estimators.training import Scorer, information
 from sre_core.store.codec import stored
 
 _COMPONENTS = 80
 _NEGATIVES = 512
-_PENALTIES = np.logspace(-2, -7, 11)
-_STEPS = 40
+_PENALTIES = np.logspace(-2, -7, 8)
+_STEPS = 25
 
 
 @stored("classifier head")
@@ -44,7 +44,7 @@ def learn(evidence: Evidence) -> tuple[Head, Array]:
     scores: list[Array] = []
     for heads in zip(*(_path(sample) for sample, _ in evidence.splits), strict=True):
         latest = evidence.held_out(list(heads))
-        if scores and all_pairs_loss(latest[0]) > all_pairs_loss(scores[-1][0]):
+        if scores and information(latest[0]).mean() < information(scores[-1][0]).mean():
             break
         scores.append(latest)
     return next(islice(_path(evidence.whole), len(scores) - 1, None)), scores[-1]
