@@ -17,6 +17,8 @@ from distributed.versions import VersionMismatchWarning
 from joblib import cpu_count
 
 from sre_core.errors import InputError, RunError
+from sre_core.simulators.program import Program
+from sre_core.simulators.runner import Runner
 from sre_core.study.schema import ClusterSection
 from sre_tasks import lifeline
 
@@ -32,6 +34,7 @@ class Cluster:
         self.settings = settings
         self._stack = ExitStack()
         self._client: Client | None = None
+        self._runner: Future | None = None
 
     def __enter__(self) -> "Cluster":
         return self
@@ -53,6 +56,13 @@ class Cluster:
             if not settings.local:
                 _require_same_packages(self._client)
         return self._client
+
+    def runner(self, program: Program) -> Future:
+        """The study's simulator on the cluster. Dask copies it to each worker once, and drops it, with its child
+        processes, when this client goes."""
+        if self._runner is None:
+            self._runner = self.submit(Runner, program)
+        return self._runner
 
     def slots(self) -> int:
         """How many tasks could run at once; an adaptive cluster grows only if it is offered that many."""

@@ -3,23 +3,38 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 import httpx
 from prefect import task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.utilities.annotations import quote
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 _display: list[Progress] = []
 
 
-def stage(name: str) -> Callable[[Callable[..., Any]], Any]:
+def stage(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """A Prefect task whose `name` is a format string over its arguments.
 
-    The run folder is the only cache: Prefect's would hash large inputs, and replay random results.
+    The run folder is the only cache: Prefect's would hash large inputs, and replay random results. Arguments
+    are quoted, or Prefect would search every stored run for futures.
     """
-    return task(task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+
+    def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
+        prefect_task: Any = task(function, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+
+        @wraps(function)
+        def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            return prefect_task(*(value if isinstance(value, str) else quote(value) for value in args), **kwargs)
+
+        return call
+
+    return decorate
 
 
 @contextmanager

@@ -2,16 +2,27 @@
 
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from sre_core.errors import InputError, RunError
 
 
+@contextmanager
+def named_errors(path: Path) -> Iterator[None]:
+    """Turn a failure to write, such as a full disk, into a message that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}. What was stored before is intact; fix this and run again.") from None
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     """Write beside `path`, sync, and rename. The leading dot hides the draft from Parquet readers."""
     draft = path.with_name(f".{path.name}.draft")
-    try:
+    with named_errors(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with draft.open("wb") as file:
@@ -21,10 +32,6 @@ def write_bytes(path: Path, data: bytes) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror}. What was stored before is intact; fix this and run again."
-        ) from None
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -67,7 +67,7 @@ class Study:
 
     @property
     def name(self) -> str:
-        return self.path.parent.name if self.path.stem == "study" else self.path.stem
+        return name_of(self.path)
 
     @property
     def inference(self) -> schema.InferenceSection:
@@ -136,6 +136,11 @@ class Study:
         if budget < least * self.rounds:
             remedy = f"Raise it to {least * self.rounds}" + (", or use fewer rounds" if budget >= least else "")
             raise InputError(f"{self.path}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}.")
+
+
+def name_of(path: Path) -> str:
+    """A study is named after its file, or after its folder if the file is just `study.toml`."""
+    return path.parent.name if path.stem == "study" else path.stem
 
 
 def _explain(error: ValidationError) -> str:

@@ -1,0 +1,160 @@
+"""The `sre` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from sre_core.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Bayesian calibration of expensive time-series simulators.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for runs and results.")]
+OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")]
+Budget = Annotated[int | None, typer.Option(help="Simulator runs in all.")]
+Rounds = Annotated[int | None, typer.Option(help="1 gives an estimator for any observation.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Replaces the study's seed.")]
+Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; by default, one per core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Dask scheduler.")]
+Accept = Annotated[bool, typer.Option("--accept-changes", help="Keep stored runs after a harmless edit.")]
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Write a small working study to edit."""
+    from sre_flows.commands import starter
+
+    starter.init(folder)
+
+
+@app.command()
+def check(study: StudyPath, run: Annotated[bool, typer.Option(help="Run the simulator once.")] = True) -> None:
+    """Validate a study, show what was read, and estimate the cost."""
+    from sre_flows.commands import trial
+
+    trial.check(study, run)
+
+
+@app.command()
+def run(
+    study: StudyPath,
+    out: OutFolder,
+    budget: Budget = None,
+    rounds: Rounds = None,
+    seed: Seed = None,
+    method: Annotated[str | None, typer.Option(help="signature, signature-paper, k2, gru-resnet or bespoke-resnet.")] = None,
+    predictive: Annotated[int | None, typer.Option(help="Extra runs at posterior draws, for the report's bands.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Rerun runs that gave no output.")] = False,
+    accept_changes: Accept = False,
+) -> None:
+    """Calibrate. Run again, it resumes; with a larger budget, it extends."""
+    from sre_flows.commands import served
+
+    overrides = {"budget": budget, "rounds": rounds, "seed": seed, "method": method, "predictive": predictive}
+    served.run(study, out, retry_failed, accept_changes, workers=workers, scheduler=scheduler, **overrides)
+
+
+@app.command()
+def infer(folder: Folder, observed: Annotated[Path, typer.Argument(help="Laid out like the study's.")], out: OutFile, seed: Seed = None) -> None:
+    """Draw from the posterior for another observation, with no new simulation."""
+    from sre_flows.commands import stored
+
+    stored.infer(folder, observed, out, seed)
+
+
+@app.command()
+def status(folder: Folder) -> None:
+    """Show progress and failures."""
+    from sre_flows.commands import stored
+
+    stored.status(folder)
+
+
+@app.command()
+def replay(folder: Folder, index: int) -> None:
+    """Rerun one simulation in the foreground."""
+    from sre_flows.commands import stored
+
+    stored.replay(folder, index)
+
+
+@app.command()
+def design(
+    study: StudyPath,
+    out: OutFile,
+    after: Annotated[Path | None, typer.Option(metavar="DIR", help="Design the round that follows this folder's.")] = None,
+    budget: Budget = None,
+    rounds: Rounds = None,
+) -> None:
+    """Export parameters and seeds, to run elsewhere."""
+    from sre_flows.commands import elsewhere
+
+    elsewhere.design(study, out, after, budget=budget, rounds=rounds)
+
+
+@app.command("import")
+def import_runs(
+    study: StudyPath,
+    runs: Annotated[Path, typer.Argument(help="A long table: index, time, parameters, channels.")],
+    out: OutFolder,
+    accept_changes: Accept = False,
+) -> None:
+    """Bring in runs that were made elsewhere."""
+    from sre_flows.commands import elsewhere
+
+    elsewhere.import_runs(study, runs, out, accept_changes)
+
+
+@app.command()
+def benchmark(
+    out: OutFolder,
+    models: Annotated[str | None, typer.Option(help="From ou, ma2 and epidemic.")] = None,
+    methods: Annotated[str | None, typer.Option(help="A suffix sets the negatives per series, as in k2-5.")] = None,
+    budgets: Annotated[str | None, typer.Option(help="By default 50,100,200,500,1000.")] = None,
+    seeds: Annotated[int, typer.Option(min=1)] = 5,
+    observed: Annotated[str | None, typer.Option(metavar="FILE", help="{model} stands for each model's name.")] = None,
+    study: Annotated[Path | None, typer.Option(metavar="FILE", help="Compare on your own study instead.")] = None,
+    reference: Annotated[Path | None, typer.Option(metavar="FILE", help="Reference draws, a column per parameter.")] = None,
+    abc_runs: Annotated[int | None, typer.Option(min=100, help="Make the reference by SMC-ABC, with this many runs.")] = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compare methods as the paper does. Lists are separated by commas. Run again, it resumes."""
+    from sre_flows.commands import served
+
+    served.benchmark(
+        out, models, methods, budgets, seeds=seeds, observed=observed, study=study, reference=reference, abc_runs=abc_runs, workers=workers, scheduler=scheduler
+    )
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 4200) -> None:
+    """Serve the Prefect UI with this machine's past runs."""
+    from sre_flows.commands import served
+
+    served.ui(port)
+
+
+def main() -> None:
+    # Prefect's log goes to its UI. The terminal gets progress bars, and one message if something fails.
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "100")
+    # A shell starts background jobs with Ctrl-C ignored; `kill -INT` should stop those cleanly too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        app()
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

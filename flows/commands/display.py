@@ -1,0 +1,36 @@
+"""Terminal output. Names come from users, so nothing is ever read as markup."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+def line(text: str = "", style: str | None = None) -> None:
+    console.print(text, style=style, soft_wrap=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | None = None) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, title=title and Text(title, style="bold"), title_justify="left")
+    for i, name in enumerate(header):
+        grid.add_column(Text(name), justify="right" if i else "left", overflow="fold")
+    for row in rows:
+        grid.add_row(*(Text(f"{cell:.4g}" if isinstance(cell, float) else str(cell)) for cell in row))
+    console.print(grid)
+
+
+def posterior(parameters: Mapping[str, Mapping[str, float]]) -> None:
+    table(["parameter", "mean", "sd", "5%", "median", "95%"], ([name, *figures.values()] for name, figures in parameters.items()))
+
+
+def warning(code: str, message: str) -> None:
+    line(f"Warning ({code}): {message}", "yellow")
+
+
+def duration(seconds: float) -> str:
+    size, unit = next((pair for pair in ((86_400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0]), (1, "s"))
+    return f"{seconds / size:.3g} {unit}"

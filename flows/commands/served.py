@@ -1,0 +1,66 @@
+"""The commands that use Prefect: `sre run`, `sre benchmark` and `sre ui`."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sre_core.errors import InputError, RunError
+from sre_core.report.verdict import verdict
+from sre_flows.commands import display
+from sre_flows.commands.display import line
+from sre_flows.server import own_server
+from sre_tasks.progress import terminal_display
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    try:
+        with terminal_display():
+            yield
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. What had finished is stored; run the same command to resume.") from None
+
+
+def run(study: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any) -> None:
+    with _interruptible():
+        from sre_flows.calibration import calibrate
+
+        summary = calibrate(study, out, retry_failed=retry_failed, accept_changes=accept_changes, **overrides)
+    display.posterior(summary["parameters"])
+    grade, headline = verdict(summary)
+    runs = summary["simulations"]
+    line(f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).", {"good": "green", "caution": "yellow", "bad": "bold red"}[grade])
+    for warning in summary["warnings"]:
+        display.warning(**warning)
+    line(f"Draws:  {out / 'posterior.csv'}")
+    line(f"Report: {out / 'report.html'}")
+
+
+def benchmark(out: Path, models: str | None, methods: str | None, budgets: str | None, **options: Any) -> None:
+    def items(text: str | None) -> list[str] | None:
+        return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
+
+    try:
+        sizes = [int(item) for item in items(budgets) or ()] or None
+    except ValueError:
+        raise InputError(f"--budgets must be whole numbers with commas between them, not {budgets!r}.") from None
+    with _interruptible():
+        from sre_core.comparison.charts import medians
+        from sre_flows.comparison import benchmark as flow
+
+        results = flow(out, items(models), items(methods), sizes, **options)
+    for model, table in medians(results).items():
+        rows = ([method, *(f"{value:.3f}" for value in row)] for method, row in table.iterrows())
+        display.table(["method", *map(str, table.columns)], rows, f"{model}: median Wasserstein distance")
+    line(f"Results: {out / 'results.parquet'}")
+    line(f"Figure:  {out / 'error.png'}")
+
+
+def ui(port: int) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), own_server(port) as url:
+        line(f"Prefect UI: {url} (Ctrl-C stops it)")
+        threading.Event().wait()

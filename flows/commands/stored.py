@@ -1,0 +1,60 @@
+"""`sre infer`, `sre status` and `sre replay`."""
+
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+
+from sre_core.errors import InputError, RunError
+from sre_core.store.folder import RunFolder
+from sre_core.store.results import parameter_summary, read_summary, write_table
+from sre_core.study import reuse
+from sre_flows.commands import display
+from sre_flows.commands.display import duration, line, table
+
+
+def infer(folder: Path, observed: Path, out: Path, seed: int | None) -> None:
+    if out.resolve() == observed.resolve() or out.is_dir():
+        raise InputError(f"--out {out} is {'a folder' if out.is_dir() else 'the observation itself'}. Name a new file.")
+    posterior, warnings = reuse.infer(folder, observed, seed)
+    write_table(out, posterior.draws)
+    display.posterior(parameter_summary(posterior.draws))
+    for warning in warnings:
+        display.warning(warning.code, warning.message)
+    line(f"Draws: {out}")
+
+
+def status(path: Path) -> None:
+    folder = RunFolder(path)
+    records = sorted(folder.simulations.records.values(), key=lambda record: record.index)
+    counts = Counter((record.round, record.status == "ok") for record in records)
+    rows = [[p.round, p.purpose, len(p.indices), counts[p.round, True], counts[p.round, False]] for p in folder.plans]
+    table(["round", "purpose", "planned", "ok", "failed"], rows)
+    spent = sum(record.seconds for record in records)
+    done = sum(counts[plan.round, ok] for plan in folder.budgeted() for ok in (True, False))
+    left = max(0, sum(folder.manifest["schedule"]) - done)
+    outlook = f"; about {duration(spent / len(records) * left)} to go" if left and spent else ""
+    line(f"{done} of {done + left} runs done, in {duration(spent)} of simulator time{outlook}.")
+    failed = [record for record in records if record.status != "ok"]
+    for (kind, reason), count in Counter((r.status, r.message.partition("\n")[0]) for r in failed).most_common(10):
+        first = next(r.index for r in failed if r.status == kind and r.message.startswith(reason))
+        line(f"{count} × {kind}, such as run {first}: {reason}")
+    for damaged in folder.simulations.damaged:
+        display.warning("damaged", f"{damaged} cannot be read. `sre run` sets it aside and makes its runs again.")
+    summary = read_summary(folder.path)
+    line(f"Latest result: {summary['finished']}, {folder.path / 'report.html'}" if summary else "No result yet.")
+
+
+def replay(folder: Path, index: int) -> None:
+    result = reuse.replay(folder, index)
+    again = result.again
+    line(f"Run {index}: seed {again.seed}, parameters {', '.join(f'{value:g}' for value in again.theta)}")
+    for change in result.changes:
+        display.warning("changed", f"Since the folder was written, {change}.")
+    if again.series and again.series.channels and len(again.series.times):
+        frame = pd.DataFrame(again.series.values, pd.Index(again.series.times, name="time"), list(again.series.channels))
+        line(frame.to_string(max_rows=20))
+    if again.status != "ok":
+        raise RunError(f"Run {index} failed ({again.status}): {again.message}")
+    stored = result.stored.status if result.stored else "not yet made"
+    line(f"ok in {duration(again.seconds)}; " + ("the same as the stored run." if result.same else f"not the same as the stored run ({stored})."))

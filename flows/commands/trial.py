@@ -1,0 +1,58 @@
+"""`sre check`."""
+
+from pathlib import Path
+
+import numpy as np
+from joblib import cpu_count
+
+from sre_core.errors import RunError
+from sre_core.rounds.schedule import split
+from sre_core.simulators.runner import Runner
+from sre_core.simulators.verdict import Job, Judge
+from sre_core.study.preflight import validate
+from sre_core.study.study import Study
+from sre_flows.commands.display import duration, line, table
+
+
+def check(path: Path, run: bool) -> None:
+    study = Study.load(path)
+    validate(study)
+    prior, observation, settings = study.prior, study.observation, study.inference
+    quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
+    table(["parameter", "5%", "median", "95%"], ([name, *row] for name, row in zip(prior.names, quantiles, strict=True)), "Prior")
+    line(f"Observed: {observation.source}", "bold")
+    first, last = (observation.when(time) for time in observation.times[[0, -1]])
+    line(f"{len(observation.values)} series at {len(observation.times)} times, from {first} to {last} ({observation.axis()})")
+    columns = (values[np.isfinite(values)] for values in observation.values.transpose(2, 0, 1))
+    rows = (
+        [name, len(v), observation.values[:, :, 0].size - len(v), *(f"{x:.8g}" for x in (v[0], v[-1], v.min(), v.mean(), v.max()))]
+        for name, v in zip(observation.channels, columns, strict=True)
+    )
+    table(["channel", "values", "gaps", "first", "last", "min", "mean", "max"], rows)
+    sizes = ", ".join(map(str, split(settings.budget, study.rounds)))
+    line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
+    if study.program is None:
+        line("No [simulator]: make the runs elsewhere, with `sre design` and `sre import`.")
+    else:
+        line(f"Simulator files: {', '.join(study.program.files) or 'none'}")
+        if run:
+            _try_once(study)
+    line("The study is valid.", "green")
+
+
+def _try_once(study: Study) -> None:
+    """At the prior's centre, where a failure is least likely to be a corner case."""
+    assert study.program and study.spec.simulator
+    theta = study.prior.from_normal(np.zeros((1, len(study.prior))))[0]
+    job = Job(0, 0, "fit", 1, tuple(theta), study.spec.simulator.timeout)
+    with Runner(study.program) as runner:
+        outcome = runner.run(study.prior.as_dict(theta), job.seed, job.timeout)
+    judge = Judge(study, study.labels(study.observation.times, study.observation.channels))
+    record = judge.record(job, outcome, proven=False)
+    judge.require_shape(record)
+    if record.status != "ok" or record.series is None:
+        raise RunError(f"The simulator failed at {study.prior.as_dict(theta)} ({record.status}): {record.message}")
+    times, total = record.series.times, record.seconds * study.inference.budget
+    workers = study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count()
+    line(f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at {len(times)} times from {times[0]:g} to {times[-1]:g}.")
+    line(f"Estimated cost: {duration(total)} of simulator time, or {duration(total / workers)} on {workers} workers.")

@@ -1,0 +1,120 @@
+"""Findings as warnings in plain words, each with its remedy. Each function gives none or some."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.checks.calibration import Calibration
+from sre_core.checks.misspecification import Misspecification
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.validity import Chance
+from sre_core.priors.prior import unlike_prior
+from sre_core.sampling.posterior import Posterior
+from sre_core.series.observation import Observation
+
+
+
+@dataclass(frozen=True)
+class Caution:
+    code: str
+    message: str
+
+
+def misspecified(found: Misspecification, observation: Observation) -> list[Caution]:
+    if not found.flagged:
+        return []
+    times = [observation.when(time) for time in found.times]
+    where = f"at {', '.join(times)}" if len(times) <= 4 else f"at {len(times)} times from {times[0]} to {times[-1]}"
+    message = (
+        f"The observation is unlike the simulations: {observation.channels[found.channel]} {found.kind}, {where} "
+        f"({observation.axis()}; p = {found.p_value:.2g}). The posterior is an extrapolation. Check the data's units and "
+        "dates, widen the prior, or add what the model lacks, such as measurement noise."
+    )
+    return [Caution("misspecified", message)]
+
+
+def overconfident(found: Calibration) -> list[Caution]:
+    if found.verdict != "too narrow":
+        return []
+    message = (
+        f"On held-out runs, 50% and 90% regions held the truth only {found.coverage(0.5):.0%} and {found.coverage(0.9):.0%} "
+        "of the time, so the intervals are too narrow. Raise the budget, and read them as lower bounds until then."
+    )
+    return [Caution("overconfident", message)]
+
+
+def contraction(posterior: Posterior) -> Array:
+    """Per parameter, 1 − posterior variance / prior variance, in z: 0 if the data say nothing, 1 if they fix it."""
+    return 1 - posterior.z.var(axis=0)
+
+
+def informed(posterior: Posterior) -> Array:
+    """Data can also inform a parameter by moving it, or by splitting it into modes."""
+    return (np.abs(contraction(posterior) - 0.1) > 0.2) | (np.abs(posterior.z.mean(axis=0)) > 0.5)
+
+
+def uninformed(posterior: Posterior) -> list[Caution]:
+    if not (names := list(posterior.draws.columns[~informed(posterior)])):
+        return []
+    message = (
+        f"The data say little about {', '.join(names)}: the posterior is close to the prior. Do not report it as an "
+        "estimate. Observe something that depends on it, fix its value, or try a larger budget."
+    )
+    return [Caution("uninformed", message)]
+
+
+def prior_edge(posterior: Posterior) -> list[Caution]:
+    """Fires if a third of the posterior lies in the outer 2% of one side of the prior."""
+    return [
+        Caution(
+            "prior_edge",
+            f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior, which may be holding it back. "
+            "Unless that bound is a hard one, widen the prior and run again in a new folder.",
+        )
+        for name, z in zip(posterior.draws.columns, posterior.z.T, strict=True)
+        for side, share in (("lowest", np.mean(z < -2.054)), ("highest", np.mean(z > 2.054)))
+        if share > 1 / 3
+    ]
+
+
+def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> list[Caution]:
+    """Fires if either kind of failure befalls a tenth of the runs where the posterior lies."""
+    kinds = {
+        "fail (an error, a crash or non-finite output). The posterior allows for that, taking the observation to be a "
+        "run that succeeded. If the failures are bugs, see `sre status` and fix them.": failed,
+        "time out or get killed, so the estimator has seen too few of the slow ones. "
+        "Raise `timeout`, and run again with --retry-failed.": missing,
+    }
+    order = np.random.default_rng(0).permutation(len(z))
+    shares = {text: np.exp(Chance.of(z[order], hit[order]).log(posterior.z)).mean() for text, hit in kinds.items() if hit.any()}
+    return [Caution("failures", f"Where the posterior lies, about {share:.0%} of runs {text}") for text, share in shares.items() if share > 0.1]
+
+
+def sampler_trouble(posterior: Posterior) -> list[Caution]:
+    if posterior.converged and posterior.effective_size >= 400:
+        return []
+    problem = f"its draws are worth only {posterior.effective_size:.0f} independent ones" if posterior.converged else "it did not converge"
+    return [Caution("sampler", f"The sampler struggled: {problem}. Use more rounds, or reparameterise parameters that trade off.")]
+
+
+def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
+    """Fires if many draws lie within half a posterior sd of where the runs give out."""
+    steps = 0.5 * (posterior.z - posterior.z.mean(axis=0))[np.random.default_rng(0).permutation(len(posterior.z))]
+    if np.mean(~estimator.supports(posterior.z + steps)) < 0.1:
+        return []
+    message = "The posterior presses against the edge of what was simulated, and is cut off there. Raise the budget, with several rounds."
+    return [Caution("truncated", message)]
+
+
+def poor_coverage(z: Array, names: Sequence[str]) -> list[Caution]:
+    """For imported runs: parameters whose prior they leave largely unvisited."""
+    gaps = unlike_prior(z) & ((z.min(axis=0) > -1.5) | (z.max(axis=0) < 1.5) | np.array([len(np.unique(c)) < 5 for c in z.T]))
+    if not gaps.any():
+        return []
+    message = (
+        f"The imported runs cover the prior of {', '.join(np.array(names)[gaps])} poorly, and the posterior cannot go where "
+        "there are no runs. Add runs from `sre design`, or narrow the prior."
+    )
+    return [Caution("prior_coverage", message)]

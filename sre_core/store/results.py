@@ -1,0 +1,82 @@
+"""The files that a finished study leaves, and the archive of those that they replace."""
+
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from sre_core.errors import InputError
+from sre_core.estimators.estimator import Estimator
+from sre_core.store import atomic
+
+_FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json")
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    """Parquet or CSV, by suffix. In CSV, a header that a spreadsheet would run as a formula gets an apostrophe."""
+    if path.suffix == ".parquet":
+        atomic.write_bytes(path, table.to_parquet(index=False))
+        return
+    safe = table.rename(columns=lambda name: f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name)
+    atomic.write_bytes(path, safe.to_csv(index=False, lineterminator="\n").encode())
+
+
+def parameter_summary(draws: pd.DataFrame) -> dict[str, dict[str, float]]:
+    return {
+        str(name): {
+            "mean": float(column.mean()),
+            "sd": float(column.std()),
+            **{f"q{percent:02}": float(column.quantile(percent / 100)) for percent in (5, 50, 95)},
+        }
+        for name, column in draws.items()
+    }
+
+
+def read_summary(folder: Path) -> dict[str, Any] | None:
+    """The latest result's summary. A damaged one counts as none, since fitting again restores it."""
+    try:
+        return atomic.read_json(folder / "summary.json")
+    except InputError:
+        return None
+
+
+def write_results(folder: Path, estimator: Estimator, draws: pd.DataFrame, summary: Mapping[str, Any], page: str) -> None:
+    """The summary goes last, as the mark that the others are complete."""
+    previous = read_summary(folder)
+    if previous and previous["result"] != summary["result"]:
+        _archive(folder, f"{previous['finished'].replace(':', '')}-{previous['result'][:6]}")
+    estimator.save(folder)
+    write_table(folder / "posterior.csv", draws)
+    atomic.write_bytes(folder / "report.html", page.encode())
+    atomic.write_json(folder / "summary.json", summary)
+
+
+def write_history(folder: Path) -> None:
+    """`history.csv`: a row for each archived result and for the current one."""
+    summaries = [found for path in [*sorted(folder.glob("archive/[!.]*")), folder] if (found := read_summary(path))]
+    rows = [
+        {
+            "finished": summary["finished"],
+            "points": summary["observation"]["points"],
+            "last_time": summary["observation"]["last_time"],
+            "runs": summary["simulations"]["ok"],
+            "warnings": " ".join(warning["code"] for warning in summary["warnings"]),
+            **{f"{name}_{key}": v for name, figures in summary["parameters"].items() for key, v in figures.items()},
+        }
+        for summary in summaries
+    ]
+    write_table(folder / "history.csv", pd.DataFrame(rows))
+
+
+def _archive(folder: Path, name: str) -> None:
+    target, draft = folder / "archive" / name, folder / "archive" / ".draft"
+    if target.exists():  # Archived already, by an attempt that was cut off while replacing the files.
+        return
+    with atomic.named_errors(target):
+        draft.mkdir(parents=True, exist_ok=True)
+        for file in _FILES:
+            if (folder / file).exists():
+                shutil.copy2(folder / file, draft / file)
+        draft.rename(target)
