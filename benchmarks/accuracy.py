@@ -66,7 +66,9 @@ def distances(data: Path, name: str, budget: int, method: str, seed: int) -> Row
     estimator = one_round(name, budget, seed, method)
     fitted = time.process_time()
     folder = data / "paper" / name
-    draws = [estimator.posterior(read(folder / f"observed_{k:02}.csv")[:, 1:], seed).draws.to_numpy() for k in range(11)]
+    draws = [
+        estimator.posterior(read(folder / f"observed_{k:02}.csv")[:, 1:], seed).draws.to_numpy() for k in range(11)
+    ]
     seconds = {"fit seconds": fitted - start, "posterior seconds": (time.process_time() - fitted) / 11}
     found = [wasserstein(own, read(folder / f"posterior_{k:02}.csv")) for k, own in enumerate(draws)]
     return {"observation 00": found[0], "mean 01-10": float(np.mean(found[1:])), **seconds}
@@ -101,7 +103,11 @@ def real_data(data: Path, name: str, seed: int) -> Row:
     reference = read(data / "posteriors" / f"{name}.csv")
     error = np.abs(draws.mean(axis=0) - reference.mean(axis=0)) / reference.std(axis=0)
     ratio = draws.std(axis=0) / reference.std(axis=0)
-    return {f"{kind} {key}": v for kind, part in [("error", error), ("width", ratio)] for key, v in zip(prior.names, part, strict=True)}
+    return {
+        f"{kind} {key}": v
+        for kind, part in [("error", error), ("width", ratio)]
+        for key, v in zip(prior.names, part, strict=True)
+    }
 
 
 def sbibm(data: Path, name: str, budget: int, seed: int) -> Row:
@@ -159,7 +165,9 @@ def main() -> None:
     arguments = parser.parse_args()
     METHODS.update(ABLATIONS)
     arguments.out.touch()
-    done = {(row["trial"], row["seed"]): row["values"] for row in map(json.loads, arguments.out.read_text().splitlines())}
+    done = {
+        (row["trial"], row["seed"]): row["values"] for row in map(json.loads, arguments.out.read_text().splitlines())
+    }
     for name, (trial, count) in trials(arguments.data).items():
         if not name.startswith(tuple(arguments.only)):
             continue

@@ -64,12 +64,19 @@ def calibrate(
         accept_changes: Keep the stored runs although the simulator, prior or seed has changed.
     """
     loaded = Study.load(
-        study, budget=budget, rounds=rounds, seed=seed, method=method, predictive=predictive, workers=workers, scheduler=scheduler
+        study,
+        budget=budget,
+        rounds=rounds,
+        seed=seed,
+        method=method,
+        predictive=predictive,
+        workers=workers,
+        scheduler=scheduler,
     )
     validate(loaded, load_simulator=False)
     with writing(loaded, out, accept_changes) as folder, Cluster(loaded.spec.cluster) as cluster:
         session = Session(loaded, folder)
-        _spend_budget(session, cluster, retry_failed)
+        spend_budget(session, cluster, retry_failed)
         return _conclude(session, cluster, fit(session, cluster, "all rounds"))
 
 
@@ -92,13 +99,18 @@ def monitor(study: Path, out: Path, top_up: Annotated[int, Field(ge=0)] = 100, s
     try:
         with writing(loaded, out) as folder, Cluster(loaded.spec.cluster) as cluster:
             session = Session(loaded, folder)
-            _spend_budget(session, cluster, retry_failed=False)
+            spend_budget(session, cluster)
             previous = read_summary(folder.path)
             if previous and previous["result"] == session.result_key():
                 return Completed(name="Unchanged", message="Nothing has changed since the last update.")
             estimator = fit(session, cluster, "stored runs")
             # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
-            if previous and top_up and loaded.program and all(plan.target != loaded.observation.digest for plan in folder.plans):
+            if (
+                previous
+                and top_up
+                and loaded.program
+                and all(plan.target != loaded.observation.digest for plan in folder.plans)
+            ):
                 region = propose(session, estimator, "top-up")
                 if size := min(top_up, shortfall(session, region)):
                     _simulate(session, cluster, session.add_plan(size, "top-up", region))
@@ -110,14 +122,16 @@ def monitor(study: Path, out: Path, top_up: Annotated[int, Field(ge=0)] = 100, s
         return Completed(name="Skipped", message=str(busy))
 
 
-def _spend_budget(session: Session, cluster: Cluster, retry_failed: bool) -> None:
+def spend_budget(session: Session, cluster: Cluster, retry_failed: bool = False) -> None:
     """Finish the rounds that are planned, then propose and simulate those that the budget still allows."""
     session.review()
     for plan in session.training_plans():
         _simulate(session, cluster, plan, retry_failed)
     while session.study.program and (size := session.next_size()):
         done = len(session.folder.plans)
-        region = propose(session, fit(session, cluster, f"round {done}"), f"round {done + 1}") if can_aim(session) else None
+        region = (
+            propose(session, fit(session, cluster, f"round {done}"), f"round {done + 1}") if can_aim(session) else None
+        )
         _simulate(session, cluster, session.add_plan(size, "fit", region))
 
 

@@ -21,7 +21,9 @@ app = typer.Typer(
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
 OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for runs and results.")]
-OutFile = Annotated[Path, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")]
+OutFile = Annotated[
+    Path, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")
+]
 Budget = Annotated[int | None, typer.Option(help="Simulator runs in all.")]
 Rounds = Annotated[int | None, typer.Option(help="1 gives an estimator for any observation.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Replaces the study's seed.")]
@@ -53,8 +55,12 @@ def run(
     budget: Budget = None,
     rounds: Rounds = None,
     seed: Seed = None,
-    method: Annotated[str | None, typer.Option(help="signature, signature-paper, k2, gru-resnet or bespoke-resnet.")] = None,
-    predictive: Annotated[int | None, typer.Option(help="Extra runs at posterior draws, for the report's bands.")] = None,
+    method: Annotated[
+        str | None, typer.Option(help="signature, signature-paper, k2, gru-resnet or bespoke-resnet.")
+    ] = None,
+    predictive: Annotated[
+        int | None, typer.Option(help="Extra runs at posterior draws, for the report's bands.")
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Rerun runs that gave no output.")] = False,
@@ -68,7 +74,12 @@ def run(
 
 
 @app.command()
-def infer(folder: Folder, observed: Annotated[Path, typer.Argument(help="Laid out like the study's.")], out: OutFile, seed: Seed = None) -> None:
+def infer(
+    folder: Folder,
+    observed: Annotated[Path, typer.Argument(help="Laid out like the study's.")],
+    out: OutFile,
+    seed: Seed = None,
+) -> None:
     """Draw from the posterior for another observation, with no new simulation."""
     from sre_flows.commands import stored
 
@@ -95,7 +106,9 @@ def replay(folder: Folder, index: int) -> None:
 def design(
     study: StudyPath,
     out: OutFile,
-    after: Annotated[Path | None, typer.Option(metavar="DIR", help="Design the round that follows this folder's.")] = None,
+    after: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Design the round that follows this folder's.")
+    ] = None,
     budget: Budget = None,
     rounds: Rounds = None,
 ) -> None:
@@ -127,8 +140,12 @@ def benchmark(
     seeds: Annotated[int, typer.Option(min=1)] = 5,
     observed: Annotated[str | None, typer.Option(metavar="FILE", help="{model} stands for each model's name.")] = None,
     study: Annotated[Path | None, typer.Option(metavar="FILE", help="Compare on your own study instead.")] = None,
-    reference: Annotated[Path | None, typer.Option(metavar="FILE", help="Reference draws, a column per parameter.")] = None,
-    abc_runs: Annotated[int | None, typer.Option(min=100, help="Make the reference by SMC-ABC, with this many runs.")] = None,
+    reference: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Reference draws, a column per parameter.")
+    ] = None,
+    abc_runs: Annotated[
+        int | None, typer.Option(min=100, help="Make the reference by SMC-ABC, with this many runs.")
+    ] = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -136,7 +153,17 @@ def benchmark(
     from sre_flows.commands import served
 
     served.benchmark(
-        out, models, methods, budgets, seeds=seeds, observed=observed, study=study, reference=reference, abc_runs=abc_runs, workers=workers, scheduler=scheduler
+        out,
+        models,
+        methods,
+        budgets,
+        seeds=seeds,
+        observed=observed,
+        study=study,
+        reference=reference,
+        abc_runs=abc_runs,
+        workers=workers,
+        scheduler=scheduler,
     )
 
 

@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any
 
+import dask.config
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 from distributed.versions import VersionMismatchWarning
@@ -31,7 +32,9 @@ class Cluster:
     """A cluster that starts on first use, so that work that needs none never waits in a queue."""
 
     def __init__(self, settings: ClusterSection) -> None:
-        self.settings = settings
+        # Dask's own setting, DASK_SCHEDULER_ADDRESS, is how a deployment gives its runs a default.
+        address = dask.config.get("scheduler-address", None) if settings == ClusterSection() else None
+        self.settings = ClusterSection(scheduler=address) if address else settings
         self._stack = ExitStack()
         self._client: Client | None = None
         self._runner: Future | None = None
@@ -113,7 +116,9 @@ def _by_class(settings: ClusterSection) -> Iterator[Any]:
     try:
         cluster = pkgutil.resolve_name(str(settings.kind))(**settings.arguments)
     except Exception as error:
-        raise InputError(f"[cluster]: cannot start {settings.kind}: {error!r}. Check `class` and `arguments`.") from None
+        raise InputError(
+            f"[cluster]: cannot start {settings.kind}: {error!r}. Check `class` and `arguments`."
+        ) from None
     with cluster:
         if settings.maximum:
             # Workers stay through a fit between rounds, rather than queue again.
@@ -128,7 +133,9 @@ def _connect(target: Any) -> Client:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
             return Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise InputError(f"{target} is not a Dask scheduler's address ({error}); it looks like tcp://host:8786.") from None
+        raise InputError(
+            f"{target} is not a Dask scheduler's address ({error}); it looks like tcp://host:8786."
+        ) from None
     except OSError:
         raise RunError(
             f"No Dask scheduler answered at {target} within {_CONNECT_SECONDS} s. Check the address, and that it is running."

@@ -19,7 +19,9 @@ _LARGEST_BATCH = 500
 _POLL = 0.1
 
 
-def dispatch(cluster: Cluster, runner: Future, calls: Sequence[Call], trusted: Callable[[], bool]) -> Generator[dict[int, Outcome], None, None]:
+def dispatch(
+    cluster: Cluster, runner: Future, calls: Sequence[Call], trusted: Callable[[], bool]
+) -> Generator[dict[int, Outcome], None, None]:
     """Yield outcomes by number as they arrive, and something, if only an empty dict, ten times a second.
 
     Until the simulator is `trusted`, each worker gets one run at a time, so that a mistake costs little.
@@ -51,7 +53,9 @@ def dispatch(cluster: Cluster, runner: Future, calls: Sequence[Call], trusted: C
                 continue
             batch = flying.pop(item) if isinstance(item, Future) else []
             arrived = _outcomes(item, batch) if isinstance(item, Future) else item
-            tries.update(number for number, outcome in arrived.items() if batch and outcome.status in ("killed", "lost"))
+            tries.update(
+                number for number, outcome in arrived.items() if batch and outcome.status in ("killed", "lost")
+            )
             final = {
                 number: outcome
                 for number, outcome in arrived.items()
@@ -77,6 +81,8 @@ def _outcomes(future: Future, batch: list[Call]) -> dict[int, Outcome]:
     try:
         return future.result()
     except KilledWorker:
-        return dict.fromkeys((call.number for call in batch), Outcome("lost", message="its worker died, several times over"))
+        return dict.fromkeys(
+            (call.number for call in batch), Outcome("lost", message="its worker died, several times over")
+        )
     finally:
         future.release()

@@ -20,7 +20,13 @@ def helper(
     # -P keeps the working directory off the import path, where a user's files could shadow a library.
     command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=log, stderr=log, env={**os.environ, **env}, pass_fds=fds, start_new_session=True
+        command,
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        env={**os.environ, **env},
+        pass_fds=fds,
+        start_new_session=True,
     ) as process:
         try:
             yield process

@@ -41,7 +41,9 @@ def stage(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
 def terminal_display() -> Iterator[Progress]:
     """Draw progress bars while this is open."""
     columns = SpinnerColumn(finished_text="✓"), TextColumn("{task.description}", markup=False), BarColumn()
-    with Progress(*columns, MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True), refresh_per_second=4) as display:
+    with Progress(
+        *columns, MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True), refresh_per_second=4
+    ) as display:
         _display.append(display)
         try:
             yield display

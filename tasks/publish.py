@@ -34,7 +34,13 @@ def report(session: Session, estimator: Estimator, posterior: Posterior, found: 
         with session.timing("report"):
             images = page.figures(session, posterior, found)
         summary = summarise(session, estimator, posterior, found)
-        write_results(session.folder.path, estimator, posterior.draws, summary, page.render(session, posterior, found, summary, images))
+        write_results(
+            session.folder.path,
+            estimator,
+            posterior.draws,
+            summary,
+            page.render(session, posterior, found, summary, images),
+        )
         for warning in found.warnings:
             get_run_logger().warning("%s: %s", warning.code, warning.message)
         with suppress(httpx.HTTPError):  # The files are the result; these are a convenience.
@@ -44,12 +50,19 @@ def report(session: Session, estimator: Estimator, posterior: Posterior, found: 
 
 def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
     key = "-".join(re.findall(r"[a-z0-9]+", name.lower())) or "study"
-    rows = [{"parameter": p, **{k: float(f"{v:.4g}") for k, v in values.items()}} for p, values in summary["parameters"].items()]
+    rows = [
+        {"parameter": p, **{k: float(f"{v:.4g}") for k, v in values.items()}}
+        for p, values in summary["parameters"].items()
+    ]
     create_table_artifact(rows, key=f"{key}-posterior", description="Posterior")
     warnings = [f"- **{warning['code']}**: {_literal(warning['message'])}" for warning in summary["warnings"]]
-    create_markdown_artifact("\n\n".join([f"## {verdict(summary)[1]}", *warnings]), key=f"{key}-verdict", description="Verdict")
+    create_markdown_artifact(
+        "\n\n".join([f"## {verdict(summary)[1]}", *warnings]), key=f"{key}-verdict", description="Verdict"
+    )
     # In markdown, because an image artifact also prints its whole address.
-    create_markdown_artifact("\n\n".join(f"![{label}]({uri})" for label, uri in images.items()), key=f"{key}-plots", description="Plots")
+    create_markdown_artifact(
+        "\n\n".join(f"![{label}]({uri})" for label, uri in images.items()), key=f"{key}-plots", description="Plots"
+    )
 
 
 def _literal(text: str) -> str:

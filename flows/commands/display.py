@@ -24,7 +24,10 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | 
 
 
 def posterior(parameters: Mapping[str, Mapping[str, float]]) -> None:
-    table(["parameter", "mean", "sd", "5%", "median", "95%"], ([name, *figures.values()] for name, figures in parameters.items()))
+    table(
+        ["parameter", "mean", "sd", "5%", "median", "95%"],
+        ([name, *figures.values()] for name, figures in parameters.items()),
+    )
 
 
 def warning(code: str, message: str) -> None:
@@ -32,5 +35,7 @@ def warning(code: str, message: str) -> None:
 
 
 def duration(seconds: float) -> str:
-    size, unit = next((pair for pair in ((86_400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0]), (1, "s"))
+    size, unit = next(
+        (pair for pair in ((86_400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0]), (1, "s")
+    )
     return f"{seconds / size:.3g} {unit}"

@@ -23,7 +23,9 @@ def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -
         with writing(study, after) as folder:
             plan = exchange.next_plan(Session(study, folder))
     write_table(out, exchange.design_table(plan, study.prior))
-    line(f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`.")
+    line(
+        f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."
+    )
     if study.rounds > plan.round:
         line("For the next round, add --after with the folder that you imported into.")
 

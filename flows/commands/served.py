@@ -32,7 +32,10 @@ def run(study: Path, out: Path, retry_failed: bool, accept_changes: bool, **over
     display.posterior(summary["parameters"])
     grade, headline = verdict(summary)
     runs = summary["simulations"]
-    line(f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).", {"good": "green", "caution": "yellow", "bad": "bold red"}[grade])
+    line(
+        f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).",
+        {"good": "green", "caution": "yellow", "bad": "bold red"}[grade],
+    )
     for warning in summary["warnings"]:
         display.warning(**warning)
     line(f"Draws:  {out / 'posterior.csv'}")

@@ -52,9 +52,14 @@ def replay(folder: Path, index: int) -> None:
     for change in result.changes:
         display.warning("changed", f"Since the folder was written, {change}.")
     if again.series and again.series.channels and len(again.series.times):
-        frame = pd.DataFrame(again.series.values, pd.Index(again.series.times, name="time"), list(again.series.channels))
+        frame = pd.DataFrame(
+            again.series.values, pd.Index(again.series.times, name="time"), list(again.series.channels)
+        )
         line(frame.to_string(max_rows=20))
     if again.status != "ok":
         raise RunError(f"Run {index} failed ({again.status}): {again.message}")
     stored = result.stored.status if result.stored else "not yet made"
-    line(f"ok in {duration(again.seconds)}; " + ("the same as the stored run." if result.same else f"not the same as the stored run ({stored})."))
+    line(
+        f"ok in {duration(again.seconds)}; "
+        + ("the same as the stored run." if result.same else f"not the same as the stored run ({stored}).")
+    )

@@ -19,13 +19,24 @@ def check(path: Path, run: bool) -> None:
     validate(study)
     prior, observation, settings = study.prior, study.observation, study.inference
     quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
-    table(["parameter", "5%", "median", "95%"], ([name, *row] for name, row in zip(prior.names, quantiles, strict=True)), "Prior")
+    table(
+        ["parameter", "5%", "median", "95%"],
+        ([name, *row] for name, row in zip(prior.names, quantiles, strict=True)),
+        "Prior",
+    )
     line(f"Observed: {observation.source}", "bold")
     first, last = (observation.when(time) for time in observation.times[[0, -1]])
-    line(f"{len(observation.values)} series at {len(observation.times)} times, from {first} to {last} ({observation.axis()})")
+    line(
+        f"{len(observation.values)} series at {len(observation.times)} times, from {first} to {last} ({observation.axis()})"
+    )
     columns = (values[np.isfinite(values)] for values in observation.values.transpose(2, 0, 1))
     rows = (
-        [name, len(v), observation.values[:, :, 0].size - len(v), *(f"{x:.8g}" for x in (v[0], v[-1], v.min(), v.mean(), v.max()))]
+        [
+            name,
+            len(v),
+            observation.values[:, :, 0].size - len(v),
+            *(f"{x:.8g}" for x in (v[0], v[-1], v.min(), v.mean(), v.max())),
+        ]
         for name, v in zip(observation.channels, columns, strict=True)
     )
     table(["channel", "values", "gaps", "first", "last", "min", "mean", "max"], rows)
@@ -54,5 +65,7 @@ def _try_once(study: Study) -> None:
         raise RunError(f"The simulator failed at {study.prior.as_dict(theta)} ({record.status}): {record.message}")
     times, total = record.series.times, record.seconds * study.inference.budget
     workers = study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count()
-    line(f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at {len(times)} times from {times[0]:g} to {times[-1]:g}.")
+    line(
+        f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at {len(times)} times from {times[0]:g} to {times[-1]:g}."
+    )
     line(f"Estimated cost: {duration(total)} of simulator time, or {duration(total / workers)} on {workers} workers.")

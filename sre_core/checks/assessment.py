@@ -33,7 +33,9 @@ class Assessment:
     warnings: list[Caution]
 
 
-def assess(session: Session, estimator: Estimator, posterior: Posterior, fit: Callable[[Runs], Estimator]) -> Assessment:
+def assess(
+    session: Session, estimator: Estimator, posterior: Posterior, fit: Callable[[Runs], Estimator]
+) -> Assessment:
     """Uses only stored runs."""
     observation, rng = session.study.observation, np.random.default_rng(session.study.inference.seed)
     runs = session.runs()
@@ -54,14 +56,18 @@ def assess(session: Session, estimator: Estimator, posterior: Posterior, fit: Ca
         *warnings.uninformed(posterior),
         *_about_the_runs(session, estimator),
     ]
-    return Assessment(calibrated, odd, _predictive(session, estimator, good), learning_curve(estimator, used, fit, rng), found)
+    return Assessment(
+        calibrated, odd, _predictive(session, estimator, good), learning_curve(estimator, used, fit, rng), found
+    )
 
 
 def _predictive(session: Session, estimator: Estimator, good: Runs) -> Predictive:
     layout, fresh = estimator.layout, session.runs(session.predictive_plans()).series
     if len(fresh := fresh[layout.valid(fresh)]):
         return predictive.bands(layout.fill(fresh), np.ones(len(fresh)), fresh=True)
-    return predictive.reweighted(estimator, session.study.observation.values, good.z, good.series, session.log_design(good.z))
+    return predictive.reweighted(
+        estimator, session.study.observation.values, good.z, good.series, session.log_design(good.z)
+    )
 
 
 def _about_the_runs(session: Session, estimator: Estimator) -> list[Caution]:

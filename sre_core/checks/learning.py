@@ -27,7 +27,9 @@ class LearningCurve:
         return bool(self.scores[-1] - self.scores[0] > max(0.05, np.hypot(self.errors[-1], self.errors[0])))
 
 
-def learning_curve(estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estimator], rng: np.random.Generator) -> LearningCurve:
+def learning_curve(
+    estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estimator], rng: np.random.Generator
+) -> LearningCurve:
     """Refit on a quarter and a half of the valid runs that `estimator` used."""
     order = rng.permutation(len(runs))
     sizes = [size for size in (len(runs) // 4, len(runs) // 2) if size >= limits.fewest_runs(len(estimator.prior))]
@@ -35,7 +37,9 @@ def learning_curve(estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estim
     # The score grows with the number of candidates, so every fit is scored on blocks of one size.
     m = min(map(len, matrices))
     gains = [
-        np.concatenate([information(logits[i : i + m, i : i + m].astype(float)) for i in range(0, len(logits) - m + 1, m)])
+        np.concatenate(
+            [information(logits[i : i + m, i : i + m].astype(float)) for i in range(0, len(logits) - m + 1, m)]
+        )
         for logits in matrices
     ]
     errors = [gain.std() / np.sqrt(len(gain)) for gain in gains]

@@ -18,7 +18,12 @@ _RUNS = 1000
 _FLOOR = 0.02
 """In standard deviations of the channel: the least that counts as a difference."""
 
-KINDS = ("lies outside the simulated range", "jumps further than simulations do", "is noisier or smoother than simulations", "follows a course that no simulation does")
+KINDS = (
+    "lies outside the simulated range",
+    "jumps further than simulations do",
+    "is noisier or smoother than simulations",
+    "follows a course that no simulation does",
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,9 @@ def misspecification(series: Array, observed: Array, layout: Layout) -> Misspeci
     """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
     series = layout.fill(series[np.linspace(0, len(series) - 1, min(len(series), _RUNS)).astype(int)])
     n, both = len(series), Scaling.of(series)(np.concatenate([series, layout.fill(observed)]))
-    scores, traces = zip(*(_scores(np.clip(both[:, seen, c], -1e50, 1e50), n) for c, seen in enumerate(layout.mask.T)), strict=True)
+    scores, traces = zip(
+        *(_scores(np.clip(both[:, seen, c], -1e50, 1e50), n) for c, seen in enumerate(layout.mask.T)), strict=True
+    )
     stacked = np.stack(scores, axis=1)
     middle, top = np.quantile(stacked[:n], [0.5, 0.95], axis=0)
     odd = (stacked - middle) / (top - middle + 0.05)

@@ -15,7 +15,6 @@ from sre_core.sampling.posterior import Posterior
 from sre_core.series.observation import Observation
 
 
-
 @dataclass(frozen=True)
 class Caution:
     code: str
@@ -88,15 +87,32 @@ def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> l
         "Raise `timeout`, and run again with --retry-failed.": missing,
     }
     order = np.random.default_rng(0).permutation(len(z))
-    shares = {text: np.exp(Chance.of(z[order], hit[order]).log(posterior.z)).mean() for text, hit in kinds.items() if hit.any()}
-    return [Caution("failures", f"Where the posterior lies, about {share:.0%} of runs {text}") for text, share in shares.items() if share > 0.1]
+    shares = {
+        text: np.exp(Chance.of(z[order], hit[order]).log(posterior.z)).mean()
+        for text, hit in kinds.items()
+        if hit.any()
+    }
+    return [
+        Caution("failures", f"Where the posterior lies, about {share:.0%} of runs {text}")
+        for text, share in shares.items()
+        if share > 0.1
+    ]
 
 
 def sampler_trouble(posterior: Posterior) -> list[Caution]:
     if posterior.converged and posterior.effective_size >= 400:
         return []
-    problem = f"its draws are worth only {posterior.effective_size:.0f} independent ones" if posterior.converged else "it did not converge"
-    return [Caution("sampler", f"The sampler struggled: {problem}. Use more rounds, or reparameterise parameters that trade off.")]
+    problem = (
+        f"its draws are worth only {posterior.effective_size:.0f} independent ones"
+        if posterior.converged
+        else "it did not converge"
+    )
+    return [
+        Caution(
+            "sampler",
+            f"The sampler struggled: {problem}. Use more rounds, or reparameterise parameters that trade off.",
+        )
+    ]
 
 
 def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
@@ -110,7 +126,9 @@ def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
 
 def poor_coverage(z: Array, names: Sequence[str]) -> list[Caution]:
     """For imported runs: parameters whose prior they leave largely unvisited."""
-    gaps = unlike_prior(z) & ((z.min(axis=0) > -1.5) | (z.max(axis=0) < 1.5) | np.array([len(np.unique(c)) < 5 for c in z.T]))
+    gaps = unlike_prior(z) & (
+        (z.min(axis=0) > -1.5) | (z.max(axis=0) < 1.5) | np.array([len(np.unique(c)) < 5 for c in z.T])
+    )
     if not gaps.any():
         return []
     message = (

@@ -5,7 +5,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.fitting import Problem, Runs
 from sre_core.estimators.training import Options
-from sre_core.models import Model
+from sre_core.models import Model, get
 from sre_core.series.layout import Layout
 from sre_core.simulators.inline import simulate
 
@@ -21,15 +21,16 @@ def default_observation(model: Model) -> Array:
     return series[np.abs(series - np.median(series, axis=0)).sum(axis=(1, 2)).argmin()]
 
 
-def runs(model: Model, budget: int, seed: int) -> Runs:
+def runs(name: str, budget: int, seed: int) -> Runs:
     """Draws from the prior. A smaller budget gets the first runs of a larger one."""
+    model = get(name)
     z = np.random.default_rng([seed, 0]).standard_normal((budget, len(model.prior)))
     theta = model.prior.from_normal(z)
     return Runs(theta, z, simulate(model.simulate, model.prior, theta, np.random.default_rng([seed, 1])))
 
 
-def distances(model: Model, observed: Array, theta: Array, seed: int) -> Array:
+def distances(name: str, observed: Array, theta: Array, seed: list[int]) -> Array:
     """The Euclidean distance from the observation to one new series per row of θ."""
-    rng = np.random.default_rng(seed)
+    model, rng = get(name), np.random.default_rng(seed)
     series = np.array([model.simulate(model.prior.as_dict(values), rng) for values in theta])
-    return np.sqrt(np.nansum((series - observed) ** 2, axis=(1, 2)))
+    return np.sqrt(((series - observed) ** 2).sum(axis=(1, 2)))

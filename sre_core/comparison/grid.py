@@ -54,7 +54,10 @@ def evaluate(cell: Cell, case: Case, runs: Runs) -> dict[str, Any]:
     seconds = time.thread_time() - start
     assert problem.observed is not None
     draws = estimator.posterior(problem.observed, cell.seed, draws=1000).draws.to_numpy(float)
-    distances = {"wasserstein": wasserstein(draws, case.reference), "mean_distance": mean_distance(draws, case.reference)}
+    distances = {
+        "wasserstein": wasserstein(draws, case.reference),
+        "mean_distance": mean_distance(draws, case.reference),
+    }
     return {**cell._asdict(), **distances, "seconds": seconds}
 
 

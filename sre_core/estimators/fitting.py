@@ -37,6 +37,9 @@ class Runs:
     def take(self, rows: Array) -> "Runs":
         return Runs(self.theta[rows], self.z[rows], self.series[rows])
 
+    def first(self, count: int) -> "Runs":
+        return self.take(np.arange(min(count, len(self))))
+
     def within(self, region: Mixture | None) -> "Runs":
         return self.take(region.contains(self.z)) if region else self
 
@@ -112,7 +115,17 @@ def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper
     observed = None if problem.observed is None else layout.fill(problem.observed)
     from_prior = region is None and valid.all() and not unlike_prior(good.z).any()
     training = Training(
-        prior, good.theta, good.z, layout.fill(good.series), groups, layout, observed, from_prior, problem.seed, problem.options, mapper
+        prior,
+        good.theta,
+        good.z,
+        layout.fill(good.series),
+        groups,
+        layout,
+        observed,
+        from_prior,
+        problem.seed,
+        problem.options,
+        mapper,
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
         ratio, held_out = METHODS[problem.method](training)

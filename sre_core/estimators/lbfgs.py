@@ -13,7 +13,11 @@ from sre_core.arrays import Array
 
 
 def descend(
-    objective: Callable[[Array], tuple[float, Array]], x: Array, inverse_curvature: Array, steps: int, tolerance: float = 1e-5
+    objective: Callable[[Array], tuple[float, Array]],
+    x: Array,
+    inverse_curvature: Array,
+    steps: int,
+    tolerance: float = 1e-5,
 ) -> Array:
     """Minimise a convex function, given its value and gradient, until a step promises less than `tolerance`."""
     value, gradient = objective(x)

@@ -71,7 +71,9 @@ def train(training: Training, gram: Array, distances: bool) -> tuple[KernelLogis
     scattered = qmc.scale(qmc.LatinHypercube(len(low), rng=rng).random(_SCATTERED - 1), low, high)
     best = min(map(trial, [np.clip(usual, low, high), *scattered]), key=lambda result: result[0])
     for step in np.geomspace(0.15, 0.03, _REFINED):
-        powers = np.clip(best[1] + step * (high - low) * rng.standard_normal(len(low)) / np.sqrt(len(low) / 2), low, high)
+        powers = np.clip(
+            best[1] + step * (high - low) * rng.standard_normal(len(low)) / np.sqrt(len(low) / 2), low, high
+        )
         best = min(best, trial(powers), key=lambda result: result[0])
 
     models = [_model(owners[landmarks], theta[landmarks], 10.0 ** best[1], weights) for weights in best[2].T]

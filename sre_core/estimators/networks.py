@@ -25,7 +25,8 @@ class Classifier(nn.Module):
         self.squeeze = nn.Linear(32, 3) if recurrent else nn.Identity()
         self.first = nn.Linear((3 if recurrent else shape[-1]) + parameters, _UNITS)
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), nn.Linear(_UNITS, _UNITS), nn.ReLU(), nn.Linear(_UNITS, _UNITS)) for _ in range(_BLOCKS)
+            nn.Sequential(nn.ReLU(), nn.Linear(_UNITS, _UNITS), nn.ReLU(), nn.Linear(_UNITS, _UNITS))
+            for _ in range(_BLOCKS)
         )
         self.last = nn.Linear(_UNITS, 1)
 

@@ -108,4 +108,7 @@ def pool_weights(scores: Array, start: Array | None = None) -> Array:
 
     first = np.full(count, 0.1) if start is None else start * unit
     bounds = [(0, _MAX_WEIGHT * u) for u in unit]
-    return minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 100, "ftol": 1e-7}).x / unit
+    return (
+        minimize(objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 100, "ftol": 1e-7}).x
+        / unit
+    )

@@ -80,7 +80,10 @@ def ridge(spectrum: Spectrum, targets: Array, shared: bool = False) -> tuple[Aff
     shrinkage = values[:, None] / (values[:, None] + _PENALTIES)
     slack = np.maximum(1 - 1 / len(targets) - vectors**2 @ shrinkage, 1e-12)
     residuals = np.stack(
-        [(targets - mean - vectors @ (s[:, None] * loadings)) / h[:, None] for s, h in zip(shrinkage.T, slack.T, strict=True)]
+        [
+            (targets - mean - vectors @ (s[:, None] * loadings)) / h[:, None]
+            for s, h in zip(shrinkage.T, slack.T, strict=True)
+        ]
     )
     columns = np.arange(targets.shape[1])
     if shared:

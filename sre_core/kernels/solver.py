@@ -144,7 +144,17 @@ def _state_size(nx: int, split: int) -> int:
 
 @njit(nogil=True, cache=True, error_model="numpy")
 def solve(
-    x: Array, y: Array, lift: int, split: int, scales: Array, gains: Array, paired: bool, first: int, start: int, stop: int, out: Array
+    x: Array,
+    y: Array,
+    lift: int,
+    split: int,
+    scales: Array,
+    gains: Array,
+    paired: bool,
+    first: int,
+    start: int,
+    stop: int,
+    out: Array,
 ) -> None:
     """Fill `out[setting, i, first : first + WIDTH]` with k(x[i], y[j]) for i from `start` to `stop`.
 

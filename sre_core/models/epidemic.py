@@ -89,4 +89,6 @@ def summary(series: Array) -> Array:
 
 
 prior = Prior({"beta": stats.gamma(0.1, scale=1 / 2), "gamma": stats.gamma(0.2, scale=1 / 0.5)})
-MODEL = Model(prior, simulate, _STEP * np.arange(_POINTS), ("infected", "recovered"), (0.01, 0.1), log_likelihood, summary)
+MODEL = Model(
+    prior, simulate, _STEP * np.arange(_POINTS), ("infected", "recovered"), (0.01, 0.1), log_likelihood, summary
+)

@@ -21,15 +21,21 @@ def figures(session: Session, posterior: Posterior, found: Assessment) -> dict[s
     """Data URIs by name."""
     prior, calibration = session.study.prior, found.calibration
     images = {
-        "posterior": plots.corner(prior.names, posterior.draws.to_numpy(float), prior.sample(20_000, 0), prior.discrete),
+        "posterior": plots.corner(
+            prior.names, posterior.draws.to_numpy(float), prior.sample(20_000, 0), prior.discrete
+        ),
         "fit": plots.fit_to_data(session.study.observation, found.predictive, found.misspecification),
         "coverage": plots.coverage_and_learning(calibration, found.learning),
-        "recovery": plots.recovery(prior.names, calibration, prior.from_normal(calibration.truth), prior.from_normal(calibration.estimate)),
+        "recovery": plots.recovery(
+            prior.names, calibration, prior.from_normal(calibration.truth), prior.from_normal(calibration.estimate)
+        ),
     }
     return {name: plots.data_uri(image) for name, image in images.items()}
 
 
-def render(session: Session, posterior: Posterior, found: Assessment, summary: Mapping[str, Any], images: Mapping[str, str]) -> str:
+def render(
+    session: Session, posterior: Posterior, found: Assessment, summary: Mapping[str, Any], images: Mapping[str, str]
+) -> str:
     environment = Environment(loader=PackageLoader("sre_core.report", ""), autoescape=True, undefined=StrictUndefined)
     environment.filters["figure"] = "{:.4g}".format
     failures: dict[str, list[Record]] = defaultdict(list)
@@ -37,7 +43,9 @@ def render(session: Session, posterior: Posterior, found: Assessment, summary: M
         if record.status != "ok":
             failures[record.status].append(record)
     study, settings = session.study, summary["study"]["settings"]
-    options = [part for key in ("budget", "rounds", "seed", "method") for part in (f"--{key}", str(settings["inference"][key]))]
+    options = [
+        part for key in ("budget", "rounds", "seed", "method") for part in (f"--{key}", str(settings["inference"][key]))
+    ]
     return environment.get_template("report.html").render(
         name=study.name,
         verdict=verdict(summary),

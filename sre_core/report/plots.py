@@ -74,7 +74,14 @@ def corner(names: Sequence[str], draws: Array, prior: Array, discrete: Sequence[
     for (i, j), axes in cells.items():
         if i == j:
             for values, colour, alpha, label in ((prior, GREY, 1, "prior"), (draws, BLUE, 0.65, "posterior")):
-                axes.stairs(np.histogram(values[:, i], edges[i])[0] / len(values), edges[i], fill=True, color=colour, alpha=alpha, label=label)
+                axes.stairs(
+                    np.histogram(values[:, i], edges[i])[0] / len(values),
+                    edges[i],
+                    fill=True,
+                    color=colour,
+                    alpha=alpha,
+                    label=label,
+                )
             axes.set_yticks([])
             axes.spines["left"].set_visible(False)
         else:
@@ -125,7 +132,14 @@ def fit_to_data(observation: Observation, predictive: Predictive, odd: Misspecif
         axes.plot(np.tile(times, len(values)), values.ravel(), "k.", markersize=5, label="observed")
         if odd.flagged and c == odd.channel and len(odd.times) < len(times):
             marked = np.isin(times, odd.times)
-            axes.plot(np.tile(times[marked], len(values)), values[:, marked].ravel(), "o", color=RED, fillstyle="none", label="unlike simulations")
+            axes.plot(
+                np.tile(times[marked], len(values)),
+                values[:, marked].ravel(),
+                "o",
+                color=RED,
+                fillstyle="none",
+                label="unlike simulations",
+            )
         axes.set(title=observation.channels[c], xlabel=observation.axis())
     found[odd.channel if odd.flagged else 0].legend(fontsize=8)
     return figure
@@ -139,7 +153,9 @@ def coverage_and_learning(calibration: Calibration, learning: LearningCurve) -> 
     left.set(title="Coverage", xlabel="credible level", ylabel="share that holds the truth", xlim=(0, 1), ylim=(0, 1))
     left.legend(fontsize=8, loc="upper left")
     right.errorbar(learning.runs, learning.scores, learning.errors, fmt="o-", color=BLUE, capsize=3)
-    right.set(title="Held-out score against budget", xlabel="runs", ylabel="nats (higher is better)", xticks=learning.runs)
+    right.set(
+        title="Held-out score against budget", xlabel="runs", ylabel="nats (higher is better)", xticks=learning.runs
+    )
     return figure
 
 

@@ -42,7 +42,9 @@ def focused_fit(session: Session, fit: Fit) -> Estimator:
 
 def can_aim(session: Session) -> bool:
     """Whether the next round should follow a fit. If too many runs have failed for one, it uses the prior again."""
-    return session.study.rounds > 1 and valid_within(session, session.runs(), None) >= fewest_valid(len(session.study.prior))
+    return session.study.rounds > 1 and valid_within(session, session.runs(), None) >= fewest_valid(
+        len(session.study.prior)
+    )
 
 
 def shortfall(session: Session, region: Mixture) -> int:

@@ -61,7 +61,9 @@ def fitted_density(z: Array) -> Mixture | None:
 
 def seeds_for(seed: int, indices: Array) -> Array:
     """Each run's seed, from the study's seed and the run's index alone; below 2³¹, for R and NetLogo."""
-    return np.array([np.random.SeedSequence([seed, 0, index]).generate_state(1)[0] >> 1 for index in indices.tolist()], dtype=int)
+    return np.array(
+        [np.random.SeedSequence([seed, 0, index]).generate_state(1)[0] >> 1 for index in indices.tolist()], dtype=int
+    )
 
 
 def draw(seed: int, indices: Array, parameters: int, proposal: Mixture | None) -> Array:
@@ -71,7 +73,17 @@ def draw(seed: int, indices: Array, parameters: int, proposal: Mixture | None) -
     return np.array([np.random.default_rng([seed, 1, index]).standard_normal(parameters) for index in indices.tolist()])
 
 
-def new_plan(prior: Prior, seed: int, number: int, first: int, size: int, purpose: str = "fit", proposal: Mixture | None = None, target: str | None = None, z: Array | None = None) -> Plan:
+def new_plan(
+    prior: Prior,
+    seed: int,
+    number: int,
+    first: int,
+    size: int,
+    purpose: str = "fit",
+    proposal: Mixture | None = None,
+    target: str | None = None,
+    z: Array | None = None,
+) -> Plan:
     indices = np.arange(first, first + size)
     z = draw(seed, indices, len(prior), proposal) if z is None else z
     return Plan(number, purpose, indices, seeds_for(seed, indices), prior.from_normal(z), z, proposal, target)

@@ -37,7 +37,9 @@ class Posterior:
         return arviz.from_dict(posterior={name: column.to_numpy()[None] for name, column in self.draws.items()})
 
 
-def sample(target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS) -> Posterior:
+def sample(
+    target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS
+) -> Posterior:
     """Temper a population to `target`, then let emcee's differential-evolution moves refresh it."""
     population, converged = temper(target, start, rng)
     d = len(prior)

@@ -38,7 +38,9 @@ class Clock:
             raise InputError("These times are dates, so `origin` under [observed] must be a date, such as 2024-01-31.")
         if self.unit in _SECONDS:
             return np.array([(moment - origin).total_seconds() for moment in dates]) / _SECONDS[self.unit]
-        months = np.array([12 * (moment.year - origin.year) + moment.month - origin.month for moment in dates], dtype=float)
+        months = np.array(
+            [12 * (moment.year - origin.year) + moment.month - origin.month for moment in dates], dtype=float
+        )
         if not all(moment.day == calendar.monthrange(moment.year, moment.month)[1] for moment in [origin, *dates]):
             months += np.array([moment.day - origin.day for moment in dates]) / 31
         return months / (12 if self.unit == "year" else 1)
@@ -80,7 +82,9 @@ def _dates(table: Table, column: int, given: str | None) -> list[datetime]:
         )
     if len(complete) > 1:
         choices = " or ".join(f'date_format = "{form}"' for form in complete.values())
-        raise InputError(f"{table.place(0, column)}: {cells[0]!r} could have the day or the month first. Set {choices}.")
+        raise InputError(
+            f"{table.place(0, column)}: {cells[0]!r} could have the day or the month first. Set {choices}."
+        )
     lookup = dict(zip(distinct, next(iter(complete)), strict=True))
     return [lookup[cell] for cell in cells]
 

@@ -70,19 +70,27 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
     labels = np.array([""] * len(table.lines) if group is None else table.columns[group])
     groups, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if sizes.max() > limits.TIME_POINTS or len(groups) > limits.GROUPS:
-        raise InputError(f"{path} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points. Aggregate it.")
+        raise InputError(
+            f"{path} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points. Aggregate it."
+        )
     times, clock = _times(table, time, members, section)
     cells = numbers(table, list(columns.values()), section)
     if np.isinf(cells).any():
         row, c = np.argwhere(np.isinf(cells))[0]
-        raise InputError(f"{table.place(row, list(columns.values())[c])}: the value is infinite. Correct it, or leave it blank.")
+        raise InputError(
+            f"{table.place(row, list(columns.values())[c])}: the value is infinite. Correct it, or leave it blank."
+        )
     grid, values = _gridded(table, times, members, cells, [str(label) for label in groups])
     seen = np.isfinite(values[0])
     if not seen.any(axis=0).all():
-        raise InputError(f"{path}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. Leave it out of `channels`.")
+        raise InputError(
+            f"{path}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. Leave it out of `channels`."
+        )
     if (rows := seen.any(axis=1)).sum() < 2:
         raise InputError(f"{path} holds values at only one time; a series needs at least two.")
-    return Observation(str(path), grid[rows], tuple(columns), values[:, rows], None if time is None else table.names[time], clock)
+    return Observation(
+        str(path), grid[rows], tuple(columns), values[:, rows], None if time is None else table.names[time], clock
+    )
 
 
 def _other_columns(table: Table, taken: set[int | None]) -> dict[str, int]:
@@ -93,7 +101,9 @@ def _other_columns(table: Table, taken: set[int | None]) -> dict[str, int]:
         if i in taken or (counts and i == 0 and plain(name) in _COUNTERS) or (not name and (counts or not any(cells))):
             continue
         if not name or is_number(name) or len(matching(name, table.names)) > 1:
-            raise InputError(f"{table.source}: column {i + 1} ({name!r}) needs a name of its own. Or list the `channels` to use.")
+            raise InputError(
+                f"{table.source}: column {i + 1} ({name!r}) needs a name of its own. Or list the `channels` to use."
+            )
         columns[name] = i
     return columns
 
@@ -123,7 +133,9 @@ def _gridded(table: Table, times: Array, members: Array, cells: Array, groups: l
     """Sorted times, and values (series, time, channels)."""
     grid, steps = np.unique(times, return_inverse=True)
     if len(grid) > limits.TIME_POINTS:
-        raise InputError(f"{table.source} has more than {limits.TIME_POINTS:,} distinct times; all groups must share their times.")
+        raise InputError(
+            f"{table.source} has more than {limits.TIME_POINTS:,} distinct times; all groups must share their times."
+        )
     values = np.full((len(groups), len(grid), cells.shape[1]), np.nan)
     lines: dict[tuple[int, int], int] = {}
     for line, member, step, row in zip(table.lines, members, steps, cells, strict=True):

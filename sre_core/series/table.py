@@ -66,12 +66,16 @@ def read_table(path: Path, style: TextFormat, wanted: Sequence[str], max_bytes: 
         with path.open("rb") as file:
             data = b"" if path.stat().st_size > max_bytes else file.read(max_bytes + 1)
         if max(path.stat().st_size, len(data)) > max_bytes:
-            raise InputError(f"{path} is larger than the limit of {max_bytes >> 20} MB. Keep only the columns and rows in use.")
+            raise InputError(
+                f"{path} is larger than the limit of {max_bytes >> 20} MB. Keep only the columns and rows in use."
+            )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a spreadsheet or an archive. Save the table as CSV or Parquet.")
-    return _parquet(data, str(path), max_bytes) if data.startswith(b"PAR1") else parse_text(data, str(path), style, wanted)
+    return (
+        _parquet(data, str(path), max_bytes) if data.startswith(b"PAR1") else parse_text(data, str(path), style, wanted)
+    )
 
 
 def _parquet(data: bytes, source: str, max_bytes: int) -> Table:
@@ -85,7 +89,8 @@ def _parquet(data: bytes, source: str, max_bytes: int) -> Table:
         raise InputError(f"{source} is not a readable Parquet table of plain columns: {error}") from None
     # pandas stores an unnamed index under this name.
     names = [
-        ("date" if pa.types.is_temporal(f.type) else "") if f.name.startswith("__index_level_") else f.name for f in table.schema
+        ("date" if pa.types.is_temporal(f.type) else "") if f.name.startswith("__index_level_") else f.name
+        for f in table.schema
     ]
     if not table.num_rows:
         raise InputError(f"{source} holds no rows of data.")
@@ -117,7 +122,11 @@ def parse_text(data: bytes, source: str, style: TextFormat, wanted: Sequence[str
 
 def _decode(data: bytes, source: str, encoding: str | None) -> str:
     try:
-        text = data.decode(encoding) if encoding else charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+        text = (
+            data.decode(encoding)
+            if encoding
+            else charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+        )
     except (UnicodeError, LookupError) as error:
         raise InputError(f"{source} cannot be read as {encoding} ({error}). Correct `encoding`.") from None
     if text is None:

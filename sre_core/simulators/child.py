@@ -120,7 +120,9 @@ def _call(function: Callable[..., Any], params: dict[str, float], seed: int) -> 
     except (TypeError, ValueError):
         return Outcome("shape", message=f"returned {result!r:.200}, which is neither a table nor an array of numbers.")
     if sum(part.size for part in (output.values() if isinstance(output, dict) else [output])) > limits.OUTPUT_VALUES:
-        return Outcome("shape", message=f"returned more than the limit of {limits.OUTPUT_VALUES:,} values. Thin its output.")
+        return Outcome(
+            "shape", message=f"returned more than the limit of {limits.OUTPUT_VALUES:,} values. Thin its output."
+        )
     return Outcome("ok", output)
 
 
@@ -134,7 +136,9 @@ def _plain(result: Any) -> dict[str, Array] | Array:
         result = {**({} if default else {table.index.name or "index": table.index}), **dict(table.items())}
     if isinstance(result, Mapping):
         columns = {str(name): np.array(column) for name, column in result.items()}
-        return {name: column.astype(str) if column.dtype.kind not in "biuf" else column for name, column in columns.items()}
+        return {
+            name: column.astype(str) if column.dtype.kind not in "biuf" else column for name, column in columns.items()
+        }
     if result is None:
         raise TypeError
     return np.array(result, dtype=float)

@@ -33,8 +33,15 @@ def gather(section: SimulatorSection, study: Path, parameters: Collection[str], 
             # An absolute path elsewhere is an installed program or its data, and stays where it is.
             if os.path.isfile(path) and (path.is_relative_to(home) or not Path(value).is_absolute()):  # noqa: PTH113  Never raises.
                 paths.append(path)
-                argument = option + equals + _name(path, home) if Path(value).is_absolute() or ".." in value else argument
-            elif value.endswith((".R", ".py", ".jl", ".sh", ".nlogo")) and not Path(value).is_absolute() and command and " " not in value:
+                argument = (
+                    option + equals + _name(path, home) if Path(value).is_absolute() or ".." in value else argument
+                )
+            elif (
+                value.endswith((".R", ".py", ".jl", ".sh", ".nlogo"))
+                and not Path(value).is_absolute()
+                and command
+                and " " not in value
+            ):
                 if not any(Path(entry).name == value for entry in section.files or ()):
                     _existing(study, "command", value)
             command.append(argument)
@@ -62,7 +69,9 @@ def gather(section: SimulatorSection, study: Path, parameters: Collection[str], 
 def _existing(study: Path, key: str, name: str) -> Path:
     path = Path(os.path.normpath(study.parent / name))
     if not path.exists():
-        raise InputError(f"{study}: [simulator] {key} names {name}, but {path} does not exist. Paths are relative to the study file.")
+        raise InputError(
+            f"{study}: [simulator] {key} names {name}, but {path} does not exist. Paths are relative to the study file."
+        )
     return path
 
 
@@ -75,7 +84,9 @@ def _check_placeholders(command: list[str], study: Path, parameters: Collection[
     known = [*parameters, "seed", "output"]
     for match in PLACEHOLDER.finditer(" ".join(command)):
         if match[1] and match[1].isidentifier() and match[1] not in known:
-            raise InputError(f"{study}: [simulator] command has {match[0]}, which is none of {', '.join(known)}. For a literal brace, double it.")
+            raise InputError(
+                f"{study}: [simulator] command has {match[0]}, which is none of {', '.join(known)}. For a literal brace, double it."
+            )
 
 
 def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:
@@ -83,7 +94,9 @@ def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:
     if top.is_file():
         yield top
     for folder, folders, names in os.walk(top, followlinks=True):
-        folders[:] = [f for f in folders if not f.startswith((".", "__pycache__")) and not Path(folder, f, ".lock").exists()]
+        folders[:] = [
+            f for f in folders if not f.startswith((".", "__pycache__")) and not Path(folder, f, ".lock").exists()
+        ]
         yield from (path for name in names if (path := Path(folder, name)) not in skipped and name != ".DS_Store")
 
 
@@ -91,7 +104,9 @@ def _module_files(root: Path, dotted: str) -> list[Path]:
     """The files under `root` that importing a module would run."""
     parts = [part for part in dotted.split(".") if part]
     stems = [root.joinpath(*parts[: i + 1]) for i in range(len(parts))]
-    return [path for stem in stems for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")) if path.is_file()]
+    return [
+        path for stem in stems for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")) if path.is_file()
+    ]
 
 
 def _imported(start: Path, roots: list[Path]) -> set[Path]:

@@ -35,7 +35,10 @@ def load_quietly(reference: str, home: Path) -> Any:
         sys.path[:] = path
         for name, module in list(sys.modules.items()):
             file = getattr(module, "__file__", None) if module is not modules.get(name) else None
-            if file and any(Path(file).is_relative_to(folder / name.partition(".")[0]) or Path(file).parent == folder for folder in added):
+            if file and any(
+                Path(file).is_relative_to(folder / name.partition(".")[0]) or Path(file).parent == folder
+                for folder in added
+            ):
                 del sys.modules[name]
                 sys.modules.update({name: modules[name]} if name in modules else {})
 
@@ -43,6 +46,10 @@ def load_quietly(reference: str, home: Path) -> Any:
 def one_line(error: BaseException) -> str:
     """An exception, with the place in the user's code that raised it."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
-    frames = [f for f in frames if "site-packages" not in f.filename and "sre_core" not in f.filename and not f.filename.startswith("<")]
+    frames = [
+        f
+        for f in frames
+        if "site-packages" not in f.filename and "sre_core" not in f.filename and not f.filename.startswith("<")
+    ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

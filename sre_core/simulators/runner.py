@@ -64,7 +64,9 @@ class Runner:
         if outcome.status != "ok":
             child.close()
             name = self.program.python or " ".join(self.program.command or ())
-            raise InputError(f"[simulator] cannot load {name}: {outcome.message.splitlines()[0]}. Correct that, and run again.")
+            raise InputError(
+                f"[simulator] cannot load {name}: {outcome.message.splitlines()[0]}. Correct that, and run again."
+            )
         return child
 
 
@@ -101,8 +103,16 @@ class _Child:
         log = os.pread(self._log, _LOG_TAIL, max(0, os.fstat(self._log).st_size - _LOG_TAIL)).decode(errors="replace")
         if outcome is None:
             code = self._process.poll()
-            outcome = Outcome("timeout", message=f"still running after {timeout:g} s") if code is None else describe_exit(code)
-            outcome = replace(outcome, status="crash" if outcome.status == "error" else outcome.status, seconds=time.monotonic() - start)
+            outcome = (
+                Outcome("timeout", message=f"still running after {timeout:g} s")
+                if code is None
+                else describe_exit(code)
+            )
+            outcome = replace(
+                outcome,
+                status="crash" if outcome.status == "error" else outcome.status,
+                seconds=time.monotonic() - start,
+            )
             self.close()
         return outcome if outcome.status == "shape" else replace(outcome, message=f"{outcome.message}\n{log}".strip())
 

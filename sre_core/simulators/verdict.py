@@ -36,7 +36,17 @@ class Judge:
 
     def record(self, job: Job, outcome: Outcome, proven: bool) -> Record:
         """`proven` says that some run has succeeded, so the simulator and the observation do belong together."""
-        record = Record(job.index, job.round, job.seed, outcome.status, job.purpose, outcome.seconds, outcome.message, job.theta, None)
+        record = Record(
+            job.index,
+            job.round,
+            job.seed,
+            outcome.status,
+            job.purpose,
+            outcome.seconds,
+            outcome.message,
+            job.theta,
+            None,
+        )
         if outcome.output is None:
             return record
         section = self.study.spec.simulator

@@ -16,7 +16,9 @@ def named_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}. What was stored before is intact; fix this and run again.") from None
+        raise RunError(
+            f"Cannot write {path}: {error.strerror}. What was stored before is intact; fix this and run again."
+        ) from None
 
 
 def write_bytes(path: Path, data: bytes) -> None:

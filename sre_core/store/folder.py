@@ -36,7 +36,9 @@ class RunFolder:
         self.simulations = Simulations(self.path / "simulations", self.manifest["parameters"])
         planned = {index for plan in self.plans for index in plan.indices.tolist()}
         if stray := [record for record in self.simulations.records.values() if record.index not in planned]:
-            raise InputError(f"{self.plan_path(stray[0].round)} is missing, but its runs are stored. Restore it from a backup.")
+            raise InputError(
+                f"{self.plan_path(stray[0].round)} is missing, but its runs are stored. Restore it from a backup."
+            )
 
     def plan_path(self, number: int) -> Path:
         return self.path / "plans" / f"round-{number:05}.json"
@@ -83,7 +85,9 @@ def locked(path: Path) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             holder = (path / ".lock").read_text() or "another process"
-            raise Busy(f"{path} is being written by {holder}. Wait for it to end, or choose another --out folder.") from None
+            raise Busy(
+                f"{path} is being written by {holder}. Wait for it to end, or choose another --out folder."
+            ) from None
         file.truncate(0)
         with atomic.named_errors(path / ".lock"):
             file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
@@ -97,8 +101,14 @@ def writing(study: Study, out: str | Path, accept_changes: bool = False) -> Iter
     current = identity.of(study)
     with locked(path):
         old = RunFolder(path) if (path / "manifest.json").exists() else None
-        if old is None and (taken := [name for name in ("simulations", "plans", "posterior.csv", "report.html") if (path / name).exists()]):
-            raise InputError(f"{path} has {taken[0]} but no manifest.json. Restore the manifest, or choose another --out folder.")
+        if old is None and (
+            taken := [
+                name for name in ("simulations", "plans", "posterior.csv", "report.html") if (path / name).exists()
+            ]
+        ):
+            raise InputError(
+                f"{path} has {taken[0]} but no manifest.json. Restore the manifest, or choose another --out folder."
+            )
         changes = identity.differences(old.manifest["identity"], current) if old else []
         if old and changes and not old.has_success() and not old.simulations.damaged:
             _set_aside([path / "simulations", path / "plans"], path / "archive" / f"failed-{now().replace(':', '')}")
@@ -142,7 +152,9 @@ def _manifest(study: Study, old: RunFolder | None, current: dict[str, Any], chan
         "parameters": list(study.prior.names),
         "identity": {**current, "simulator": current["simulator"] or before.get("identity", {}).get("simulator")},
         "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes if old],
-        "labels": before["labels"] if started else {"times": observation.times.tolist(), "channels": observation.channels},
+        "labels": before["labels"]
+        if started
+        else {"times": observation.times.tolist(), "channels": observation.channels},
         "schedule": extend(sizes, study.inference.budget, study.rounds, len(study.prior)),
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
     }

@@ -42,7 +42,9 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
         return None
 
 
-def write_results(folder: Path, estimator: Estimator, draws: pd.DataFrame, summary: Mapping[str, Any], page: str) -> None:
+def write_results(
+    folder: Path, estimator: Estimator, draws: pd.DataFrame, summary: Mapping[str, Any], page: str
+) -> None:
     """The summary goes last, as the mark that the others are complete."""
     previous = read_summary(folder)
     if previous and previous["result"] != summary["result"]:

@@ -83,13 +83,17 @@ class Simulations:
         for path in sorted(changed):
             buffer = io.BytesIO()
             table = _table([self.records[index] for index in sorted(self._members[path])], self.parameters)
-            pq.write_table(table, buffer, use_dictionary=["status", "purpose", "times.list.element"], write_page_checksum=True)
+            pq.write_table(
+                table, buffer, use_dictionary=["status", "purpose", "times.list.element"], write_page_checksum=True
+            )
             atomic.write_bytes(path, buffer.getvalue())
 
     def _room_for(self, record: Record) -> Path:
         path, size = self._latest.get(record.round, (None, 0))
         if path is None or size >= _FILE_VALUES or len(self._members[path]) >= _FILE_ROWS:
-            names = (self.folder / f"round-{record.round:03}-{part:05}.parquet" for part in range(len(self._members) + 1))
+            names = (
+                self.folder / f"round-{record.round:03}-{part:05}.parquet" for part in range(len(self._members) + 1)
+            )
             path, size = next(name for name in names if name not in self._members), 0
             self._members[path] = []
         self._latest[record.round] = path, size + (record.series.values.size if record.series else 0)
@@ -111,6 +115,10 @@ def _records(table: pa.Table, parameters: Sequence[str]) -> list[Record]:
     theta = zip(*(table[name].to_pylist() for name in parameters), strict=True)
     nested = (table[name].to_numpy() for name in ("times", "channels", "series"))
     return [
-        Record(**row, theta=values, series=None if series is None else Series(times, tuple(channels), np.column_stack(series)))
+        Record(
+            **row,
+            theta=values,
+            series=None if series is None else Series(times, tuple(channels), np.column_stack(series)),
+        )
         for row, values, times, channels, series in zip(scalars, theta, *nested, strict=True)
     ]

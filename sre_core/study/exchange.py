@@ -46,7 +46,9 @@ def next_plan(session: Session) -> Plan:
     if plans and not session.finished(plans[-1:]):
         return plans[-1]
     if not (size := session.next_size()):
-        raise InputError(f"{session.folder.path} has all {study.inference.budget} runs planned. Raise the budget for another round.")
+        raise InputError(
+            f"{session.folder.path} has all {study.inference.budget} runs planned. Raise the budget for another round."
+        )
     if not can_aim(session):
         return session.add_plan(size, "fit")
     estimator = focused_fit(session, partial(fit_runs, session.problem))
@@ -72,19 +74,36 @@ def read_runs(path: Path, study: Study) -> list[Record]:
     if (time := time_column(free, "time", observation.time_name)) is None:
         raise InputError(f"{path} has no time column. {remedy}")
     extras = {name: matching(name, free)[:1] for name in ("seed", "seconds")}
-    channels = needed + [i for i, name in enumerate(free) if name and i != time and [i] not in extras.values() and _is_numeric(table, i)]
+    channels = needed + [
+        i for i, name in enumerate(free) if name and i != time and [i] not in extras.values() and _is_numeric(table, i)
+    ]
     values = numbers(table, [*keys, *channels], style)
-    known = {name: numbers(table, column, style)[:, 0] if column else np.zeros(len(values)) for name, column in extras.items()}
+    known = {
+        name: numbers(table, column, style)[:, 0] if column else np.zeros(len(values))
+        for name, column in extras.items()
+    }
     index, theta = values[:, 0], values[:, 1 : len(keys)]
-    _require(table, keys[0], (index >= 0) & (index % 1 == 0) & (index < 2**53), "a run's index must be a whole number from 0 up")
+    _require(
+        table,
+        keys[0],
+        (index >= 0) & (index % 1 == 0) & (index < 2**53),
+        "a run's index must be a whole number from 0 up",
+    )
     if not (inside := prior.contains(theta)).all():
         row = int(inside.argmin())
-        raise InputError(f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} lies outside the prior. Widen the prior, or delete that run.")
+        raise InputError(
+            f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} lies outside the prior. Widen the prior, or delete that run."
+        )
     times = read_times(table, time, TextFormat(decimal=style.decimal, date_format=None), observation.clock)[0]
     order = np.lexsort((times, index))
     same = np.diff(index[order]) == 0
     _require(table, time, _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
-    _require(table, keys[0], _rows(order, ~same | ~np.diff(theta[order], axis=0).any(axis=1)), "this run's parameters change from row to row")
+    _require(
+        table,
+        keys[0],
+        _rows(order, ~same | ~np.diff(theta[order], axis=0).any(axis=1)),
+        "this run's parameters change from row to row",
+    )
     names = tuple(table.names[i] for i in channels)
     return [
         Record(
@@ -110,7 +129,13 @@ def import_runs(session: Session, records: list[Record]) -> Imported:
         old = session.records.get(record.index)
         if plan:
             row = int(np.searchsorted(plan.indices, record.index))
-            record = replace(record, round=plan.round, purpose=plan.purpose, seed=int(plan.seeds[row]), theta=tuple(plan.theta[row].tolist()))
+            record = replace(
+                record,
+                round=plan.round,
+                purpose=plan.purpose,
+                seed=int(plan.seeds[row]),
+                theta=tuple(plan.theta[row].tolist()),
+            )
         if _content(record) in stored:
             continue
         (planned if plan and not (old and old.status == "ok") else unplanned).append(record)
@@ -120,15 +145,21 @@ def import_runs(session: Session, records: list[Record]) -> Imported:
     if unplanned:
         shift = max(0, folder.next_index() - unplanned[0].index)
         renumbered, number = len(unplanned) * bool(shift), len(folder.plans) + 1
-        unplanned = [replace(record, index=record.index + shift, round=number, purpose="import") for record in unplanned]
-        indices, seeds, theta = (np.array([getattr(record, name) for record in unplanned]) for name in ("index", "seed", "theta"))
+        unplanned = [
+            replace(record, index=record.index + shift, round=number, purpose="import") for record in unplanned
+        ]
+        indices, seeds, theta = (
+            np.array([getattr(record, name) for record in unplanned]) for name in ("index", "seed", "theta")
+        )
         folder.add(Plan(number, "import", indices, seeds, theta, np.zeros_like(theta), None, None).under(study.prior))
     folder.simulations.put(planned + unplanned)
     return Imported(len(planned + unplanned), len(records) - len(planned + unplanned), renumbered)
 
 
 def _plans_of(records: list[Record], plans: list[Plan]) -> Iterator[Plan | None]:
-    wanted = {index: (plan, theta) for plan in plans for index, theta in zip(plan.indices.tolist(), plan.theta, strict=True)}
+    wanted = {
+        index: (plan, theta) for plan in plans for index, theta in zip(plan.indices.tolist(), plan.theta, strict=True)
+    }
     for record in records:
         plan, theta = wanted.get(record.index, (None, np.nan))
         yield plan if np.allclose(record.theta, theta, rtol=_ROUNDING, atol=0) else None

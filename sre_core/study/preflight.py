@@ -25,7 +25,11 @@ def validate(study: Study, load_simulator: bool = True) -> None:
     if section and (section.times or section.channels):
         times, channels = study.labels(study.observation.times, study.observation.channels)
         try:
-            align(Series(times, channels, np.zeros((len(times), len(channels)))), study.observation, study.inference.ended_early)
+            align(
+                Series(times, channels, np.zeros((len(times), len(channels)))),
+                study.observation,
+                study.inference.ended_early,
+            )
         except Misfit as misfit:
             raise InputError(f"{study.path}: by `times` and `channels`, the simulator {misfit}") from None
     if load_simulator and study.spec.cluster.local:

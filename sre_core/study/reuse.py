@@ -40,7 +40,10 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
         raise InputError(f"{folder.path} holds no result yet. Finish it with `sre run`.")
     stored = summary["study"]
     section = stored["settings"]["observed"]
-    section |= {"file": str(observed.resolve()), "channels": section.get("channels", summary["observation"]["channels"])}
+    section |= {
+        "file": str(observed.resolve()),
+        "channels": section.get("channels", summary["observation"]["channels"]),
+    }
     study = Study.from_json(stored)
     observation, session = study.observation, Session(study, folder)
     folder.plans = [plan.under(study.prior) for plan in folder.plans]
@@ -71,6 +74,12 @@ def replay(path: Path, index: int) -> Replay:
     row = plan.indices.tolist().index(index)
     job = Job(index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), None)
     with Runner(study.program, echo=True) as runner:
-        outcome = runner.run(study.prior.as_dict(plan.theta[row]), job.seed, study.spec.simulator and study.spec.simulator.timeout)
+        outcome = runner.run(
+            study.prior.as_dict(plan.theta[row]), job.seed, study.spec.simulator and study.spec.simulator.timeout
+        )
     again = Session(study, folder).judge.record(job, outcome, folder.has_success())
-    return Replay(folder.simulations.records.get(index), again, identity.differences(folder.manifest["identity"], identity.of(study)))
+    return Replay(
+        folder.simulations.records.get(index),
+        again,
+        identity.differences(folder.manifest["identity"], identity.of(study)),
+    )

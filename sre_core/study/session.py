@@ -25,6 +25,12 @@ from sre_core.store.simulations import MISSING, Record
 from sre_core.study.study import Study
 
 
+def problem_of(study: Study, with_summary: bool) -> Problem:
+    settings, observation = study.inference, study.observation
+    options = Options(settings.negatives, study.summary if with_summary else None, settings.backend)
+    return Problem(study.prior, observation.layout, observation.values, settings.method, settings.seed, options)
+
+
 @dataclass
 class Session:
     study: Study
@@ -38,10 +44,7 @@ class Session:
 
     @cached_property
     def problem(self) -> Problem:
-        study, settings = self.study, self.study.inference
-        summary = study.summary if settings.method == "bespoke-resnet" else None
-        options = Options(settings.negatives, summary, settings.backend)
-        return Problem(study.prior, study.observation.layout, study.observation.values, settings.method, settings.seed, options)
+        return problem_of(self.study, with_summary=self.study.inference.method == "bespoke-resnet")
 
     @cached_property
     def judge(self) -> Judge:
@@ -71,7 +74,9 @@ class Session:
         if section is None:
             return []
         proven, jobs = self.folder.has_success(), []
-        for index, seed, theta in zip(*(part[: self._allowance(plan)].tolist() for part in (plan.indices, plan.seeds, plan.theta)), strict=True):
+        for index, seed, theta in zip(
+            *(part[: self._allowance(plan)].tolist() for part in (plan.indices, plan.seeds, plan.theta)), strict=True
+        ):
             old, limit = self.records.get(index), section.timeout
             if old and (old.series or not (retry_failed or (old.status == "shape" and not proven))):
                 continue
@@ -84,10 +89,27 @@ class Session:
         """The size of the next round that the budget allows; 0 if it is all planned."""
         return next(iter(self.folder.manifest["schedule"][len(self.folder.budgeted()) :]), 0)
 
-    def add_plan(self, size: int, purpose: str, proposal: Mixture | None = None, target: str | None = None, z: Array | None = None) -> Plan:
+    def add_plan(
+        self,
+        size: int,
+        purpose: str,
+        proposal: Mixture | None = None,
+        target: str | None = None,
+        z: Array | None = None,
+    ) -> Plan:
         folder, study = self.folder, self.study
         target = target or (study.observation.digest if proposal else None)
-        plan = new_plan(study.prior, study.inference.seed, len(folder.plans) + 1, folder.next_index(), size, purpose, proposal, target, z)
+        plan = new_plan(
+            study.prior,
+            study.inference.seed,
+            len(folder.plans) + 1,
+            folder.next_index(),
+            size,
+            purpose,
+            proposal,
+            target,
+            z,
+        )
         folder.add(plan)
         return plan
 
@@ -101,7 +123,11 @@ class Session:
 
     def finished(self, plans: list[Plan] | None = None) -> list[tuple[Record, Array]]:
         """The stored runs of these plans (by default, all but predictive ones), each with its z."""
-        pairs = (pair for plan in (self.training_plans() if plans is None else plans) for pair in zip(plan.indices.tolist(), plan.z, strict=True))
+        pairs = (
+            pair
+            for plan in (self.training_plans() if plans is None else plans)
+            for pair in zip(plan.indices.tolist(), plan.z, strict=True)
+        )
         return [(self.records[index], z) for index, z in pairs if index in self.records]
 
     def runs(self, plans: list[Plan] | None = None) -> Runs:
@@ -116,7 +142,11 @@ class Session:
                 except Misfit as misfit:
                     # A failed run that does not even fit the observation is simply a failed run.
                     if record.status == "ok":
-                        advice = "" if isinstance(misfit, EndedEarly) else " Stored runs cannot be changed; another simulator needs a new folder."
+                        advice = (
+                            ""
+                            if isinstance(misfit, EndedEarly)
+                            else " Stored runs cannot be changed; another simulator needs a new folder."
+                        )
                         raise InputError(f"{self.folder.path}: stored run {record.index} {misfit}{advice}") from None
         return Runs(np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d)), series)
 
@@ -124,13 +154,23 @@ class Session:
         """The log density, up to a constant, that the stored runs were drawn from: the mixture of all proposals."""
         plans = self.training_plans()
         counts = np.array([len(self.finished([plan])) for plan in plans])
-        return logsumexp([plan.proposal.log_density(z) if plan.proposal else log_normal(z) for plan in plans], b=counts[:, None], axis=0)
+        return logsumexp(
+            [plan.proposal.log_density(z) if plan.proposal else log_normal(z) for plan in plans],
+            b=counts[:, None],
+            axis=0,
+        )
 
     def result_key(self) -> str:
         """Changes whenever the posterior could."""
         settings = self.study.inference.model_dump(exclude={"budget", "predictive", "rounds"})
         runs = [(record.index, record.status) for record, _ in self.finished()]
-        content = self.study.observation.digest, settings, self.study.rounds == 1, len(self.folder.manifest["accepted"]), runs
+        content = (
+            self.study.observation.digest,
+            settings,
+            self.study.rounds == 1,
+            len(self.folder.manifest["accepted"]),
+            runs,
+        )
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
     def _allowance(self, plan: Plan) -> int:

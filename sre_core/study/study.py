@@ -87,7 +87,9 @@ class Study:
                 raise InputError(f"{self.path}: [prior] has `python`, so it can list no parameters of its own.")
             found = self.code("[prior] python", entries["python"], call=True)
             if not isinstance(found, Prior | Mapping):
-                raise InputError(f"{self.path}: [prior] python must name an sre_core.Prior, not a {type(found).__name__}.")
+                raise InputError(
+                    f"{self.path}: [prior] python must name an sre_core.Prior, not a {type(found).__name__}."
+                )
             distributions = found.distributions if isinstance(found, Prior) else found
         else:
             distributions = {}
@@ -97,7 +99,9 @@ class Study:
                 except (ValueError, OverflowError) as error:
                     raise InputError(f"{self.path}: [prior] {name}: {error}.") from None
         if taken := [name for name in distributions if name in (*COLUMNS, "output", "")]:
-            raise InputError(f"{self.path}: [prior] {taken[0]!r} is the name of a stored column or a placeholder. Rename the parameter.")
+            raise InputError(
+                f"{self.path}: [prior] {taken[0]!r} is the name of a stored column or a placeholder. Rename the parameter."
+            )
         try:
             return Prior(distributions)
         except InputError as error:
@@ -135,7 +139,9 @@ class Study:
         budget, least = self.inference.budget, limits.fewest_runs(len(self.prior))
         if budget < least * self.rounds:
             remedy = f"Raise it to {least * self.rounds}" + (", or use fewer rounds" if budget >= least else "")
-            raise InputError(f"{self.path}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}.")
+            raise InputError(
+                f"{self.path}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}."
+            )
 
 
 def name_of(path: Path) -> str:

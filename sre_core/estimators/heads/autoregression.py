@@ -54,7 +54,10 @@ def learn(evidence: Evidence) -> tuple[Head, Array]:
     def fit(sample: Sample) -> Autoregression:
         basis = noise_basis(sample.z)
         psi = basis(sample.z)
-        fits = [_solve(_moments(sample.series, layout, c, others), _terms(psi), layout.mask[:, c].sum()) for c, others in enumerate(partners)]
+        fits = [
+            _solve(_moments(sample.series, layout, c, others), _terms(psi), layout.mask[:, c].sum())
+            for c, others in enumerate(partners)
+        ]
         coefficients, squares = (np.stack(part) for part in zip(*fits, strict=True))
         counts = np.maximum(layout.mask.sum(axis=0) - 1, 1)
         return Autoregression(layout, partners, basis, coefficients, Noise.of(psi, squares.T, counts))
@@ -81,7 +84,14 @@ def _moments(series: Array, layout: Layout, channel: int, others: Array) -> Arra
     gaps = progress[lagged[0]] - progress[lagged[1]]
     # Zero on an even grid; elsewhere it lets a longer step drift further.
     stretch = np.log((gaps + 1e-12) / (gaps.mean() + 1e-12))
-    regressors = [1.0, progress[lagged[0]] - 0.5, stretch, stretch * past[0], *past, *(series[:, lagged[1], c] for c in others)]
+    regressors = [
+        1.0,
+        progress[lagged[0]] - 0.5,
+        stretch,
+        stretch * past[0],
+        *past,
+        *(series[:, lagged[1], c] for c in others),
+    ]
     stacked = np.stack(np.broadcast_arrays(*regressors, now - past[0]), axis=2)
     return stacked.transpose(0, 2, 1) @ stacked / len(steps)
 

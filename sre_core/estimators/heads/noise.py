@@ -40,10 +40,15 @@ class Noise:
         ratios, half = np.exp(residuals), counts / 2
         grid = np.geomspace(2, 50, 8)
         fits = [
-            gammaln(half + v / 2) - gammaln(v / 2) - half * np.log(v) - (half + v / 2) * np.log1p(counts * ratios / v).mean(axis=0)
+            gammaln(half + v / 2)
+            - gammaln(v / 2)
+            - half * np.log(v)
+            - (half + v / 2) * np.log1p(counts * ratios / v).mean(axis=0)
             for v in grid
         ]
-        return cls(Affine(landmarks.T @ regression.weights, regression.bias), counts, floors, grid[np.argmax(fits, axis=0)])
+        return cls(
+            Affine(landmarks.T @ regression.weights, regression.bias), counts, floors, grid[np.argmax(fits, axis=0)]
+        )
 
     def log_likelihood(self, channel: int, mean_squares: Array, psi: Array) -> Array:
         """(g, m), from the mean squared residuals (g, m) of g series under m values of z."""

@@ -1,0 +1,88 @@
+"""The benchmark flow: models × methods × budgets × seeds."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from prefect.artifacts import create_markdown_artifact
+
+from sre_core.comparison import builtin
+from sre_core.comparison.charts import error_against_budget
+from sre_core.comparison.grid import Case, Results
+from sre_core.comparison.request import Request
+from sre_core.estimators.fitting import Runs
+from sre_core.report.plots import data_uri
+from sre_core.store import atomic
+from sre_core.store.folder import locked, writing
+from sre_core.study.session import Session
+from sre_flows.calibration import spend_budget
+from sre_flows.server import served_flow
+from sre_tasks import compare
+from sre_tasks.cluster import Cluster
+
+
+def _request(out: Path, study: Path | None, reference: Path | None, **rest: Any) -> Request:
+    request = Request(Path(out), study=study and Path(study), reference=reference and Path(reference), **rest)
+    request.check()
+    return request
+
+
+@served_flow(_request, name="benchmark", flow_run_name="benchmark")
+def benchmark(
+    out: Path,
+    models: list[str] | None = None,
+    methods: list[str] | None = None,
+    budgets: list[int] | None = None,
+    seeds: int = 5,
+    observed: str | None = None,
+    study: Path | None = None,
+    reference: Path | None = None,
+    abc_runs: int | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """Compare methods on shared simulations, resuming from whatever the folder holds. Returns a row per fit.
+
+    Args:
+        out: The folder for results.parquet and error.png.
+        models: From ou, ma2 and epidemic. Leave empty for all.
+        methods: Leave empty for all. A suffix sets the negatives per series, as in k2-5.
+        budgets: Leave empty for 50, 100, 200, 500 and 1000.
+        seeds: How many times to repeat each fit, on new simulations.
+        observed: An observation file, in which {model} stands for each model's name.
+        study: A study file, to compare on instead of the built-in models.
+        reference: A file of reference draws, a column per parameter.
+        abc_runs: Make the reference by SMC-ABC, with this many simulator runs.
+        workers: The size of a local Dask cluster.
+        scheduler: The address of a running Dask scheduler.
+    """
+    request = _request(**locals())
+    with locked(out), Cluster(request.cluster) as cluster:
+        results, cells = Results(out), request.cells()
+        if todo := [cell for cell in cells if cell not in results.rows]:
+            pairs = dict.fromkeys((cell.model, cell.seed) for cell in todo)
+            runs = {(name, seed): _runs(request, cluster, name, seed) for name, seed in pairs}
+            cases = {name: _case(request, cluster, name) for name in request.problems}
+            compare.score(cluster, todo, cases, runs, results)
+        table = results.frame(cells)
+        atomic.write_bytes(out / "error.png", image := error_against_budget(table))
+    create_markdown_artifact(
+        f"![Error against budget]({data_uri(image)})", key="benchmark", description="Error against budget"
+    )
+    return table
+
+
+def _case(request: Request, cluster: Cluster, name: str) -> Case:
+    if (draws := request.stored_reference(name)) is None:
+        request.store_reference(name, draws := compare.reference(request, cluster, name))
+    return Case(request.problems[name], draws)
+
+
+def _runs(request: Request, cluster: Cluster, name: str, seed: int) -> Runs:
+    """A study's runs go into a run folder, so that none is lost. The built-in models take microseconds."""
+    if not request.study:
+        return builtin.runs(name, request.sizes[-1], seed)
+    study = request.study_at(seed)
+    with writing(study, request.out / "runs" / f"{name}-{seed}") as folder:
+        spend_budget(session := Session(study, folder), cluster)
+        return session.runs()
