@@ -103,7 +103,7 @@ class ServedFlow(Flow[..., Any]):
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
         self.preflight(**get_call_parameters(self.fn, args, kwargs))
         with prefect_server():
-            return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)  # type: ignore[call-overload]
+            return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)
 
 
 def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[Callable[..., Any]], ServedFlow]:

@@ -138,7 +138,8 @@ def _connect(target: Any) -> Client:
         ) from None
     except OSError:
         raise RunError(
-            f"No Dask scheduler answered at {target} within {_CONNECT_SECONDS} s. Check the address, and that it is running."
+            f"No Dask scheduler answered at {target} within {_CONNECT_SECONDS} s. Check the address, "
+            "and that it is running."
         ) from None
 
 

@@ -81,8 +81,8 @@ def _of_model(name: str, observed: Array, cluster: Cluster) -> Callable[[Array, 
 
 
 def _of_study(study: Study, cluster: Cluster) -> Callable[[Array, int], Array]:
-    assert study.program and study.spec.simulator
-    observation, runner, timeout = study.observation, cluster.runner(study.program), study.spec.simulator.timeout
+    assert study.program
+    observation, runner, timeout = study.observation, cluster.runner(study.program), study.timeout
     judge = Judge(study, study.labels(observation.times, observation.channels))
 
     def measure(theta: Array, seed: int) -> Array:

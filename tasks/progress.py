@@ -26,7 +26,7 @@ def stage(name: str) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
     """
 
     def decorate(function: Callable[_P, _R]) -> Callable[_P, _R]:
-        prefect_task: Any = task(function, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)
+        prefect_task: Any = task(task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(function)
 
         @wraps(function)
         def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:

@@ -27,7 +27,8 @@ def check(path: Path, run: bool) -> None:
     line(f"Observed: {observation.source}", "bold")
     first, last = (observation.when(time) for time in observation.times[[0, -1]])
     line(
-        f"{len(observation.values)} series at {len(observation.times)} times, from {first} to {last} ({observation.axis()})"
+        f"{len(observation.values)} series at {len(observation.times)} times, "
+        f"from {first} to {last} ({observation.axis()})"
     )
     columns = (values[np.isfinite(values)] for values in observation.values.transpose(2, 0, 1))
     rows = (
@@ -53,9 +54,9 @@ def check(path: Path, run: bool) -> None:
 
 def _try_once(study: Study) -> None:
     """At the prior's centre, where a failure is least likely to be a corner case."""
-    assert study.program and study.spec.simulator
+    assert study.program
     theta = study.prior.from_normal(np.zeros((1, len(study.prior))))[0]
-    job = Job(0, 0, "fit", 1, tuple(theta), study.spec.simulator.timeout)
+    job = Job(0, 0, "fit", 1, tuple(theta), study.timeout)
     with Runner(study.program) as runner:
         outcome = runner.run(study.prior.as_dict(theta), job.seed, job.timeout)
     judge = Judge(study, study.labels(study.observation.times, study.observation.channels))
@@ -66,6 +67,7 @@ def _try_once(study: Study) -> None:
     times, total = record.series.times, record.seconds * study.inference.budget
     workers = study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count()
     line(
-        f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at {len(times)} times from {times[0]:g} to {times[-1]:g}."
+        f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at "
+        f"{len(times)} times from {times[0]:g} to {times[-1]:g}."
     )
     line(f"Estimated cost: {duration(total)} of simulator time, or {duration(total / workers)} on {workers} workers.")

@@ -5,7 +5,7 @@ import numpy as np
 DAYS = 30
 
 
-def simulate(params, rng):
+def simulate(params: dict[str, float], rng: np.random.Generator) -> dict:
     """One run: `params` maps names to values, and `rng` is a seeded numpy Generator."""
     size = [5.0]
     for shock in rng.normal(0, 0.05, DAYS):

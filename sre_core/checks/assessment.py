@@ -77,7 +77,8 @@ def _about_the_runs(session: Session, estimator: Estimator) -> list[Caution]:
     series = next(record.series for record, _ in session.finished() if record.status == "ok" and record.series)
     if is_interpolated(series, study.observation):
         message = (
-            "Some observed times fall between the simulator's, so its output was interpolated, which smooths its noise. "
+            "Some observed times fall between the simulator's, so its output was interpolated, "
+            "which smooths its noise. "
             "If that matters, make it report at the observed times."
         )
         found.append(Caution("interpolated", message))
@@ -89,7 +90,8 @@ def _about_the_runs(session: Session, estimator: Estimator) -> list[Caution]:
         found.append(Caution("kernel", message))
     if damaged := sorted(session.folder.path.glob("damaged/*/*")):
         message = (
-            f"{', '.join(path.name for path in damaged)} could not be read, and went to {session.folder.path / 'damaged'}. "
+            f"{', '.join(path.name for path in damaged)} could not be read, "
+            f"and went to {session.folder.path / 'damaged'}. "
             "Its runs were simulated again, or must be imported again. Check the disk, then delete that folder."
         )
         found.append(Caution("damaged", message))

@@ -57,7 +57,7 @@ def misspecification(series: Array, observed: Array, layout: Layout) -> Misspeci
 
 
 def _scores(x: Array, n: int) -> tuple[Array, list[Array]]:
-    """Scores (series, kinds) of one channel x (series, T), whose first n rows are simulations; and each one over time."""
+    """Scores (series, kinds) of one channel x (series, T), and each over time. The first n rows are simulations."""
     low, middle, high = np.quantile(x[:n], [0.02, 0.5, 0.98], axis=0)
     outside = np.maximum((x - middle) / (high - middle + _FLOOR), (middle - x) / (middle - low + _FLOOR))
     surprises = np.abs(_innovations(x - middle, n))

@@ -28,7 +28,8 @@ def misspecified(found: Misspecification, observation: Observation) -> list[Caut
     where = f"at {', '.join(times)}" if len(times) <= 4 else f"at {len(times)} times from {times[0]} to {times[-1]}"
     message = (
         f"The observation is unlike the simulations: {observation.channels[found.channel]} {found.kind}, {where} "
-        f"({observation.axis()}; p = {found.p_value:.2g}). The posterior is an extrapolation. Check the data's units and "
+        f"({observation.axis()}; p = {found.p_value:.2g}). The posterior is an extrapolation. "
+        "Check the data's units and "
         "dates, widen the prior, or add what the model lacks, such as measurement noise."
     )
     return [Caution("misspecified", message)]
@@ -38,7 +39,8 @@ def overconfident(found: Calibration) -> list[Caution]:
     if found.verdict != "too narrow":
         return []
     message = (
-        f"On held-out runs, 50% and 90% regions held the truth only {found.coverage(0.5):.0%} and {found.coverage(0.9):.0%} "
+        f"On held-out runs, 50% and 90% regions held the truth only {found.coverage(0.5):.0%} and "
+        f"{found.coverage(0.9):.0%} "
         "of the time, so the intervals are too narrow. Raise the budget, and read them as lower bounds until then."
     )
     return [Caution("overconfident", message)]
@@ -120,7 +122,10 @@ def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
     steps = 0.5 * (posterior.z - posterior.z.mean(axis=0))[np.random.default_rng(0).permutation(len(posterior.z))]
     if np.mean(~estimator.supports(posterior.z + steps)) < 0.1:
         return []
-    message = "The posterior presses against the edge of what was simulated, and is cut off there. Raise the budget, with several rounds."
+    message = (
+        "The posterior presses against the edge of what was simulated, and is cut off there. "
+        "Raise the budget, with several rounds."
+    )
     return [Caution("truncated", message)]
 
 
@@ -132,7 +137,8 @@ def poor_coverage(z: Array, names: Sequence[str]) -> list[Caution]:
     if not gaps.any():
         return []
     message = (
-        f"The imported runs cover the prior of {', '.join(np.array(names)[gaps])} poorly, and the posterior cannot go where "
+        f"The imported runs cover the prior of {', '.join(np.array(names)[gaps])} poorly, "
+        "and the posterior cannot go where "
         "there are no runs. Add runs from `sre design`, or narrow the prior."
     )
     return [Caution("prior_coverage", message)]

@@ -123,7 +123,8 @@ class Request:
         stored = atomic.read_json(path)
         if stored["question"] != self._question(name):
             raise InputError(
-                f"{self.out} holds results for another observation, reference or version of {name}. Choose a new --out folder."
+                f"{self.out} holds results for another observation, reference or version of {name}. "
+                "Choose a new --out folder."
             )
         return np.array(stored["draws"])
 

@@ -86,7 +86,7 @@ def fit(
         raise InputError("negatives must be at least 1, and backend 'numba' or 'sigkernel'.")
     observed = proposal.observed if proposal else observed
     panel = None if observed is None else as_panel(observed, values.shape[1:])
-    mask = np.ones(values.shape[1:], dtype=bool) if panel is None else np.isfinite(panel).all(axis=0)
+    mask: Array = np.ones(values.shape[1:], dtype=bool) if panel is None else np.isfinite(panel[0])
     if not mask.any(axis=0).all():
         raise InputError(f"Channel {mask.any(axis=0).argmin()} of the observation holds no value; leave it out.")
     grid = np.arange(len(mask), dtype=float) if times is None else np.asarray(times, dtype=float)
@@ -113,7 +113,7 @@ def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper
     # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
     groups = groups[valid] if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(good))
     observed = None if problem.observed is None else layout.fill(problem.observed)
-    from_prior = region is None and valid.all() and not unlike_prior(good.z).any()
+    from_prior = region is None and bool(valid.all()) and not unlike_prior(good.z).any()
     training = Training(
         prior,
         good.theta,
@@ -164,6 +164,7 @@ def _checked(prior: Prior, theta: ArrayLike, series: ArrayLike) -> tuple[Array, 
     values = np.atleast_3d(values)
     if not 2 <= values.shape[1] <= limits.TIME_POINTS or not 1 <= values.shape[2] <= limits.CHANNELS:
         raise InputError(
-            f"A series needs 2 to {limits.TIME_POINTS} time points and 1 to {limits.CHANNELS} channels, not {values.shape[1:]}."
+            f"A series needs 2 to {limits.TIME_POINTS} time points and 1 to {limits.CHANNELS} channels, "
+            f"not {values.shape[1:]}."
         )
     return parameters, values

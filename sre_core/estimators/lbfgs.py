@@ -32,7 +32,7 @@ def descend(
         for (step, change, product), share in zip(history, reversed(shares), strict=True):
             direction += (share - np.vdot(change, direction) / product) * step
         for _ in range(30):
-            promised = -np.vdot(gradient, direction)
+            promised = -float(np.vdot(gradient, direction))
             if promised < tolerance:
                 return x
             new_value, new_gradient = objective(x + direction)

@@ -61,7 +61,7 @@ def train(training: Training, gram: Array, distances: bool) -> tuple[KernelLogis
         eigenvalues, vectors = eigen(kernel[landmarks], floor=1e-7)
         whitening = vectors / np.sqrt(eigenvalues)
         features = np.c_[kernel.astype(np.float32) @ whitening.astype(np.float32), np.ones(len(kernel), np.float32)]
-        weights = _regress(features, labels, balance * ~held, values[d])
+        weights = _regress(features, labels, balance * ~held, float(values[d]))
         loss = (balance * held * _log_loss(features @ weights, labels)).sum() / len(labels)
         return float(loss), powers, whitening @ weights[:-1]
 

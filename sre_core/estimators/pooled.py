@@ -6,7 +6,7 @@ simulator, and set the temperature.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 from scipy.optimize import minimize
@@ -30,6 +30,8 @@ HEADS: tuple[Learner, ...] = (
     trajectory.learn,
 )
 _MAX_WEIGHT = 2.0
+_CHUNK = 256_000
+"""Pairs of z and landmark scored at a time, so that the work stays in the processor's cache."""
 
 
 @stored("pooled")
@@ -46,9 +48,13 @@ class Pooled:
         kernel = self.embedding(scaled)
         scorers = [(w, head.bind(scaled, kernel)) for w, head in zip(self.weights, self.heads, strict=True) if w.any()]
 
+        step = _CHUNK // kernel.shape[1]
+
         def score(z: Array) -> Array:
-            white = self.frame.whiten(coordinates(z, prior))
-            return sum((np.tensordot(w, scorer(white), 1) for w, scorer in scorers), np.zeros((len(series), len(z))))
+            white, total = self.frame.whiten(coordinates(z, prior)), np.zeros((len(series), len(z)))
+            for start, (w, scorer) in product(range(0, len(z), step), scorers):
+                total[:, start : start + step] += np.tensordot(w, scorer(white[start : start + step]), 1)
+            return total
 
         return score
 

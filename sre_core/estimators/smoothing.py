@@ -10,6 +10,8 @@ from sre_core.estimators.spectral import LANDMARKS, Affine, ridge, spectrum
 from sre_core.store.codec import stored
 
 _CENTRES = 300
+_LANDMARKS_PER_PARAMETER = 150
+"""A smooth function of few parameters needs few landmarks, and the sampler pays for each."""
 
 
 @stored("basis")
@@ -62,7 +64,7 @@ class Regression:
 def regress(z: Array, targets: Array, lengths: Array) -> tuple[Regression, Array]:
     """Fit each column of `targets`; also gives the leave-one-out residuals."""
     scaled = z / lengths
-    centres = scaled[:LANDMARKS]
+    centres = scaled[: min(LANDMARKS, _LANDMARKS_PER_PARAMETER * z.shape[1])]
     output, residuals = ridge(spectrum(matern(squared_distances(scaled, centres))), targets)
     return Regression(lengths, centres, output), residuals
 

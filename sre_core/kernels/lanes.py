@@ -13,9 +13,12 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
+
+# numba's own annotations miss that an intrinsic is called without its first argument.
+intrinsic: Any = extending.intrinsic
 
 WIDTH = 16
 """Several registers wide, so that independent instructions hide each other's latency."""

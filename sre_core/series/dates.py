@@ -77,7 +77,8 @@ def _dates(table: Table, column: int, given: str | None) -> list[datetime]:
     if not complete:
         stuck = distinct[max(map(len, readings.values()))]
         raise InputError(
-            f"{table.place(cells.index(stuck), column)}: {stuck[:60]!r} is not a number, or a date like those above it. "
+            f"{table.place(cells.index(stuck), column)}: {stuck[:60]!r} is not a number, "
+            "or a date like those above it. "
             'Correct it, or set `date_format`, such as "%d/%m/%Y".'
         )
     if len(complete) > 1:

@@ -31,7 +31,8 @@ class Series:
         if self.values.shape != (len(times), len(channels)):
             raise Misfit(
                 f"returned the shape {self.values.shape}, but {len(times)} times and {len(channels)} channels "
-                f"({', '.join(channels)}) were expected. Return that shape, label the array with `times` and `channels` "
+                f"({', '.join(channels)}) were expected. Return that shape, "
+                "label the array with `times` and `channels` "
                 "under [simulator], or return a table with a time column."
             )
         if not np.isfinite(times).all():
@@ -45,13 +46,17 @@ def align(series: Series, observation: Observation, ended_early: str | None) -> 
     columns = [matching(name, series.channels) for name in observation.channels]
     if missing := [name for name, found in zip(observation.channels, columns, strict=True) if not found]:
         raise Misfit(
-            f"returned the channels {list(series.channels)}, but {observation.source} has {missing[0]!r}. Under [observed], "
+            f"returned the channels {list(series.channels)}, but {observation.source} has {missing[0]!r}. "
+            "Under [observed], "
             'list the `channels` to use, or map them as { simulator_name = "column" }.'
         )
     values, wanted = series.values[:, [found[0] for found in columns]], observation.times
     times = _clock(series, observation)
     slack = _slack(wanted)
-    span = f"covers the times {times[0]:g} to {times[-1]:g}, but {observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
+    span = (
+        f"covers the times {times[0]:g} to {times[-1]:g}, "
+        f"but {observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
+    )
     if wanted[0] < times[0] - slack:
         raise Misfit(f"{span}. Start it earlier, or correct `origin` and `unit` under [observed].")
     late = wanted > times[-1] + slack

@@ -32,7 +32,7 @@ class Layout:
 
     def valid(self, series: Array) -> Array:
         """Which of (n, T, C) are finite wherever there is an observation."""
-        return np.isfinite(series[:, self.mask]).all(axis=1)
+        return (~np.isfinite(series[:, self.mask])).sum(axis=1) == 0
 
     def progress(self) -> Array:
         """The times, moved to [0, 1]."""

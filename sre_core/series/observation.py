@@ -39,7 +39,7 @@ class Observation:
     @cached_property
     def digest(self) -> str:
         """Equal for files that say the same, however they were saved."""
-        content = [plain(name) for name in self.channels], self.times.tolist(), self.values.tolist()
+        content = self.times.tolist(), sorted(zip(map(plain, self.channels), self.values.T.tolist(), strict=True))
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
     def when(self, time: float) -> str:
@@ -65,7 +65,7 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
         time = usual
     columns = columns or _other_columns(table, {time, group})
     if not 1 <= len(columns) <= limits.CHANNELS:
-        raise InputError(f"{path} has {len(columns)} channels; choose 1 to {limits.CHANNELS} with `channels`.")
+        raise InputError(f"{path} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`.")
 
     labels = np.array([""] * len(table.lines) if group is None else table.columns[group])
     groups, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
@@ -84,7 +84,8 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
     seen = np.isfinite(values[0])
     if not seen.any(axis=0).all():
         raise InputError(
-            f"{path}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. Leave it out of `channels`."
+            f"{path}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. "
+            "Leave it out of `channels`."
         )
     if (rows := seen.any(axis=1)).sum() < 2:
         raise InputError(f"{path} holds values at only one time; a series needs at least two.")
@@ -123,6 +124,11 @@ def _times(table: Table, column: int | None, members: Array, section: ObservedSe
         raise InputError(
             f"{table.place(0, column)}: {first!r} is a number, but `origin` is a date. "
             "Save the column as dates, set `date_format`, or make `origin` a number."
+        )
+    if plain(table.names[column]) == "date" and clock.origin is None and 10_000 < times.min() < 80_000:
+        raise InputError(
+            f"{table.place(0, column)}: {first!r} looks like a spreadsheet's number for a date. "
+            "Format the column as dates and save it again, or set `origin` to the number that is time 0."
         )
     if not np.isfinite(times).all():
         raise InputError(f"{table.place(int(np.isfinite(times).argmin()), column)}: the time is not a finite number.")

@@ -10,41 +10,17 @@ from sre_core.errors import InputError
 from sre_core.simulators.program import PLACEHOLDER, Program
 from sre_core.study.schema import SimulatorSection
 
+_SCRIPTS = (".R", ".py", ".jl", ".sh", ".nlogo")
+
 
 def gather(section: SimulatorSection, study: Path, parameters: Collection[str], observed: Path) -> Program:
     """What `python` or `command` names, the modules beside it that Python files import, and `files`."""
     home = study.parent
-    paths: list[Path] = []
     python = command = None
     if section.python:
-        target, _, function = section.python.rpartition(":")
-        if target.endswith(".py"):
-            paths.append(_existing(study, "python", target))
-            target = _name(paths[0], home)
-        else:
-            paths += _module_files(home, target)
-        python = f"{target}:{function}"
-    if section.command:
-        _check_placeholders(section.command, study, parameters)
-        command = []
-        for argument in section.command:
-            option, equals, value = argument.rpartition("=") if argument.startswith("-") else ("", "", argument)
-            path = Path(os.path.normpath(home / value))
-            # An absolute path elsewhere is an installed program or its data, and stays where it is.
-            if os.path.isfile(path) and (path.is_relative_to(home) or not Path(value).is_absolute()):  # noqa: PTH113  Never raises.
-                paths.append(path)
-                argument = (
-                    option + equals + _name(path, home) if Path(value).is_absolute() or ".." in value else argument
-                )
-            elif (
-                value.endswith((".R", ".py", ".jl", ".sh", ".nlogo"))
-                and not Path(value).is_absolute()
-                and command
-                and " " not in value
-            ):
-                if not any(Path(entry).name == value for entry in section.files or ()):
-                    _existing(study, "command", value)
-            command.append(argument)
+        python, paths = _python(section.python, study)
+    else:
+        command, paths = _command(section, study, parameters)
     files = {_name(path, home): path for path in paths}
     for path in paths:
         root = home if path.is_relative_to(home) else path.parent
@@ -63,7 +39,36 @@ def gather(section: SimulatorSection, study: Path, parameters: Collection[str], 
     except OSError as error:
         raise InputError(f"{study}: [simulator] cannot read {error.filename}: {error.strerror}.") from None
     executables = frozenset(name for name, path in files.items() if os.access(path, os.X_OK))
-    return Program(python, tuple(command) if command else None, contents, executables, str(home))
+    return Program(python, command, contents, executables, str(home))
+
+
+def _python(reference: str, study: Path) -> tuple[str, list[Path]]:
+    """The reference as a worker will use it, and the files that it names."""
+    target, _, function = reference.rpartition(":")
+    if not target.endswith(".py"):
+        return reference, _module_files(study.parent, target)
+    path = _existing(study, "python", target)
+    return f"{_name(path, study.parent)}:{function}", [path]
+
+
+def _command(section: SimulatorSection, study: Path, parameters: Collection[str]) -> tuple[tuple[str, ...], list[Path]]:
+    """The command as a worker will use it, and the files that it names."""
+    assert section.command
+    _check_placeholders(section.command, study, parameters)
+    home, listed = study.parent, {Path(entry).name for entry in section.files or ()}
+    command, paths = [], []
+    for position, argument in enumerate(section.command):
+        option, equals, value = argument.rpartition("=") if argument.startswith("-") else ("", "", argument)
+        path, absolute = Path(os.path.normpath(home / value)), Path(value).is_absolute()
+        # An absolute path elsewhere, or in a virtual environment, is an installed program and stays where it is.
+        installed = absolute and (not path.is_relative_to(home) or path.is_symlink())
+        if os.path.isfile(path) and not installed:  # noqa: PTH113  Unlike Path.is_file, it takes any text.
+            paths.append(path)
+            argument = option + equals + _name(path, home) if absolute or ".." in value else argument
+        elif position and value.endswith(_SCRIPTS) and not (absolute or " " in value or value in listed):
+            _existing(study, "command", value)
+        command.append(argument)
+    return tuple(command), paths
 
 
 def _existing(study: Path, key: str, name: str) -> Path:
@@ -85,7 +90,8 @@ def _check_placeholders(command: list[str], study: Path, parameters: Collection[
     for match in PLACEHOLDER.finditer(" ".join(command)):
         if match[1] and match[1].isidentifier() and match[1] not in known:
             raise InputError(
-                f"{study}: [simulator] command has {match[0]}, which is none of {', '.join(known)}. For a literal brace, double it."
+                f"{study}: [simulator] command has {match[0]}, which is none of {', '.join(known)}. "
+                "For a literal brace, double it."
             )
 
 

@@ -137,7 +137,7 @@ def _require_acceptance(path: Path, study: Study, old: RunFolder, changes: list[
 
 
 def _manifest(study: Study, old: RunFolder | None, current: dict[str, Any], changes: list[str]) -> dict[str, Any]:
-    before = old.manifest if old else {"created": now(), "accepted": [], "schedule": []}
+    before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "schedule": []}
     started = old is not None and old.has_success()
     # Rounds that are planned keep their size. Those laid out but not yet planned stay too, so that an
     # interruption changes nothing; they are laid out anew only if the number of rounds was changed.

@@ -92,9 +92,10 @@ def read_runs(path: Path, study: Study) -> list[Record]:
     if not (inside := prior.contains(theta)).all():
         row = int(inside.argmin())
         raise InputError(
-            f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} lies outside the prior. Widen the prior, or delete that run."
+            f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} "
+            "lies outside the prior. Widen the prior, or delete that run."
         )
-    times = read_times(table, time, TextFormat(decimal=style.decimal, date_format=None), observation.clock)[0]
+    times = read_times(table, time, style, observation.clock)[0]
     order = np.lexsort((times, index))
     same = np.diff(index[order]) == 0
     _require(table, time, _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
@@ -105,13 +106,13 @@ def read_runs(path: Path, study: Study) -> list[Record]:
         "this run's parameters change from row to row",
     )
     names = tuple(table.names[i] for i in channels)
-    return [
-        Record(
-            int(index[rows[0]]), 0, int(np.nan_to_num(known["seed"][rows[0]])), "ok", "import", float(np.nan_to_num(known["seconds"][rows[0]])), "",
-            tuple(theta[rows[0]].tolist()), Series(times[rows], names, values[rows, len(keys) :]),
-        )
-        for rows in np.split(order, np.flatnonzero(~same) + 1)
-    ]  # fmt: skip
+    seeds, seconds = (np.nan_to_num(known[name]) for name in ("seed", "seconds"))
+
+    def record(rows: Array) -> Record:
+        i, series = rows[0], Series(times[rows], names, values[rows, len(keys) :])
+        return Record(int(index[i]), 0, int(seeds[i]), "ok", "import", seconds[i], "", tuple(theta[i].tolist()), series)
+
+    return [record(rows) for rows in np.split(order, np.flatnonzero(~same) + 1)]
 
 
 def import_runs(session: Session, records: list[Record]) -> Imported:
@@ -124,7 +125,8 @@ def import_runs(session: Session, records: list[Record]) -> Imported:
             raise InputError(f"The imported run {record.index} {record.message}")
     stored = {_content(record) for record in session.records.values() if record.series}
     plans = folder.plans or [first_plan(study)]
-    planned, unplanned = [], []
+    planned: list[Record] = []
+    unplanned: list[Record] = []
     for record, plan in zip(records, _plans_of(records, plans), strict=True):
         old = session.records.get(record.index)
         if plan:

@@ -51,7 +51,8 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
     if estimator.region and observation.digest != summary["observation"]["digest"]:
         raise InputError(
             f"{folder.path} was fitted in several rounds, on runs aimed at its own observation, so it knows too little "
-            f"of the rest of the prior to serve {observed}. Name that file in the study and `sre run` again, which reuses "
+            f"of the rest of the prior to serve {observed}. "
+            "Name that file in the study and `sre run` again, which reuses "
             "the runs; or use rounds = 1, which serves any observation."
         )
     runs = session.runs().within(estimator.region)
@@ -74,9 +75,7 @@ def replay(path: Path, index: int) -> Replay:
     row = plan.indices.tolist().index(index)
     job = Job(index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), None)
     with Runner(study.program, echo=True) as runner:
-        outcome = runner.run(
-            study.prior.as_dict(plan.theta[row]), job.seed, study.spec.simulator and study.spec.simulator.timeout
-        )
+        outcome = runner.run(study.prior.as_dict(plan.theta[row]), job.seed, study.timeout)
     again = Session(study, folder).judge.record(job, outcome, folder.has_success())
     return Replay(
         folder.simulations.records.get(index),

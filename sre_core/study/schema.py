@@ -21,7 +21,7 @@ class Section(BaseModel):
 class Times(Section):
     start: float = 0
     stop: float
-    step: float = Field(1, gt=0)
+    step: float = Field(default=1, gt=0)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -36,8 +36,8 @@ class Times(Section):
 
 class SimulatorSection(Section):
     python: Reference | None = None
-    command: list[str] | None = Field(None, min_length=1)
-    timeout: float | None = Field(None, gt=0)
+    command: list[str] | None = Field(default=None, min_length=1)
+    timeout: float | None = Field(default=None, gt=0)
     files: list[str] | None = None
     times: Times | None = None
     channels: list[str] | None = None
@@ -54,9 +54,9 @@ class TextFormat(Section):
     """How to read a text table, for whatever the reader cannot tell by itself."""
 
     encoding: str | None = None
-    delimiter: str | None = Field(None, min_length=1, max_length=1)
+    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
-    skip: int | None = Field(None, ge=0)
+    skip: int | None = Field(default=None, ge=0)
     missing: str | float | list[str | float] = []
     date_format: str | None = None
 
@@ -64,30 +64,30 @@ class TextFormat(Section):
 class ObservedSection(TextFormat):
     file: str
     time: str | None = None
-    channels: list[str] | dict[str, str] | None = Field(None, min_length=1)
+    channels: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
     group: str | None = None
     origin: datetime | date | float | None = None
     unit: Unit = "day"
 
 
 class InferenceSection(Section):
-    budget: int = Field(500, ge=1, le=limits.BUDGET)
-    rounds: int | None = Field(None, ge=1, le=100)
-    seed: int = Field(0, ge=0, lt=2**63)
+    budget: int = Field(default=500, ge=1, le=limits.BUDGET)
+    rounds: int | None = Field(default=None, ge=1, le=100)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     method: MethodName = "signature"
     ended_early: Literal["hold", "zero", "fail"] | None = None
-    predictive: int = Field(0, ge=0, le=limits.BUDGET)
-    negatives: int = Field(1, ge=1, le=100)
+    predictive: int = Field(default=0, ge=0, le=limits.BUDGET)
+    negatives: int = Field(default=1, ge=1, le=100)
     summary: Reference | None = None
     backend: Literal["numba", "sigkernel"] = "numba"
 
 
 class ClusterSection(Section):
-    workers: int | None = Field(None, ge=1)
+    workers: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
-    kind: str | None = Field(None, alias="class")
+    kind: str | None = Field(default=None, alias="class")
     arguments: dict[str, Any] = {}
-    maximum: int | None = Field(None, ge=1)
+    maximum: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -57,7 +57,7 @@ class Session:
         self.seconds[stage] += time.perf_counter() - start  # type: ignore[assignment]
 
     def review(self) -> None:
-        """Refuse an observation that the stored runs do not cover, and rescue runs that a corrected study makes usable."""
+        """Refuse an observation that the stored runs do not cover, and rescue runs that a corrected study can use."""
         proven = self.folder.has_success()
         self.runs()
         stale = [record for record in self.records.values() if record.status in ("shape", "nonfinite")]

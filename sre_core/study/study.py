@@ -79,6 +79,14 @@ class Study:
             return self.inference.rounds or 1
         return self.inference.rounds or default_rounds(self.inference.budget, len(self.prior))
 
+    @property
+    def observed_path(self) -> Path:
+        return self.path.parent / self.spec.observed.file
+
+    @property
+    def timeout(self) -> float | None:
+        return self.spec.simulator.timeout if self.spec.simulator else None
+
     @cached_property
     def prior(self) -> Prior:
         entries = self.spec.prior
@@ -100,7 +108,8 @@ class Study:
                     raise InputError(f"{self.path}: [prior] {name}: {error}.") from None
         if taken := [name for name in distributions if name in (*COLUMNS, "output", "")]:
             raise InputError(
-                f"{self.path}: [prior] {taken[0]!r} is the name of a stored column or a placeholder. Rename the parameter."
+                f"{self.path}: [prior] {taken[0]!r} is the name of a stored column or a placeholder. "
+                "Rename the parameter."
             )
         try:
             return Prior(distributions)
@@ -109,12 +118,12 @@ class Study:
 
     @cached_property
     def observation(self) -> Observation:
-        return read_observation(self.path.parent / self.spec.observed.file, self.spec.observed)
+        return read_observation(self.observed_path, self.spec.observed)
 
     @cached_property
     def program(self) -> Program | None:
         section = self.spec.simulator
-        return section and gather(section, self.path, self.prior.names, self.path.parent / self.spec.observed.file)
+        return gather(section, self.path, self.prior.names, self.observed_path) if section else None
 
     @cached_property
     def summary(self) -> Any:
@@ -150,7 +159,8 @@ def name_of(path: Path) -> str:
 
 
 def _explain(error: ValidationError) -> str:
-    """One of pydantic's findings, in the study file's terms. A misspelt key explains a missing one, so it goes first."""
+    """One of pydantic's findings, in the study file's terms."""
+    # A misspelt key explains a missing one, so it goes first.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     section, *keys = (str(part) for part in problem["loc"])
     if problem["type"] == "extra_forbidden":
@@ -166,7 +176,8 @@ def _explain(error: ValidationError) -> str:
         return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
     expected = {"string_pattern_mismatch": 'it should look like "model.py:name"', "model_type": "it should be a table"}
     advice = "write a date without quotes, such as 2024-01-31, or a number" if keys[:1] == ["origin"] else None
-    return f"{place} = {problem['input']!r:.80}: {advice or expected.get(problem['type'], problem['msg'].replace('Input', 'it'))}."
+    advice = advice or expected.get(problem["type"], problem["msg"].replace("Input", "it"))
+    return f"{place} = {problem['input']!r:.80}: {advice}."
 
 
 def _keys(parents: list[str]) -> list[str]:
