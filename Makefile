@@ -9,7 +9,7 @@ example: $(VENV)/.product
 	$(BIN)/sre run examples/boarding_school/study.toml --out runs/boarding_school
 
 test: $(VENV)/.tests
-	$(BIN)/pytest -n 2 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist worksteal
 
 # mypy cannot follow folders that import under other names, so it reads them through links.
 lint: $(VENV)/.tests

@@ -65,7 +65,9 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
         time = usual
     columns = columns or _other_columns(table, {time, group})
     if not 1 <= len(columns) <= limits.CHANNELS:
-        raise InputError(f"{path} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`.")
+        raise InputError(
+            f"{path} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`."
+        )
 
     labels = np.array([""] * len(table.lines) if group is None else table.columns[group])
     groups, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)

@@ -69,7 +69,9 @@ def _learn(evidence: Evidence, extract: Callable[[Sample], tuple[Affine, Array]]
         features, values = standard(sample)
         mean, residuals = regress(sample.z, values, lengths)
         residuals = residuals[: len(mean.centres)]
-        return Emulator(features, mean, residuals, _width(mean.distances(sample.z[: min(200, len(residuals))]), residuals))
+        return Emulator(
+            features, mean, residuals, _width(mean.distances(sample.z[: min(200, len(residuals))]), residuals)
+        )
 
     return evidence.cross_fit(learn)
 

@@ -1,0 +1,54 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+# Before anything imports Prefect, so that no test sees or touches the user's own profile and database.
+_home = tempfile.TemporaryDirectory(prefix="sre-tests-")
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_"))]:
+    del os.environ[name]
+os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "100", "COLUMNS": "200"}
+
+import sre_tasks  # noqa: E402, F401
+from support import Bench, dask_cluster  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def server():
+    """A Prefect server, configured for this process and those it starts."""
+    from prefect.settings import PREFECT_API_URL, temporary_settings
+
+    from sre_flows.server import _drain, own_server
+
+    with (
+        own_server() as url,
+        temporary_settings({PREFECT_API_URL: f"{url}/api"}),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("PREFECT_API_URL", f"{url}/api")
+        yield url
+        _drain()
+
+
+@pytest.fixture(scope="session")
+def scheduler(tmp_path_factory):
+    """The address of a `dask scheduler` with two workers."""
+    with dask_cluster(tmp_path_factory.mktemp("dask"), workers=2) as address:
+        yield address
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path / "my study")
+
+
+@pytest.fixture
+def run(bench, server, scheduler):
+    """Calibrates the bench's study in this process."""
+    from sre_flows import calibrate
+
+    return lambda out=bench.out, **options: calibrate(bench.study, out=out, scheduler=scheduler, **options)

@@ -1,0 +1,106 @@
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from sre_core import Posterior, Prior, fit, models, simulate
+from sre_core.checks import predictive, warnings
+from sre_core.checks.calibration import calibration
+from sre_core.checks.learning import learning_curve
+from sre_core.checks.misspecification import misspecification
+from sre_core.estimators.fitting import Runs
+from sre_core.estimators.training import HeldOut
+from sre_core.priors.prior import log_normal
+from sre_core.series.layout import Layout
+
+OU = models.get("ou")
+
+
+@pytest.mark.parametrize(("width", "verdict"), [(1, "calibrated"), (0.5, "too narrow"), (2, "too wide")])
+@pytest.mark.parametrize("seed", range(5))
+def test_coverage_tells_exact_narrow_and_wide_apart(width, verdict, seed):
+    rng = np.random.default_rng(seed)
+    z = rng.normal(size=(200, 2))
+    x = z + 0.3 * rng.normal(size=z.shape)
+    found = calibration(HeldOut(z, -((x[:, None] - z) ** 2).sum(axis=2) / (2 * (0.3 * width) ** 2)), rng)
+    assert found.verdict == verdict
+    assert bool(warnings.overconfident(found)) == (width < 1)
+    assert (stats.kstest(found.ranks.ravel(), "uniform").pvalue > 0.005) == (width == 1)
+    assert (found.explained() > 0.75).all()
+
+
+def ou(n, seed, noise=0.1):
+    rng = np.random.default_rng(seed)
+    rate, log_level = OU.prior.sample(n, rng).T
+    x = [np.full(n, 10.0)]
+    for _ in range(50):
+        x.append(x[-1] + 0.2 * rate * (np.exp(log_level) - x[-1]) + noise * rng.normal(size=n))
+    return np.stack(x, axis=1)[:, :, None]
+
+
+def findings(simulated, observations):
+    layout = Layout(OU.times, np.ones(simulated.shape[1:], dtype=bool))
+    return [misspecification(simulated, x[None], layout) for x in observations]
+
+
+@pytest.mark.parametrize("runs", [100, 400])
+@pytest.mark.parametrize("name", models.NAMES)
+def test_misspecified_is_rare_when_the_model_is_right(name, runs):
+    model = models.get(name)
+    series = simulate(model.simulate, model.prior, model.prior.sample(runs + 100, 0), 0)
+    layout = Layout(model.times, np.ones(series.shape[1:], dtype=bool))
+    assert sum(misspecification(series[:runs], x[None], layout).flagged for x in series[runs:]) <= 10
+
+
+SHIFT = (np.arange(51) >= 25)[:, None]
+
+
+@pytest.mark.parametrize(
+    "observations",
+    [ou(100, 1, 0.5), ou(100, 1) + SHIFT, ou(100, 1) * 1000, ou(100, 1) / 2.54],
+    ids=["noise", "shift", "large", "small"],
+)
+def test_misspecified_fires_when_it_is_wrong(observations):
+    assert sum(found.flagged for found in findings(ou(200, 0), observations)) >= 90
+
+
+def test_misspecified_names_the_channel_and_time():
+    observed = np.concatenate([ou(1, 2), ou(1, 3) + 2 * SHIFT], axis=2)
+    (found,) = findings(np.concatenate([ou(200, 0), ou(200, 1)], axis=2), observed)
+    assert (found.channel, found.times[0]) == (1, OU.times[25])
+
+
+def posterior(z, effective=2000):
+    return Posterior(pd.DataFrame(z, columns=["a", "b"]), z, effective, True)
+
+
+def test_warnings_about_the_posterior_fire_only_when_they_should():
+    rng = np.random.default_rng(0)
+    normal = rng.normal(size=(4000, 2))
+    sharp = posterior(0.2 * normal)
+    assert not [*warnings.uninformed(sharp), *warnings.prior_edge(sharp), *warnings.sampler_trouble(sharp)]
+    assert "about b:" in warnings.uninformed(posterior(normal * [0.2, 1]))[0].message
+    assert "of a lies in the highest" in warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]))[0].message
+    assert warnings.sampler_trouble(dataclasses.replace(sharp, effective_size=50))[0].code == "sampler"
+    z, none = normal[:300], np.zeros(300, dtype=bool)
+    assert not warnings.failures(sharp, z, z[:, 0] > 1, none)
+    assert "--retry-failed" in warnings.failures(posterior(0.2 * normal + [1.2, 0]), z, none, z[:, 0] > 1)[0].message
+    assert not warnings.poor_coverage(z, ["a", "b"])
+    assert "prior of b poorly" in warnings.poor_coverage(z * [1, 0.2], ["a", "b"])[0].message
+
+
+def test_checks_of_a_fit_match_known_answers():
+    prior, rng = Prior({"a": stats.norm()}), np.random.default_rng(0)
+    z = rng.normal(size=(300, 1))
+    series = (z + rng.normal(size=(300, 4)))[:, :, None]
+    estimator, observed = fit(prior, z, series), np.array([[[0.2], [1.8], [0.5], [1.5]]])
+    bands = predictive.reweighted(estimator, observed, z, series, log_normal(z)).bands
+    np.testing.assert_allclose(bands.mean(axis=(1, 2)), stats.norm(0.8, 1.2**0.5).ppf(predictive.QUANTILES), atol=0.25)
+    assert predictive.reweighted(estimator, observed, z[:25], series[:25], log_normal(z[:25])).bands is None
+    assert not warnings.truncated(estimator.posterior(observed), estimator)
+    assert warnings.truncated((narrow := dataclasses.replace(estimator, reach=0.3)).posterior(observed), narrow)
+    curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)
+    assert curve.runs.tolist() == [75, 150, 300]
+    assert curve.scores[-1] == pytest.approx(np.log(5) / 2, abs=0.15)  # The mutual information.

@@ -1,0 +1,91 @@
+"""Each closed form and shortcut, against the plain computation."""
+
+from itertools import starmap
+
+import numpy as np
+import pytest
+from scipy import optimize, special, stats
+
+from sre_core.arrays import squared_distances
+from sre_core.estimators import spectral, views
+from sre_core.estimators.heads import classifier, emulator
+from sre_core.estimators.lbfgs import descend
+from sre_core.estimators.pooled import pool_weights
+from sre_core.estimators.smoothing import length_scales
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(60, 2))
+GRAM = np.exp(-squared_distances(X, X) / 8)
+Y = np.sin(X[:, :1]) + 0.1 * RNG.normal(size=(60, 1))
+
+
+def test_leave_one_out_residuals_equal_refitting(monkeypatch):
+    monkeypatch.setattr(spectral, "_PENALTIES", np.array([0.1]))
+    _, residuals = spectral.ridge(spectral.spectrum(GRAM), Y)
+    for i in range(5):
+        rest = np.arange(60) != i
+        system = np.block([[GRAM[rest][:, rest] + 0.1 * np.eye(59), np.ones((59, 1))], [np.ones((1, 59)), 0]])
+        assert residuals[i, 0] == pytest.approx(
+            Y[i, 0] - np.r_[GRAM[i, rest], 1] @ np.linalg.solve(system, np.r_[Y[rest, 0], 0]), abs=1e-7
+        )
+
+
+def test_landmarks_approach_the_full_gram_matrix():
+    (full, _), (sparse, _) = (spectral.ridge(spectral.spectrum(gram), Y) for gram in (GRAM, GRAM[:, :45]))
+    np.testing.assert_allclose(sparse(GRAM[:, :45]), full(GRAM), atol=0.01)
+
+
+def test_length_scales_find_the_parameter_that_matters():
+    relevant, idle = length_scales(X, Y)
+    assert idle > 5 * relevant
+
+
+@pytest.mark.parametrize("negatives", [512, 7])
+def test_the_classifiers_gradient_is_that_of_its_loss(negatives, monkeypatch):
+    monkeypatch.setattr(classifier, "_NEGATIVES", negatives)
+    rng = np.random.default_rng(1)
+    phi, psi, weights = rng.normal(size=(20, 3)), rng.normal(size=(20, 4)), rng.normal(size=(3, 4))
+    value, gradient = classifier.loss(weights, phi, psi, 0.1)
+    numeric = optimize.approx_fprime(weights.ravel(), lambda w: classifier.loss(w.reshape(3, 4), phi, psi, 0.1)[0])
+    np.testing.assert_allclose(gradient.ravel(), numeric, atol=1e-5)
+    if negatives > 20:
+        assert value == pytest.approx(
+            -np.diag(special.log_softmax(phi @ weights @ psi.T, axis=1)).mean() + 0.05 * (weights**2).sum()
+        )
+
+
+def test_lbfgs_solves_a_quadratic():
+    matrix = GRAM + 0.1 * np.eye(60)
+    found = descend(
+        lambda x: (x @ matrix @ x / 2 - x @ Y[:, 0], matrix @ x - Y[:, 0]), np.zeros(60), np.ones(60), 300, 1e-14
+    )
+    np.testing.assert_allclose(found, np.linalg.solve(matrix, Y[:, 0]), atol=1e-4)
+
+
+def test_nested_student_densities_equal_scipys():
+    rng = np.random.default_rng(2)
+    covariance, errors = stats.wishart(6, np.eye(3)).rvs(4, rng), rng.normal(size=(4, 1, 3))
+    found = emulator._log_student(errors, covariance)[:, 0]
+    for k in (1, 2, 3):
+        expected = [
+            stats.multivariate_t(shape=0.6 * c[:k, :k], df=5).logpdf(e[0, :k])
+            for c, e in zip(covariance, errors, strict=True)
+        ]
+        np.testing.assert_allclose(np.diff(found[:, k - 1]), np.diff(expected), atol=1e-10)
+
+
+def test_the_pool_cools_an_overconfident_head_and_ignores_noise():
+    rng = np.random.default_rng(3)
+    z = rng.normal(size=400)
+    exact = -(((z + 0.3 * rng.normal(size=400))[:, None] - z) ** 2) / (2 * 0.3**2)
+    scores = np.stack([4 * exact, rng.normal(size=(400, 400))])
+    weights = pool_weights(scores - np.diagonal(scores, axis1=1, axis2=2)[:, :, None])
+    np.testing.assert_allclose(weights, [0.25, 0], atol=0.06)
+
+
+def test_a_view_that_is_no_kernel_is_rejected():
+    series = 5 * np.random.default_rng(4).integers(0, 2, (60, 60, 1)).astype(float)
+    embedding, kernel = views.embed(series, X, np.zeros(60), starmap)
+    assert views.View("level", 1, 1) in embedding.rejected
+    assert np.linalg.eigvalsh(kernel).min() > -1e-6 * np.trace(kernel)
+    np.testing.assert_allclose(embedding(series[:3]), kernel[:3], rtol=1e-9)

@@ -1,0 +1,63 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from sre_core import InputError, Prior, models
+from sre_core.priors.families import distribution
+
+FAMILIES = [
+    ({"dist": "uniform", "low": 1, "high": 3}, 2),
+    ({"dist": "loguniform", "low": 1, "high": np.e}, np.e - 1),
+    ({"dist": "integer", "low": 2, "high": 5}, 3.5),
+    ({"dist": "normal", "mean": 1, "sd": 2}, 1),
+    ({"dist": "normal", "mean": 0, "sd": 2, "low": 0}, 2 * np.sqrt(2 / np.pi)),
+    ({"dist": "lognormal", "mu": 1, "sigma": 0.5}, np.exp(1.125)),
+    ({"dist": "gamma", "shape": 0.1, "rate": 2}, 0.05),
+    ({"dist": "exponential", "rate": 5}, 0.2),
+    ({"dist": "beta", "a": 2, "b": 6}, 0.25),
+]
+
+
+@pytest.mark.parametrize(("entry", "mean"), FAMILIES)
+def test_families_have_their_means_and_map_back_to_a_normal(entry, mean):
+    prior, rng = Prior({"p": distribution(entry)}), np.random.default_rng(0)
+    prior = Prior.from_description(json.loads(json.dumps(prior.describe(), allow_nan=False)))
+    theta = prior.sample(20_000, rng)
+    assert abs(theta.mean() - mean) < 4 * theta.std() / np.sqrt(len(theta))
+    z = prior.to_normal(theta, rng)
+    assert stats.kstest(z[:, 0], "norm").pvalue > 0.001
+    np.testing.assert_allclose(prior.from_normal(z), theta, rtol=1e-8)
+    assert prior.contains(prior.from_normal(np.array([[-50.0], [50.0]]))).all()
+
+
+def test_a_dependent_prior_is_uniform_on_its_triangle():
+    prior = models.get("ma2").prior
+    a, b = prior.sample(40_000, 0).T
+    assert (b > np.abs(a) - 1).all()
+    assert np.mean((np.abs(a) < 0.5) & (b > 0)) == pytest.approx(1 / 4, abs=0.01)
+    z = np.random.default_rng(0).normal(size=(100, 2))
+    np.testing.assert_allclose(prior.to_normal(prior.from_normal(z), np.random.default_rng(0)), z, atol=1e-8)
+
+
+def test_bounds_are_inside_and_the_rest_is_refused():
+    prior, rng = Prior({"p": stats.uniform(0, 1)}), np.random.default_rng(0)
+    assert prior.to_normal(np.array([[0.0], [1.0]]), rng).ravel().tolist() == [-3, 3]
+    with pytest.raises(InputError, match=r"p = 1\.5 lies outside"):
+        prior.to_normal(np.array([[1.5]]), rng)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({}, "needs 1 to"),
+        ({"a": 3}, "scipy.stats"),
+        ({"a": stats.norm(0, -1)}, "no finite values"),
+        ({"a": lambda c: stats.norm(c)}, "not a parameter"),
+        ({"a": lambda b: stats.norm(b), "b": lambda a: stats.norm(a)}, "circle"),
+    ],
+)
+def test_impossible_priors_are_named(entries, message):
+    with pytest.raises(InputError, match=message):
+        Prior(entries)

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from sre_core import InputError, Prior, fit, simulate
+from sre_core.rounds.proposal import cover
+from sre_core.rounds.schedule import default_rounds, extend
+
+
+def test_four_rounds_keep_both_modes():
+    prior, rng = Prior({"a": stats.norm(np.log(4) / 2)}), np.random.default_rng(0)
+    observed, theta, series, proposal = np.ones(10), [], [], None
+    for _ in range(4):
+        theta.append((proposal or prior).sample(60, rng))
+        series.append(simulate(lambda p, rng: p["a"] ** 2 + 0.2 * rng.normal(size=10), prior, theta[-1], rng))
+        estimator = fit(prior, np.concatenate(theta), np.concatenate(series), proposal=proposal)
+        proposal = estimator.propose(observed)
+    draws = estimator.posterior(observed).draws.a
+    assert (draws < 0).mean() == pytest.approx(0.2, abs=0.1)
+    assert draws.abs().std() == pytest.approx(0.2 / 10**0.5 / 2, rel=0.5)
+    with pytest.raises(InputError, match="aimed at another observation"):
+        estimator.posterior(observed + 1)
+
+
+def test_a_proposal_splits_only_where_there_are_modes():
+    rng = np.random.default_rng(0)
+    assert len(cover(rng.gamma(3, size=(2000, 2))).components) == 1
+    two = cover(rng.normal(size=(2000, 2)) + 12 * (np.arange(2000) < 400)[:, None])
+    assert sorted(two.weights) == pytest.approx([0.325 / 1.25, 0.925 / 1.25])
+    assert two.contains(np.array([[0, 0], [6, 6], [12, 12]])).tolist() == [True, False, True]
+
+
+@given(st.integers(20, 5000), st.integers(0, 5000), st.integers(1, 4))
+def test_a_larger_budget_only_appends_rounds(budget, extra, d):
+    first = extend([], budget, default_rounds(budget, d), d)
+    second = extend(first, budget + extra, default_rounds(budget + extra, d), d)
+    assert (sum(first), sum(second)) == (budget, budget + extra)
+    assert len(first) == default_rounds(budget, d)
+    assert min(first) >= 20
+    assert second[: len(first)] == first
+    assert extend(second, budget, 1, d) == first
