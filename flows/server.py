@@ -27,9 +27,9 @@ _START_SECONDS = 300
 _ENVIRONMENT = {
     "PREFECT_SERVER_UI_API_URL": "/api",
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
-    # By default, task records wait for seconds in memory, and would be lost when the server stops.
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "200",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.2",
+    # Each task record is written as it arrives, or it would be lost when the server stops. A short flush
+    # interval is no alternative: Prefect rounds it down to zero, and then spins on a whole core.
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "1",
     # The database may hold the user's own deployments, whose schedules are not ours to start.
     "PREFECT_SERVER_SERVICES_SCHEDULER_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_LATE_RUNS_ENABLED": "false",

@@ -74,7 +74,8 @@ first=$(mkdir "$JOBS/started" 2>/dev/null && echo yes)
 cp "$1" "$JOBS/$$.sh"
 setsid bash -c "sleep 2; exec bash $JOBS/$$.sh" </dev/null >"$JOBS/$$.log" 2>&1 &
 job=$!
-[ -n "$first" ] && (until ls "$RUNS"/simulations/*.parquet; do sleep 0.1; done; kill -- -$job) </dev/null >/dev/null 2>&1 &
+wall_time() { until ls "$RUNS"/simulations/*.parquet; do sleep 0.1; done; kill -- -$job; }
+[ -n "$first" ] && wall_time </dev/null >/dev/null 2>&1 &
 echo "Submitted batch job $job"
 """
 

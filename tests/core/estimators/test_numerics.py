@@ -84,8 +84,9 @@ def test_the_pool_cools_an_overconfident_head_and_ignores_noise():
 
 
 def test_a_view_that_is_no_kernel_is_rejected():
-    series = 5 * np.random.default_rng(4).integers(0, 2, (60, 60, 1)).astype(float)
-    embedding, kernel = views.embed(series, X, np.zeros(60), starmap)
-    assert views.View("level", 1, 1) in embedding.rejected
+    series = np.random.default_rng(4).normal(size=(60, 60, 1)) * np.exp(X[:, :1, None])
+    too_coarse = views.View("level", 1, 30)
+    embedding, kernel = views.embed(series, X, np.linspace(0, 1, 60), starmap, [too_coarse, *views.VIEWS[2:]])
+    assert embedding.rejected == (too_coarse,)
     assert np.linalg.eigvalsh(kernel).min() > -1e-6 * np.trace(kernel)
     np.testing.assert_allclose(embedding(series[:3]), kernel[:3], rtol=1e-9)
