@@ -3,29 +3,7 @@
 import os
 import time
 
-from support import Family, assert_same_results, until
-
-# While the gate is closed, the run after the one named in it hangs, and so in time does every worker.
-GATE = """
-time.sleep(0.02)
-gate = FOLDER / "gate"
-while len((FOLDER / "calls").read_text().splitlines()) >= int(gate.read_text() or 0):
-    (FOLDER / f"waiting-{os.getpid()}").touch()
-    time.sleep(0.05)
-"""
-
-
-def hold_at(bench, calls):
-    for path in bench.folder.glob("waiting-*"):
-        path.unlink()
-    (bench.folder / "calls").touch()
-    (bench.folder / "gate").write_text(str(calls))
-
-
-def wait_at_gate(bench, workers=2):
-    """Until every worker is stuck in a run, and the runs before have had their second to be stored."""
-    until(lambda: len(list(bench.folder.glob("waiting-*"))) >= workers)
-    until(lambda: len(bench.stored()) >= len({level for level, _ in bench.calls()}), 10)
+from support import GATE, Family, assert_same_results, hold_at, until, wait_at_gate
 
 
 def command(bench, *options):

@@ -1,0 +1,82 @@
+"""The deployments, on a real server, Prefect worker and Dask cluster."""
+
+import os
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pandas as pd
+import psutil
+import pytest
+from prefect import get_client
+from prefect.client.schemas.actions import DeploymentUpdate
+from prefect.client.schemas.filters import DeploymentFilter
+from prefect.client.schemas.schedules import IntervalSchedule
+from prefect.deployments import run_deployment
+from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.states import Cancelling
+
+from support import BIN, GATE, PATH, ROOT, Family, free_port, hold_at, until, wait_at_gate
+
+
+@pytest.fixture
+def service(bench, scheduler, tmp_path):
+    """A stock server and a worker, with the deployments registered. Gives their clients' environment."""
+    port = free_port()
+    env = os.environ | {
+        "PATH": PATH,
+        "PREFECT_HOME": str(tmp_path / "home"),
+        "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
+        "PREFECT_UI_ENABLED": "false",
+        "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
+        "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
+        "PREFECT_WORKER_QUERY_SECONDS": "1",
+        "DASK_SCHEDULER_ADDRESS": scheduler,
+        "SRE_STUDIES": str(bench.folder),
+    }
+    start = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
+    with (
+        Family(start, tmp_path / "server.log", env, tmp_path),
+        temporary_settings({PREFECT_API_URL: env["PREFECT_API_URL"]}),
+        get_client(sync_client=True) as client,
+    ):
+        until(lambda: client.api_healthcheck() is None)
+        work = ["prefect", "worker", "start", "--pool", "sre", "--type", "process"]
+        with Family(work, tmp_path / "worker.log", env, tmp_path) as worker:
+            until(client.read_work_pools)
+            deploy = ["--no-prompt", "deploy", "--all", "--prefect-file", ROOT / "deployments/prefect.yaml"]
+            subprocess.run([BIN / "prefect", *deploy], env=env, cwd=tmp_path, check=True)
+            yield env, client, worker
+
+
+def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
+    env, client, worker = service
+    forms = {d.entrypoint.rsplit(".")[-1]: d.parameter_openapi_schema["properties"] for d in client.read_deployments()}
+    assert set(forms) == {"calibrate", "benchmark", "monitor"}
+    assert all(field["description"] for form in forms.values() for field in form.values())
+
+    bench.model(GATE)
+    hold_at(bench, 15)
+    started = run_deployment("calibrate/on-demand", parameters={"study": "study.toml", "out": "out"}, timeout=0)
+    wait_at_gate(bench)
+    simulators = [int(path.name.split("-")[1]) for path in bench.folder.glob("waiting-*")]
+    client.set_flow_run_state(started.id, Cancelling())
+    until(lambda: client.read_flow_run(started.id).state.is_cancelled())
+    until(lambda: not any(map(psutil.pid_exists, simulators)), 30)
+
+    hold_at(bench, 10**6)
+    again = ["deployment", "run", "calibrate/on-demand", "-p", "study=study.toml", "-p", "out=out"]
+    with Family(["prefect", *again, "--watch", "--watch-interval", 1], tmp_path / "run.log", env, tmp_path) as run:
+        run.finish()
+    assert bench.summary()["simulations"]["ok"] == len(bench.calls()) == 40
+
+    bench.observe(points=12)
+    daily = client.read_deployment_by_name("monitor/daily")
+    assert not daily.schedules[0].active
+    every = IntervalSchedule(interval=timedelta(hours=1), anchor_date=datetime.now(UTC) + timedelta(seconds=8))
+    client.update_deployment(daily.id, DeploymentUpdate(parameters={"study": "study.toml", "out": "out", "top_up": 0}))
+    client.create_deployment_schedules(daily.id, [(every, True)])
+    its = DeploymentFilter(id={"any_": [daily.id]})
+    (fired,) = until(lambda: [run for run in client.read_flow_runs(deployment_filter=its) if run.state.is_final()])
+    assert fired.auto_scheduled
+    assert fired.state.is_completed(), worker.log.read_text()
+    assert pd.read_csv(bench.out / "history.csv").points.tolist() == [10, 12]
