@@ -21,12 +21,16 @@ from sklearn.neural_network import MLPClassifier
 
 from sre_core import Estimator, Prior, fit, models, simulate
 from sre_core.arrays import Array, softmax
+from sre_core.checks.misspecification import misspecification
+from sre_core.comparison import builtin
 from sre_core.comparison.metrics import wasserstein
 from sre_core.estimators import pooled
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.views import VIEWS
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
+from sre_core.sampling.abc import smc_abc
+from sre_core.series.layout import Layout
 from sre_core.simulators.inline import Simulator
 
 Row = dict[str, float]
@@ -133,6 +137,38 @@ def two_modes(seed: int) -> Row:
     return {"small mode": weight, "kept": float(0.05 < weight < 0.5)}
 
 
+def alarms(seed: int) -> Row:
+    """How often `misspecified` fires on 100 observations, held against 200 runs."""
+    rng, found = np.random.default_rng(seed), {}
+    for name in models.NAMES:
+        model = models.get(name)
+        series = simulate(model.simulate, model.prior, theta := model.prior.sample(300, rng), rng)
+        layout, cases = Layout(model.times, np.isfinite(series[0])), {name: series[200:]}
+        if name == "ou":
+            # The model is linear, so two runs at one θ differ by √2 times its noise: 1 + 2·12 = 5².
+            noise = np.subtract(*(simulate(model.simulate, model.prior, theta[200:], rng) for _ in range(2)))
+            cases |= {
+                "five times the noise": series[200:] + np.sqrt(12) * noise,
+                "a shift of 1": series[200:] + (np.arange(51) >= 25)[:, None],
+                "times 1000": series[200:] * 1000,
+                "over 2.54": series[200:] / 2.54,
+            }
+        for case, observations in cases.items():
+            found[case] = float(
+                np.mean([misspecification(series[:200], x[None], layout).flagged for x in observations])
+            )
+    return found
+
+
+def abc(data: Path, runs: int, seed: int) -> Row:
+    """SMC-ABC's distance from the exact posterior, on the paper's epidemic."""
+    folder = data / "paper" / "epidemic"
+    measure = partial(builtin.distances, "epidemic", read(folder / "observed_00.csv")[:, 1:])
+    population = smc_abc(models.get("epidemic").prior, lambda theta, own: measure(theta, [own]), runs, seed)
+    draws = population.draws(4000, np.random.default_rng(seed))
+    return {"distance": wasserstein(draws, read(folder / "posterior_00.csv")), "tolerance": population.tolerance}
+
+
 def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     """Each trial, as a function of the seed, and its number of seeds."""
     found: dict[str, tuple[Callable[[int], Row], int]] = {}
@@ -145,6 +181,9 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     found["coverage ou 200"] = partial(coverage, "ou", 200), 5
     found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 5
     found["panel ou 200"] = partial(coverage, "ou", 200, panel=5), 5
+    found["alarms"] = alarms, 5
+    for runs in (10**6, 10**7):
+        found[f"abc {runs}"] = partial(abc, data, runs), 1
     found["two modes"] = two_modes, 10
     for name in ("boarding_school", "lynx_hare"):
         found[name] = partial(real_data, data, name), 5

@@ -96,14 +96,13 @@ class Prior:
         """The prior as JSON, or None if it holds code: a function, or a distribution that scipy does not name."""
         described = {}
         for name, frozen in self.distributions.items():
-            if not hasattr(frozen, "dist") or type(getattr(stats, str(frozen.dist.name), None)) is not type(
-                frozen.dist
-            ):
+            family = getattr(frozen, "dist", None)
+            if family is None or type(getattr(stats, str(family.name), None)) is not type(family):
                 return None
             # As text, because JSON has no infinity.
             keywords = {key: repr(float(value)) for key, value in frozen.kwds.items()}
             described[name] = {
-                "scipy": frozen.dist.name,
+                "scipy": family.name,
                 "args": [repr(float(a)) for a in frozen.args],
                 "kwds": keywords,
             }
