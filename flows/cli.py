@@ -177,7 +177,7 @@ def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free 
 
 def main() -> None:
     # Prefect's log goes to its UI. The terminal gets progress bars, and one message if something fails.
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "100")
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     # A shell starts background jobs with Ctrl-C ignored; `kill -INT` should stop those cleanly too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

@@ -8,7 +8,7 @@ from hypothesis import settings
 _home = tempfile.TemporaryDirectory(prefix="sre-tests-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_"))]:
     del os.environ[name]
-os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "100", "COLUMNS": "200"}
+os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "COLUMNS": "200"}
 
 import sre_tasks  # noqa: E402, F401
 from support import Bench, dask_cluster  # noqa: E402

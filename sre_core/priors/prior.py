@@ -96,16 +96,12 @@ class Prior:
         """The prior as JSON, or None if it holds code: a function, or a distribution that scipy does not name."""
         described = {}
         for name, frozen in self.distributions.items():
-            family = getattr(frozen, "dist", None)
-            if family is None or type(getattr(stats, str(family.name), None)) is not type(family):
+            family = str(getattr(getattr(frozen, "dist", None), "name", None))
+            if not hasattr(stats, family) or type(getattr(stats, family)) is not type(frozen.dist):
                 return None
             # As text, because JSON has no infinity.
             keywords = {key: repr(float(value)) for key, value in frozen.kwds.items()}
-            described[name] = {
-                "scipy": family.name,
-                "args": [repr(float(a)) for a in frozen.args],
-                "kwds": keywords,
-            }
+            described[name] = {"scipy": family, "args": [repr(float(a)) for a in frozen.args], "kwds": keywords}
         return described
 
     @classmethod

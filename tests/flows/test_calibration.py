@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter, LogFilter
 
 from sre_core import InputError
 from sre_core.errors import RunError
@@ -59,6 +59,8 @@ def test_the_ui_gets_a_named_run_with_its_stages_and_artifacts(tmp_path, bench, 
             ),
             30,
         )
+        (flow_run,) = client.read_flow_runs(flow_run_filter=named)
+        until(lambda: client.read_logs(LogFilter(flow_run_id={"any_": [flow_run.id]})), 30)
         artifacts = client.read_artifacts(flow_run_filter=named)
     assert [a.data for a in artifacts if a.type == "progress"] == [100, 100]
     assert {a.key for a in artifacts} == {None, "measles-posterior", "measles-verdict", "measles-plots"}

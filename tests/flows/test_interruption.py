@@ -31,6 +31,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
         assert "Prefect UI: http://127.0.0.1:" in output
         assert "Interrupted" in output
         assert "Traceback" not in output
+        assert "Crash" not in output
         until(lambda: not family.members(), 5)
     assert not bench.repeated()
 
