@@ -13,7 +13,7 @@ from sre_core.arrays import Array, squared_distances
 from sre_core.series.layout import Layout
 from sre_core.series.scaling import Scaling
 
-_LEVEL = 0.02
+_LEVEL = 0.03
 _RUNS = 1000
 _FLOOR = 0.02
 """In standard deviations of the channel: the least that counts as a difference."""

@@ -63,10 +63,9 @@ def design_table(plan: Plan, prior: Prior) -> pd.DataFrame:
 def read_runs(path: Path, study: Study) -> list[Record]:
     """A long table (index, time, parameters, channels) as one record per index."""
     prior, observation = study.prior, study.observation
-    style = TextFormat(decimal=study.spec.observed.decimal)
-    table = read_table(path, style, ["index", *prior.names], limits.IMPORT_BYTES)
-    if table.delimiter == ",":
-        style = TextFormat()
+    table = read_table(path, TextFormat(), ["index", *prior.names], limits.IMPORT_BYTES)
+    section = study.spec.observed
+    style = TextFormat(decimal=None if table.delimiter == "," else section.decimal, missing=section.missing)
     remedy = "It needs the columns index, time, every parameter and every observed channel."
     keys = [table.find(name, remedy) for name in ("index", *prior.names)]
     needed = [table.find(name, remedy) for name in observation.channels]
@@ -89,6 +88,8 @@ def read_runs(path: Path, study: Study) -> list[Record]:
         (index >= 0) & (index % 1 == 0) & (index < 2**53),
         "a run's index must be a whole number from 0 up",
     )
+    for column, cells in zip(keys[1:], theta.T, strict=True):
+        _require(table, column, np.isfinite(cells), "the parameter's value is missing or infinite")
     if not (inside := prior.contains(theta)).all():
         row = int(inside.argmin())
         raise InputError(

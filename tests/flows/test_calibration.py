@@ -216,6 +216,7 @@ def test_importing_a_grid_with_bounds_and_repeats(bench, run):
     for broken, message in [
         (long.drop(columns="slope"), "no column 'slope'"),
         (long.assign(level=2), "outside the prior"),
+        (long.assign(level=None), "value is missing"),
         (long.assign(time=0), "time twice"),
     ]:
         broken.to_parquet(runs)
