@@ -136,6 +136,19 @@ def test_an_executable_gets_whole_numbers_and_no_shell(bench, target):
     assert "AssertionError" in failed.message
 
 
+def test_a_behaviorspace_table_is_read_as_it_is(bench):
+    (bench.folder / "table.csv").write_text(
+        '"BehaviorSpace results (NetLogo 6.4.0)","Table version 2.0"\n"Virus.nlogo"\n"one"\n'
+        '"01/15/2026 12:34:56:789 -0500"\n"min-pxcor","max-pxcor","min-pycor","max-pycor"\n"-17","17","-17","17"\n'
+        '"[run number]","[step]","count turtles with [sick?]"\n' + "".join(f'"1","{t}","{2 * t}"\n' for t in range(12))
+    )
+    bench.edit('python = "model.py:simulate"', 'command = ["cp", "table.csv", "{output}"]\ntime = "[step]"')
+    bench.edit("[inference]", 'channels = { "count turtles with [sick?]" = "x" }\n[inference]')
+    record = judged(Study.load(bench.study))
+    assert record.status == "ok", record.message
+    assert record.series.values[:, -1].tolist() == (2 * record.series.times).tolist() == list(range(0, 24, 2))
+
+
 def test_the_r_example_gives_its_own_observation():
     program("Rscript")
     study = Study.load(ROOT / "examples/r_outbreak/study.toml")
