@@ -18,6 +18,6 @@ def init(folder: Path) -> None:
         raise InputError(f"{folder / taken[0]} exists already. Choose another folder; nothing was written.")
     for name in _FILES:
         atomic.write_bytes(folder / name, (files("sre_flows") / "starter" / name).read_bytes())
-    line(f"Wrote {', '.join(_FILES)} in {folder}. Next:")
+    line(f"Wrote {', '.join(_FILES)} in {folder.resolve()}. Next:")
     line("  " + shlex.join(["sre", "check", str(folder / "study.toml")]))
     line("  " + shlex.join(["sre", "run", str(folder / "study.toml"), "--out", str(folder / "runs")]))

@@ -15,7 +15,7 @@ from sre_core.estimators.training import HeldOut
 from sre_core.rounds.gaussian import Gaussian
 
 LEVELS = np.linspace(0.05, 0.95, 19).round(2)
-_TESTED = (0.5, 0.8, 0.9, 0.95)
+TESTED = (0.5, 0.8, 0.9, 0.95)
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class Calibration:
     @property
     def verdict(self) -> str:
         """A gap counts if chance cannot explain it (0.5% a level) and it is large enough to matter."""
-        found, (low, high) = np.array([self.coverage(level) for level in _TESTED]), self.band(np.array(_TESTED), 0.99)
-        if (found < np.minimum(low, np.subtract(_TESTED, 0.06))).any():
+        found, (low, high) = np.array([self.coverage(level) for level in TESTED]), self.band(np.array(TESTED), 0.99)
+        if (found < np.minimum(low, np.subtract(TESTED, 0.06))).any():
             return "too narrow"
-        return "too wide" if (found > np.maximum(high, np.add(_TESTED, 0.06))).any() else "calibrated"
+        return "too wide" if (found > np.maximum(high, np.add(TESTED, 0.06))).any() else "calibrated"
 
     def explained(self) -> Array:
         """Per parameter, the share of the runs' variance in z that the estimates explain."""

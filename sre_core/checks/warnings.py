@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.checks.calibration import Calibration
+from sre_core.checks.calibration import TESTED, Calibration
 from sre_core.checks.misspecification import Misspecification
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.validity import Chance
@@ -38,10 +38,10 @@ def misspecified(found: Misspecification, observation: Observation) -> list[Caut
 def overconfident(found: Calibration) -> list[Caution]:
     if found.verdict != "too narrow":
         return []
+    level = max(TESTED, key=lambda level: level - found.coverage(level))
     message = (
-        f"On held-out runs, 50% and 90% regions held the truth only {found.coverage(0.5):.0%} and "
-        f"{found.coverage(0.9):.0%} "
-        "of the time, so the intervals are too narrow. Raise the budget, and read them as lower bounds until then."
+        f"On held-out runs, {level:.0%} regions held the truth only {found.coverage(level):.0%} of the time, so the "
+        "intervals are too narrow. Raise the budget, and read their widths as lower bounds until then."
     )
     return [Caution("overconfident", message)]
 
