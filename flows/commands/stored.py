@@ -35,10 +35,12 @@ def status(path: Path) -> None:
     left = max(0, sum(folder.manifest["schedule"]) - done)
     outlook = f"; about {duration(spent / len(records) * left)} to go" if left and spent else ""
     line(f"{done} of {done + left} runs done, in {duration(spent)} of simulator time{outlook}.")
-    failed = [record for record in records if record.status != "ok"]
-    for (kind, reason), count in Counter((r.status, r.message.partition("\n")[0]) for r in failed).most_common(10):
-        first = next(r.index for r in failed if r.status == kind and r.message.startswith(reason))
-        line(f"{count} × {kind}, such as run {first}: {reason}")
+    failed: dict[tuple[str, str], list[int]] = {}
+    for record in records:
+        if record.status != "ok":
+            failed.setdefault((record.status, record.message.partition("\n")[0]), []).append(record.index)
+    for (kind, reason), indices in sorted(failed.items(), key=lambda item: -len(item[1]))[:10]:
+        line(f"{len(indices)} × {kind}, such as run {indices[0]}: {reason}")
     for damaged in folder.simulations.damaged:
         display.warning("damaged", f"{damaged} cannot be read. `sre run` sets it aside and makes its runs again.")
     summary = read_summary(folder.path)
