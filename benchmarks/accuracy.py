@@ -16,16 +16,17 @@ import numpy as np
 import pandas as pd
 from problems import EXAMPLES, SBIBM, example
 from scipy import stats
+from scipy.special import softmax
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
 from sre_core import Estimator, Prior, fit, models, simulate
-from sre_core.arrays import Array, softmax
+from sre_core.arrays import Array
+from sre_core.benchmark import builtin
+from sre_core.benchmark.metrics import wasserstein
 from sre_core.checks.misspecification import misspecification
-from sre_core.comparison import builtin
-from sre_core.comparison.metrics import wasserstein
 from sre_core.estimators import pooled
-from sre_core.estimators.methods import METHODS
+from sre_core.estimators.methods import METHODS, Method
 from sre_core.estimators.views import VIEWS
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
@@ -92,7 +93,7 @@ def coverage(name: str, budget: int, seed: int, panel: int = 1, missing: float =
     points = np.r_[truth, grid]
     density = np.concatenate([scorer(part) for part in np.array_split(points, 20)], axis=1)
     density = density.reshape(200, panel, -1).sum(axis=1) + log_normal(points)
-    weights = softmax(density[:, 200:])
+    weights = softmax(density[:, 200:], axis=1)
     above = (weights * (density[:, 200:] > np.diagonal(density)[:, None])).sum(axis=1)
     sd = np.sqrt(np.maximum(weights @ grid**2 - (weights @ grid) ** 2, 0))
     return {"coverage": float(np.mean((above < 0.9) & estimator.supports(truth))), "sd in z": float(sd.mean())}
@@ -202,7 +203,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="trials whose names start like this")
     parser.add_argument("--seeds", type=int, default=10, help="at most this many")
     arguments = parser.parse_args()
-    METHODS.update(ABLATIONS)
+    METHODS.update({name: Method(train) for name, train in ABLATIONS.items()})
     arguments.out.touch()
     done = {
         (row["trial"], row["seed"]): row["values"] for row in map(json.loads, arguments.out.read_text().splitlines())

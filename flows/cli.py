@@ -65,12 +65,16 @@ def run(
     scheduler: Scheduler = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Rerun runs that gave no output.")] = False,
     accept_changes: Accept = False,
+    no_prefect: Annotated[
+        bool, typer.Option("--no-prefect", help="The same run and files, with no server and no UI.")
+    ] = False,
 ) -> None:
     """Calibrate. Run again, it resumes; with a larger budget, it extends."""
-    from sre_flows.commands import served
+    from sre_flows.commands import running
 
     overrides = {"budget": budget, "rounds": rounds, "seed": seed, "method": method, "predictive": predictive}
-    served.run(study, out, retry_failed, accept_changes, workers=workers, scheduler=scheduler, **overrides)
+    flags = {"retry_failed": retry_failed, "accept_changes": accept_changes}
+    running.run(study, out, not no_prefect, workers=workers, scheduler=scheduler, **flags, **overrides)
 
 
 @app.command()
@@ -113,9 +117,9 @@ def design(
     rounds: Rounds = None,
 ) -> None:
     """Export parameters and seeds, to run elsewhere."""
-    from sre_flows.commands import elsewhere
+    from sre_flows.commands import exchange
 
-    elsewhere.design(study, out, after, budget=budget, rounds=rounds)
+    exchange.design(study, out, after, budget=budget, rounds=rounds)
 
 
 @app.command("import")
@@ -126,9 +130,9 @@ def import_runs(
     accept_changes: Accept = False,
 ) -> None:
     """Bring in runs that were made elsewhere."""
-    from sre_flows.commands import elsewhere
+    from sre_flows.commands import exchange
 
-    elsewhere.import_runs(study, runs, out, accept_changes)
+    exchange.import_runs(study, runs, out, accept_changes)
 
 
 @app.command()

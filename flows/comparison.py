@@ -1,24 +1,28 @@
 """The benchmark flow: models × methods × budgets × seeds."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from prefect.artifacts import create_markdown_artifact
 
-from sre_core.comparison import builtin
-from sre_core.comparison.charts import error_against_budget
-from sre_core.comparison.grid import Case, Results
-from sre_core.comparison.request import Request
+from sre_core.benchmark import builtin
+from sre_core.benchmark.charts import error_against_budget
+from sre_core.benchmark.grid import Case, Results
+from sre_core.benchmark.request import Request
 from sre_core.estimators.fitting import Runs
+from sre_core.files import atomic
 from sre_core.report.plots import data_uri
-from sre_core.store import atomic
-from sre_core.store.folder import locked, writing
-from sre_core.study.session import Session
-from sre_flows.calibration import spend_budget
+from sre_core.run.loop import spend_budget
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.run.stages import Stages
+from sre_core.store.lock import locked
 from sre_flows.server import served_flow
 from sre_tasks import compare
-from sre_tasks.cluster import Cluster
+from sre_tasks.executor import DaskExecutor
+from sre_tasks.observer import PrefectObserver
 
 
 def _request(out: Path, study: Path | None, reference: Path | None, **rest: Any) -> Request:
@@ -57,13 +61,14 @@ def benchmark(
         scheduler: The address of a running Dask scheduler.
     """
     request = _request(**locals())
-    with locked(out), Cluster(request.cluster) as cluster:
+    observer = PrefectObserver()
+    with locked(out), DaskExecutor(request.cluster) as cluster:
         results, cells = Results(out), request.cells()
         if todo := [cell for cell in cells if cell not in results.rows]:
             pairs = dict.fromkeys((cell.model, cell.seed) for cell in todo)
-            runs = {(name, seed): _runs(request, cluster, name, seed) for name, seed in pairs}
-            cases = {name: _case(request, cluster, name) for name in request.problems}
-            compare.score(cluster, todo, cases, runs, results)
+            runs = {(name, seed): _runs(request, cluster, observer, name, seed) for name, seed in pairs}
+            cases = {name: _case(request, cluster, observer, name) for name in request.problems}
+            observer.stage("fit and score", "", partial(compare.score, cluster, observer, todo, cases, runs, results))
         table = results.frame(cells)
         atomic.write_bytes(out / "error.png", image := error_against_budget(table))
     create_markdown_artifact(
@@ -72,17 +77,18 @@ def benchmark(
     return table
 
 
-def _case(request: Request, cluster: Cluster, name: str) -> Case:
+def _case(request: Request, cluster: DaskExecutor, observer: Observer, name: str) -> Case:
     if (draws := request.stored_reference(name)) is None:
-        request.store_reference(name, draws := compare.reference(request, cluster, name))
+        draws = observer.stage("reference", name, partial(compare.reference, request, cluster, observer, name))
+        request.store_reference(name, draws)
     return Case(request.problems[name], draws)
 
 
-def _runs(request: Request, cluster: Cluster, name: str, seed: int) -> Runs:
+def _runs(request: Request, cluster: DaskExecutor, observer: Observer, name: str, seed: int) -> Runs:
     """A study's runs go into a run folder, so that none is lost. The built-in models take microseconds."""
     if not request.study:
         return builtin.runs(name, request.sizes[-1], seed)
     study = request.study_at(seed)
-    with writing(study, request.out / "runs" / f"{name}-{seed}") as folder:
-        spend_budget(session := Session(study, folder), cluster)
-        return session.runs()
+    with opened(study, request.out / "runs" / f"{name}-{seed}") as experiment:
+        spend_budget(Stages(experiment, cluster, observer))
+        return experiment.runs()

@@ -20,8 +20,9 @@ from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_se
 from prefect.utilities.callables import get_call_parameters
 
 from sre_core.errors import InputError, RunError
+from sre_core.run.terminal import busy, say
+from sre_core.study.study import Study
 from sre_tasks import lifeline
-from sre_tasks.progress import busy, say
 
 _START_SECONDS = 300
 _ENVIRONMENT = {
@@ -99,6 +100,10 @@ class ServedFlow(Flow[..., Any]):
     def __init__(self, fn: Callable[..., Any], preflight: Callable[..., object], **options: Any) -> None:
         super().__init__(fn, persist_result=False, **options)
         self.preflight = preflight
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would store all of a Study, with its data and any secrets among its cluster's arguments."""
+        return super().serialize_parameters({k: repr(v) if isinstance(v, Study) else v for k, v in parameters.items()})
 
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
         self.preflight(**get_call_parameters(self.fn, args, kwargs))

@@ -10,17 +10,35 @@ if TYPE_CHECKING:
     from sre_core.estimators.fitting import fit
     from sre_core.kernels.signature import signature_gram
     from sre_core.priors.prior import Prior
+    from sre_core.run.local import run_study
+    from sre_core.run.result import Result
     from sre_core.sampling.posterior import Posterior
     from sre_core.simulators.inline import simulate
+    from sre_core.study.study import Study
 
-__all__ = ["Estimator", "InputError", "Posterior", "Prior", "fit", "models", "signature_gram", "simulate"]
+__all__ = [
+    "Estimator",
+    "InputError",
+    "Posterior",
+    "Prior",
+    "Result",
+    "Study",
+    "fit",
+    "models",
+    "run_study",
+    "signature_gram",
+    "simulate",
+]
 
 _HOMES = {
     "Estimator": "estimators.estimator",
     "InputError": "errors",
     "Posterior": "sampling.posterior",
     "Prior": "priors.prior",
+    "Result": "run.result",
+    "Study": "study.study",
     "fit": "estimators.fitting",
+    "run_study": "run.local",
     "signature_gram": "kernels.signature",
     "simulate": "simulators.inline",
 }

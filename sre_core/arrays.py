@@ -26,12 +26,6 @@ def spread(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
     return np.where(sd > 1e-12 * np.abs(values).max(axis=axis), sd, 1.0)
 
 
-def softmax(logits: Array) -> Array:
-    """Weights proportional to exp(logits) along the last axis."""
-    weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
-
-
 def effective_size(weights: Array) -> float:
     """Kish's effective sample size, (Σw)² / Σw²."""
     return float(weights.sum() ** 2 / (weights**2).sum())

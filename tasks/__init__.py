@@ -1,4 +1,4 @@
-"""One Prefect task per stage; each fans out over Dask and reports progress."""
+"""What the loop is given under Prefect: an executor on Dask, and an observer that makes each stage a task."""
 
 import os
 

@@ -3,26 +3,14 @@
 import pickle
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from distributed import get_worker
 
-from sre_core.simulators.program import Outcome
-from sre_core.simulators.runner import Runner
+from sre_core.simulators.program import Call, Outcome
+from sre_core.simulators.runner import Abandoned, Runner
 
 SECONDS = 0.3
 """How long a batch should take, and so how long a finished run may wait unsaved on a worker."""
-
-
-class Call(NamedTuple):
-    number: int
-    params: dict[str, float]
-    seed: int
-    timeout: float | None
-
-
-class Abandoned(Exception):
-    """Nobody is waiting for this batch any more."""
 
 
 def run_batch(runner: Runner, calls: Sequence[Call], topic: str) -> dict[int, Outcome]:

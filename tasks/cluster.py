@@ -9,19 +9,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Self
 
-import dask.config
 from distributed import Client, Future, KilledWorker
 from distributed.client import FutureCancelledError
 from distributed.versions import VersionMismatchWarning
 from joblib import cpu_count
 
 from sre_core.errors import InputError, RunError
-from sre_core.simulators.program import Program
-from sre_core.simulators.runner import Runner
 from sre_core.study.schema import ClusterSection
 from sre_tasks import lifeline
+from sre_tasks.address import with_default_scheduler
 
 _CONNECT_SECONDS = 15
 _SHARED_PACKAGES = ("signature-sre", "distributed", "numpy")
@@ -32,14 +30,11 @@ class Cluster:
     """A cluster that starts on first use, so that work that needs none never waits in a queue."""
 
     def __init__(self, settings: ClusterSection) -> None:
-        # Dask's own setting, DASK_SCHEDULER_ADDRESS, is how a deployment gives its runs a default.
-        address = dask.config.get("scheduler-address", None) if settings == ClusterSection() else None
-        self.settings = ClusterSection(scheduler=address) if address else settings
+        self.settings = with_default_scheduler(settings)
         self._stack = ExitStack()
         self._client: Client | None = None
-        self._runner: Future | None = None
 
-    def __enter__(self) -> "Cluster":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -59,13 +54,6 @@ class Cluster:
             if not settings.local:
                 _require_same_packages(self._client)
         return self._client
-
-    def runner(self, program: Program) -> Future:
-        """The study's simulator on the cluster. Dask copies it to each worker once, and drops it, with its child
-        processes, when this client goes."""
-        if self._runner is None:
-            self._runner = self.submit(Runner, program)
-        return self._runner
 
     def slots(self) -> int:
         """How many tasks could run at once; an adaptive cluster grows only if it is offered that many."""

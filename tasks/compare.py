@@ -8,26 +8,25 @@ from distributed import as_completed
 
 from sre_core import models
 from sre_core.arrays import Array
-from sre_core.comparison import builtin
-from sre_core.comparison.grid import Case, Cell, Results, evaluate
-from sre_core.comparison.request import Request
+from sre_core.benchmark import builtin
+from sre_core.benchmark.grid import Case, Cell, Results, evaluate
+from sre_core.benchmark.request import Request
 from sre_core.estimators.fitting import Runs
 from sre_core.rounds.plan import seeds_for
+from sre_core.run.observer import Observer
+from sre_core.run.records import Job, Recorder
+from sre_core.run.terminal import busy
 from sre_core.sampling.abc import smc_abc
 from sre_core.series.labelled import align
-from sre_core.simulators.verdict import Job, Judge
+from sre_core.simulators.program import Call
 from sre_core.study.study import Study
-from sre_tasks.batches import Call
-from sre_tasks.cluster import Cluster
-from sre_tasks.dispatch import dispatch
-from sre_tasks.progress import busy, progress, stage
+from sre_tasks.executor import DaskExecutor
 
 _DRAWS = 4000
 _CHUNK = 2500
 
 
-@stage("reference: {name}")
-def reference(request: Request, cluster: Cluster, name: str) -> Array:
+def reference(request: Request, cluster: DaskExecutor, observer: Observer, name: str) -> Array:
     """The user's draws, SMC-ABC's, or the exact posterior's."""
     problem = request.problems[name]
     assert problem.observed is not None
@@ -40,7 +39,7 @@ def reference(request: Request, cluster: Cluster, name: str) -> Array:
         _of_study(request.study_at(0), cluster) if request.study else _of_model(name, problem.observed[0], cluster)
     )
     done = 0
-    with progress(f"SMC-ABC for {name}", request.abc_runs) as report:
+    with observer.progress(f"SMC-ABC for {name}", request.abc_runs) as report:
 
         def distances(theta: Array, seed: int) -> Array:
             nonlocal done
@@ -51,9 +50,9 @@ def reference(request: Request, cluster: Cluster, name: str) -> Array:
         return smc_abc(problem.prior, distances, request.abc_runs).draws(_DRAWS, np.random.default_rng(0))
 
 
-@stage("fit and score")
 def score(
-    cluster: Cluster,
+    cluster: DaskExecutor,
+    observer: Observer,
     cells: Sequence[Cell],
     cases: Mapping[str, Case],
     runs: Mapping[tuple[str, int], Runs],
@@ -64,13 +63,13 @@ def score(
         cluster.submit(evaluate, cell, cases[cell.model], runs[cell.model, cell.seed].first(cell.budget)): cell
         for cell in cells
     }
-    with progress("Fitting", len(cells)) as report:
+    with observer.progress("Fitting", len(cells)) as report:
         for done, future in enumerate(as_completed(futures, loop=cluster.client.loop), 1):
             results.add(futures[future], future.result())
             report(done)
 
 
-def _of_model(name: str, observed: Array, cluster: Cluster) -> Callable[[Array, int], Array]:
+def _of_model(name: str, observed: Array, cluster: DaskExecutor) -> Callable[[Array, int], Array]:
     def measure(theta: Array, seed: int) -> Array:
         chunks = (
             (name, observed, theta[start : start + _CHUNK], [seed, start]) for start in range(0, len(theta), _CHUNK)
@@ -80,10 +79,10 @@ def _of_model(name: str, observed: Array, cluster: Cluster) -> Callable[[Array, 
     return measure
 
 
-def _of_study(study: Study, cluster: Cluster) -> Callable[[Array, int], Array]:
+def _of_study(study: Study, cluster: DaskExecutor) -> Callable[[Array, int], Array]:
     assert study.program
-    observation, runner, timeout = study.observation, cluster.runner(study.program), study.timeout
-    judge = Judge(study, study.labels(observation.times, observation.channels))
+    observation, program, timeout = study.observation, study.program, study.timeout
+    recorder = Recorder(study, study.labels(observation.times, observation.channels))
 
     def measure(theta: Array, seed: int) -> Array:
         # A run for each series of a panel.
@@ -93,9 +92,9 @@ def _of_study(study: Study, cluster: Cluster) -> Callable[[Array, int], Array]:
             for i, s in enumerate(seeds_for(seed, np.arange(len(theta))).tolist())
         ]
         series = np.full((len(theta), *observation.values.shape[1:]), np.nan)
-        with closing(dispatch(cluster, runner, calls, lambda: True)) as arrivals:
+        with closing(cluster.simulate(program, calls, lambda: True)) as arrivals:
             for i, outcome in (item for outcomes in arrivals for item in outcomes.items()):
-                record = judge.record(Job(i, 0, "fit", 0, (), None), outcome, proven=False)
+                record = recorder.record(Job(i, 0, "fit", 0, (), None), outcome, any_succeeded=False)
                 if record.series and record.status == "ok":
                     series[i] = align(record.series, observation, study.inference.ended_early)
         errors = (series.reshape(-1, *observation.values.shape) - observation.values)[:, :, observation.layout.mask]

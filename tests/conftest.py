@@ -11,6 +11,7 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_"
 os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "COLUMNS": "200"}
 
 import sre_tasks  # noqa: E402, F401
+from sre_core import Study, run_study  # noqa: E402
 from support import Bench, dask_cluster  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -47,8 +48,11 @@ def bench(tmp_path):
 
 
 @pytest.fixture
-def run(bench, server, scheduler):
-    """Calibrates the bench's study in this process."""
-    from sre_flows import calibrate
+def run(bench):
+    """Calibrates the bench's study with no server and no cluster, and gives its summary."""
 
-    return lambda out=bench.out, **options: calibrate(bench.study, out=out, scheduler=scheduler, **options)
+    def run(out=bench.out, retry_failed=False, accept_changes=False, **overrides):
+        study = Study.load(bench.study, **overrides)
+        return run_study(study, out, 2, retry_failed=retry_failed, accept_changes=accept_changes).summary
+
+    return run

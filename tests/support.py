@@ -80,6 +80,13 @@ class Bench:
         pd.DataFrame({"time": range(points), "x": x[:points]}).to_csv(self.folder / name, index=False)
         return self.folder / name
 
+    def exact(self):
+        """Means and sds of the posterior under the standard normal prior."""
+        observed = pd.read_csv(self.folder / "observed.csv")
+        design = np.c_[np.ones(len(observed)), (observed.time - 5.5) / 5]
+        covariance = np.linalg.inv(np.eye(2) + 4 * design.T @ design)
+        return 4 * covariance @ design.T @ observed.x.to_numpy(), np.sqrt(np.diag(covariance))
+
     def calls(self):
         """(level, finish time) of each call."""
         path = self.folder / "calls"
@@ -122,8 +129,16 @@ def assert_same_results(bench, one, other):
     a, b = bench.stored(one), bench.stored(other)
     columns = ["index", "round", "seed", "status", "level", "slope"]
     pd.testing.assert_frame_equal(a[columns], b[columns], check_exact=True)
-    assert [np.stack(s).tolist() for s in a.series] == [np.stack(s).tolist() for s in b.series]
+    assert [np.stack(s).tolist() for s in a.series.dropna()] == [np.stack(s).tolist() for s in b.series.dropna()]
     assert (one / "posterior.csv").read_bytes() == (other / "posterior.csv").read_bytes()
+
+
+def contents(folder, pattern="**/*"):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.glob(pattern) if path.is_file()}
+
+
+def codes(summary):
+    return [warning["code"] for warning in summary["warnings"]]
 
 
 def sre(*arguments):

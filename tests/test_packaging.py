@@ -13,7 +13,7 @@ from support import ROOT, Family
 FOLDERS = {"sre_core": "sre_core", "tasks": "sre_tasks", "flows": "sre_flows"}
 
 
-def test_the_wheel_is_whole_and_works_without_torch_beside_the_users_own_modules(tmp_path, server):
+def test_the_wheel_is_whole_and_works_without_torch_beside_the_users_own_modules(tmp_path):
     source = tmp_path / "source"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__", ".*"))
@@ -46,7 +46,7 @@ def test_the_wheel_is_whole_and_works_without_torch_beside_the_users_own_modules
     for name in ("tasks.py", "flows.py"):
         (work / name).write_text("raise SystemExit('the wrong module was imported')")
     with Family(
-        ["sh", "-c", "sre init . && sre run study.toml --out runs --budget 60"],
+        ["sh", "-c", "sre init . && sre run study.toml --out runs --budget 60 --no-prefect"],
         tmp_path / "log",
         {**os.environ, "PATH": f"{python.parent}:{os.defpath}"},
         work,

@@ -1,13 +1,27 @@
 """Terminal output. Names come from users, so nothing is ever read as markup."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from sre_core.errors import RunError
+from sre_core.run.terminal import terminal_display
+
 console = Console(markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Progress bars, and one message on Ctrl-C."""
+    try:
+        with terminal_display():
+            yield
+    except KeyboardInterrupt:
+        raise RunError("Interrupted. What had finished is stored; run the same command to resume.") from None
 
 
 def line(text: str = "", style: str | None = None) -> None:

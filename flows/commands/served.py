@@ -1,45 +1,15 @@
-"""The commands that use Prefect: `sre run`, `sre benchmark` and `sre ui`."""
+"""The commands that always use Prefect: `sre benchmark` and `sre ui`."""
 
 import signal
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sre_core.errors import InputError, RunError
-from sre_core.report.verdict import verdict
+from sre_core.errors import InputError
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 from sre_flows.server import own_server
-from sre_tasks.progress import terminal_display
-
-
-@contextmanager
-def _interruptible() -> Iterator[None]:
-    try:
-        with terminal_display():
-            yield
-    except KeyboardInterrupt:
-        raise RunError("Interrupted. What had finished is stored; run the same command to resume.") from None
-
-
-def run(study: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any) -> None:
-    with _interruptible():
-        from sre_flows.calibration import calibrate
-
-        summary = calibrate(study, out, retry_failed=retry_failed, accept_changes=accept_changes, **overrides)
-    display.posterior(summary["parameters"])
-    grade, headline = verdict(summary)
-    runs = summary["simulations"]
-    line(
-        f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).",
-        {"good": "green", "caution": "yellow", "bad": "bold red"}[grade],
-    )
-    for warning in summary["warnings"]:
-        display.warning(**warning)
-    line(f"Draws:  {out / 'posterior.csv'}")
-    line(f"Report: {out / 'report.html'}")
 
 
 def benchmark(out: Path, models: str | None, methods: str | None, budgets: str | None, **options: Any) -> None:
@@ -50,8 +20,8 @@ def benchmark(out: Path, models: str | None, methods: str | None, budgets: str |
         sizes = [int(item) for item in items(budgets) or ()] or None
     except ValueError:
         raise InputError(f"--budgets must be whole numbers with commas between them, not {budgets!r}.") from None
-    with _interruptible():
-        from sre_core.comparison.charts import medians
+    with display.interruptible():
+        from sre_core.benchmark.charts import medians
         from sre_flows.comparison import benchmark as flow
 
         results = flow(out, items(models), items(methods), sizes, **options)

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from sre_core.errors import InputError
-from sre_core.store import atomic
+from sre_core.files import atomic
 from sre_flows.commands.display import line
 
 _FILES = ("study.toml", "model.py", "observed.csv")

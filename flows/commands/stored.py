@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from sre_core.errors import InputError, RunError
+from sre_core.run import reuse
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import parameter_summary, read_summary, write_table
-from sre_core.study import reuse
 from sre_flows.commands import display
 from sre_flows.commands.display import duration, line, table
 
@@ -31,8 +31,8 @@ def status(path: Path) -> None:
     rows = [[p.round, p.purpose, len(p.indices), counts[p.round, True], counts[p.round, False]] for p in folder.plans]
     table(["round", "purpose", "planned", "ok", "failed"], rows)
     spent = sum(record.seconds for record in records)
-    done = sum(counts[plan.round, ok] for plan in folder.budgeted() for ok in (True, False))
-    left = max(0, sum(folder.manifest["schedule"]) - done)
+    done = folder.spent()
+    left = max(0, folder.manifest["study"]["settings"]["inference"]["budget"] - done)
     outlook = f"; about {duration(spent / len(records) * left)} to go" if left and spent else ""
     line(f"{done} of {done + left} runs done, in {duration(spent)} of simulator time{outlook}.")
     failed: dict[tuple[str, str], list[int]] = {}

@@ -7,16 +7,16 @@ from joblib import cpu_count
 
 from sre_core.errors import RunError
 from sre_core.rounds.schedule import split
+from sre_core.run.preflight import validate_here
+from sre_core.run.records import Job, Recorder
 from sre_core.simulators.runner import Runner
-from sre_core.simulators.verdict import Job, Judge
-from sre_core.study.preflight import validate
 from sre_core.study.study import Study
 from sre_flows.commands.display import duration, line, table
 
 
 def check(path: Path, run: bool) -> None:
     study = Study.load(path)
-    validate(study)
+    validate_here(study)
     prior, observation, settings = study.prior, study.observation, study.inference
     quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
     table(
@@ -24,6 +24,8 @@ def check(path: Path, run: bool) -> None:
         ([name, *row] for name, row in zip(prior.names, quantiles, strict=True)),
         "Prior",
     )
+    if prior.fixed:
+        line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}\n")
     line(f"Observed: {observation.source}", "bold")
     first, last = (observation.when(time) for time in observation.times[[0, -1]])
     line(
@@ -59,9 +61,9 @@ def _try_once(study: Study) -> None:
     job = Job(0, 0, "fit", 1, tuple(theta), study.timeout)
     with Runner(study.program) as runner:
         outcome = runner.run(study.prior.as_dict(theta), job.seed, job.timeout)
-    judge = Judge(study, study.labels(study.observation.times, study.observation.channels))
-    record = judge.record(job, outcome, proven=False)
-    judge.require_shape(record)
+    recorder = Recorder(study, study.labels(study.observation.times, study.observation.channels))
+    record = recorder.record(job, outcome, any_succeeded=False)
+    recorder.require_shape(record)
     if record.status != "ok" or record.series is None:
         raise RunError(f"The simulator failed at {study.prior.as_dict(theta)} ({record.status}): {record.message}")
     times, total = record.series.times, record.seconds * study.inference.budget

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import stats
+from scipy.special import softmax
 
-from sre_core.arrays import Array, softmax
+from sre_core.arrays import Array
 from sre_core.estimators.training import HeldOut
-from sre_core.rounds.gaussian import Gaussian
+from sre_core.priors.gaussian import Gaussian
 
 LEVELS = np.linspace(0.05, 0.95, 19).round(2)
 TESTED = (0.5, 0.8, 0.9, 0.95)
@@ -50,7 +51,7 @@ class Calibration:
 
 def calibration(held_out: HeldOut, rng: np.random.Generator) -> Calibration:
     z, logits = held_out.z, held_out.logits.astype(float)
-    weights = softmax(logits)
+    weights = softmax(logits, axis=1)
 
     def place(before: Array) -> Array:
         return (weights * before).sum(axis=1) + rng.uniform(size=len(z)) * np.diagonal(weights)
@@ -58,5 +59,5 @@ def calibration(held_out: HeldOut, rng: np.random.Generator) -> Calibration:
     # Any ordering gives a valid test. This one makes the regions those of highest density.
     density = logits + Gaussian.of(z).log_density(z)
     ranks = np.column_stack([place(column < column[:, None]) for column in z.T])
-    others = softmax(np.where(np.eye(len(z), dtype=bool), -np.inf, logits))
+    others = softmax(np.where(np.eye(len(z), dtype=bool), -np.inf, logits), axis=1)
     return Calibration(place(density > np.diagonal(density)[:, None]), ranks, z, others @ z)

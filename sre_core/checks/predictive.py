@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
-from sre_core.arrays import Array, effective_size, softmax
+from sre_core.arrays import Array, effective_size
 from sre_core.estimators.estimator import Estimator
 from sre_core.priors.prior import log_normal
 

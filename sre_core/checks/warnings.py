@@ -9,7 +9,7 @@ from sre_core.arrays import Array
 from sre_core.checks.calibration import TESTED, Calibration
 from sre_core.checks.misspecification import Misspecification
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.validity import Chance
+from sre_core.estimators.validity import EventProbability
 from sre_core.priors.prior import unlike_prior
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.observation import Observation
@@ -72,7 +72,8 @@ def prior_edge(posterior: Posterior) -> list[Caution]:
         Caution(
             "prior_edge",
             f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior, which may be holding it back. "
-            "Unless that bound is a hard one, widen the prior and run again in a new folder.",
+            "Unless that bound is a hard one, widen the prior, raise the budget and run again in the same folder: "
+            "the stored runs are kept, and new ones go where they are missing.",
         )
         for name, z in zip(posterior.draws.columns, posterior.z.T, strict=True)
         for side, share in (("lowest", np.mean(z < -2.054)), ("highest", np.mean(z > 2.054)))
@@ -90,7 +91,7 @@ def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> l
     }
     order = np.random.default_rng(0).permutation(len(z))
     shares = {
-        text: np.exp(Chance.of(z[order], hit[order]).log(posterior.z)).mean()
+        text: np.exp(EventProbability.of(z[order], hit[order]).log(posterior.z)).mean()
         for text, hit in kinds.items()
         if hit.any()
     }
@@ -127,6 +128,22 @@ def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
         "Raise the budget, with several rounds."
     )
     return [Caution("truncated", message)]
+
+
+def unexplored(of_prior: float, of_posterior: float) -> list[Caution]:
+    """After a change of prior, from the shares of it and of the posterior that lie where runs are too thin."""
+    remedy = "Raise the budget: the stored runs are kept, and new ones go where they are missing."
+    if of_posterior > 0.1:
+        message = (
+            f"{of_posterior:.0%} of the posterior lies where there are hardly any runs, because they were drawn "
+            f"under another prior. It is an extrapolation. {remedy}"
+        )
+        return [Caution("truncated", message)]
+    message = (
+        f"Runs were drawn under another prior, and hardly any lie in {of_prior:.0%} of this one. "
+        f"Parameters there may fit the data too. {remedy}"
+    )
+    return [Caution("prior_coverage", message)] if of_prior > 0.05 else []
 
 
 def poor_coverage(z: Array, names: Sequence[str]) -> list[Caution]:

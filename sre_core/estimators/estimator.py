@@ -1,7 +1,5 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
-import hashlib
-import io
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -11,18 +9,16 @@ from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.estimators import methods
+from sre_core.estimators import methods, saving
 from sre_core.estimators.training import HeldOut, Ratio, Scorer
-from sre_core.estimators.validity import Chance
+from sre_core.estimators.validity import EventProbability
+from sre_core.files import formats
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior, log_normal
-from sre_core.rounds.gaussian import Gaussian, Mixture
 from sre_core.rounds.proposal import Proposal, cover
 from sre_core.sampling.posterior import DRAWS, Posterior, sample
 from sre_core.sampling.tempering import LogDensity, temper
 from sre_core.series.layout import Layout
-from sre_core.store import atomic, codec
-
-FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class Estimator:
     """The Gaussian of the training runs."""
     reach: float
     """The whitened radius beyond which kernel features go flat, and the density is taken as zero."""
-    validity: Chance | None
+    validity: EventProbability | None
     region: Mixture | None
     aimed_at: Array | None
     """The only observation that an estimator with a region serves."""
@@ -96,38 +92,27 @@ class Estimator:
 
     def save(self, folder: str | Path) -> None:
         """Write `estimator.json` and `estimator.npz` into a folder."""
-        arrays: dict[str, Array] = {}
-        parts = {f.name: codec.encode(getattr(self, f.name), arrays) for f in fields(self) if f.name != "prior"}
-        packed = io.BytesIO()
-        np.savez(packed, allow_pickle=False, **arrays)
-        atomic.write_bytes(Path(folder, "estimator.npz"), packed.getvalue())
-        digest = hashlib.sha256(packed.getvalue()).hexdigest()
-        header = {"format": FORMAT, "sha256": digest, "parameters": self.prior.names, "prior": self.prior.describe()}
-        atomic.write_json(Path(folder, "estimator.json"), {**header, "parts": parts})
+        saving.save(
+            Path(folder), self.prior, {f.name: getattr(self, f.name) for f in fields(self) if f.name != "prior"}
+        )
 
     @classmethod
     def load(cls, folder: str | Path, prior: Prior | None = None, summary: Scorer | None = None) -> "Estimator":
-        """Read what `save` wrote. Code is never stored, so pass a dependent prior or a summary function again."""
-        path = Path(folder, "estimator.json")
-        saved, arrays = atomic.read_json(path), path.with_suffix(".npz")
-        if saved["format"] > FORMAT:
-            raise InputError(f"{path} was written by a newer version; upgrade to read it.")
-        packed = arrays.read_bytes() if arrays.exists() else b""
-        if hashlib.sha256(packed).hexdigest() != saved["sha256"]:
-            raise InputError(f"{arrays} is missing or damaged. Fit again (`sre run` needs no new runs for that).")
-        if prior is None and saved["prior"] is None:
-            raise InputError(f"{path} was fitted with a prior that holds code; pass it as prior=...")
-        prior = prior or Prior.from_description(saved["prior"])
-        if list(prior.names) != saved["parameters"]:
-            raise InputError(f"{path} was fitted for the parameters {saved['parameters']}, not {list(prior.names)}.")
-        with np.load(io.BytesIO(packed)) as file:
-            parts = {name: codec.decode(part, file) for name, part in saved["parts"].items()}
-        return cls(prior=prior, **{**parts, "ratio": methods.revive(parts["ratio"], summary)})
+        """Read what `save` wrote. Code is never stored, so pass a dependent prior or a summary function again.
+
+        Either is refused unless it is the one that the estimator was fitted with.
+        """
+        prior, parts = saving.load(Path(folder), prior)
+        with formats.parsing(Path(folder, "estimator.json")):
+            return cls(prior=prior, **{**parts, "ratio": methods.revive(parts["ratio"], summary)})
 
 
 def as_panel(observed: ArrayLike, shape: tuple[int, ...]) -> Array:
     """One series or several, as (series, time, channels)."""
-    values = np.asarray(observed, dtype=float)
+    try:
+        values = np.asarray(observed, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The observation must be an array of numbers with the shape {shape}: {error}") from None
     if values.shape[-2:] == shape and values.ndim <= 3 and values.size:
         return values.reshape(-1, *shape)
     if shape[1] == 1 and values.shape[-1:] == shape[:1] and values.ndim <= 2 and values.size:

@@ -14,9 +14,9 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.training import FOLDS, Options, Training
-from sre_core.estimators.validity import Chance
+from sre_core.estimators.validity import EventProbability
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior, unlike_prior
-from sre_core.rounds.gaussian import Gaussian, Mixture
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
@@ -128,8 +128,8 @@ def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper
         mapper,
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
-        ratio, held_out = METHODS[problem.method](training)
-        validity = None if valid.all() else Chance.of(runs.z, valid)
+        ratio, held_out = METHODS[problem.method].train(training)
+        validity = None if valid.all() else EventProbability.of(runs.z, valid)
     frame = Gaussian.of(good.z)
     reach = _REACH * float(frame.radius(good.z).max())
     aimed_at = problem.observed if region else None

@@ -10,7 +10,7 @@ from sre_core.arrays import Array, spread, squared_distances
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.spectral import eigen
 from sre_core.estimators.training import FOLDS, HELD_OUT, Folds, HeldOut, Training
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _SCATTERED, _REFINED = 16, 24
 """Trials spread over the search space, and then trials near the best so far."""

@@ -1,6 +1,6 @@
 """The torch side of the neural baselines: the classifier and its training loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,25 +10,32 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from sre_core.arrays import Array
 
-_UNITS, _BLOCKS = 50, 2
 _BATCH, _RATE = 100, 3e-3
 _PATIENCE, _EPOCHS = 20, 120
 
 
 class Classifier(nn.Module):
-    """Series (n, T, C) become three learnt summaries; summaries (n, k) are used as they are."""
+    """Series (n, T, C) become a few learnt summaries; summaries (n, k) are used as they are."""
 
-    def __init__(self, shape: tuple[int, ...], parameters: int) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        parameters: int,
+        units: int,
+        blocks: int,
+        gru_units: int,
+        gru_layers: int,
+        summaries: int,
+    ) -> None:
         super().__init__()
         recurrent = len(shape) == 3
-        self.gru = nn.GRU(shape[-1], 32, num_layers=2, batch_first=True) if recurrent else None
-        self.squeeze = nn.Linear(32, 3) if recurrent else nn.Identity()
-        self.first = nn.Linear((3 if recurrent else shape[-1]) + parameters, _UNITS)
+        self.gru = nn.GRU(shape[-1], gru_units, num_layers=gru_layers, batch_first=True) if recurrent else None
+        self.squeeze = nn.Linear(gru_units, summaries) if recurrent else nn.Identity()
+        self.first = nn.Linear((summaries if recurrent else shape[-1]) + parameters, units)
         self.blocks = nn.ModuleList(
-            nn.Sequential(nn.ReLU(), nn.Linear(_UNITS, _UNITS), nn.ReLU(), nn.Linear(_UNITS, _UNITS))
-            for _ in range(_BLOCKS)
+            nn.Sequential(nn.ReLU(), nn.Linear(units, units), nn.ReLU(), nn.Linear(units, units)) for _ in range(blocks)
         )
-        self.last = nn.Linear(_UNITS, 1)
+        self.last = nn.Linear(units, 1)
 
     def summarise(self, inputs: Tensor) -> Tensor:
         return self.squeeze(inputs if self.gru is None else self.gru(inputs)[0][:, -1])
@@ -60,11 +67,11 @@ def _isolated(seed: int) -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def train(inputs: Array, theta: Array, cut: int, seed: int) -> Array:
+def train(inputs: Array, theta: Array, cut: int, seed: int, sizes: Mapping[str, int]) -> Array:
     """Adam on the first `cut` runs; gives the weights that did best on the rest."""
     x, t = (torch.tensor(values, dtype=torch.float32) for values in (inputs, theta))
     with _isolated(seed):
-        model = Classifier(inputs.shape, theta.shape[1])
+        model = Classifier(inputs.shape, theta.shape[1], **sizes)
         optimiser = torch.optim.Adam(model.parameters(), lr=_RATE)
         least, best, waited = np.inf, parameters_to_vector(model.parameters()).detach(), 0
         for _ in range(_EPOCHS):
@@ -82,10 +89,10 @@ def train(inputs: Array, theta: Array, cut: int, seed: int) -> Array:
     return best.numpy()
 
 
-def scorer(weights: Array, inputs: Array, parameters: int) -> Callable[[Array], Array]:
+def scorer(weights: Array, inputs: Array, parameters: int, sizes: Mapping[str, int]) -> Callable[[Array], Array]:
     """The function from θ (m, d) to logits (g, m), with the inputs summarised once."""
     with _isolated(0), torch.no_grad():
-        model = Classifier(inputs.shape, parameters)
+        model = Classifier(inputs.shape, parameters, **sizes)
         vector_to_parameters(torch.tensor(weights), model.parameters())
         summaries = model.summarise(torch.tensor(inputs, dtype=torch.float32))
 

@@ -14,13 +14,14 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators import logistic
 from sre_core.estimators.training import HeldOut, Ratio, Scorer, Training
+from sre_core.files.codec import stored
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.mmd import SquaredMMD
 from sre_core.kernels.signature import SignatureKernel, require_finite
 from sre_core.priors.prior import Prior
-from sre_core.store.codec import stored
 
 _LANDMARKS = 100
+_DYADIC_ORDER = 1
 
 
 @stored("paper")
@@ -32,10 +33,12 @@ class PaperRatio:
     bandwidth: float
     landmarks: Array
     model: logistic.KernelLogistic
+    dyadic_order: int
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
         paths = _paths(self.kind, series / self.scale, self.progress)
-        rows = require_finite(_kernel(self.kind, self.bandwidth, "numba")(paths, self.landmarks)[0])
+        kernel = _kernel(self.kind, self.bandwidth, self.dyadic_order, "numba")
+        rows = require_finite(kernel(paths, self.landmarks)[0])
         return lambda z: self.model.logits(rows, prior.from_normal(z))
 
 
@@ -54,12 +57,12 @@ def _train(kind: str, training: Training) -> tuple[Ratio, HeldOut]:
     bandwidth = _median_distance(typical) or _median_distance(paths[:20]) or 1.0
     bandwidth = bandwidth if kind == "signature" else 2 * bandwidth**2
     count = min(len(paths), _LANDMARKS)
-    kernel = _kernel(kind, bandwidth, training.options.backend)
+    kernel = _kernel(kind, bandwidth, _DYADIC_ORDER, training.options.backend)
     gram = require_finite(landmark_gram(kernel, paths, count, training.mapper)[0])
     if kind == "signature":
         _require_definite(gram[:count])
     model, held_out = logistic.train(training, gram, distances=kind == "k2")
-    return PaperRatio(kind, scale, progress, bandwidth, paths[:count], model), held_out
+    return PaperRatio(kind, scale, progress, bandwidth, paths[:count], model, _DYADIC_ORDER), held_out
 
 
 def _paths(kind: str, series: Array, progress: Array) -> Array:
@@ -67,8 +70,10 @@ def _paths(kind: str, series: Array, progress: Array) -> Array:
     return np.concatenate([series, time], axis=2) if kind == "signature" else series
 
 
-def _kernel(kind: str, bandwidth: float, backend: str) -> SignatureKernel | SquaredMMD:
-    return SignatureKernel("increment", [(bandwidth, 1)], 1, backend) if kind == "signature" else SquaredMMD(bandwidth)
+def _kernel(kind: str, bandwidth: float, order: int, backend: str) -> SignatureKernel | SquaredMMD:
+    if kind == "signature":
+        return SignatureKernel("increment", [(bandwidth, 1)], order, backend)
+    return SquaredMMD(bandwidth)
 
 
 def _median_distance(paths: Array) -> float:

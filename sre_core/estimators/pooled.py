@@ -14,13 +14,13 @@ from scipy.special import ndtr
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads import autoregression, classifier, emulator, trajectory
-from sre_core.estimators.heads.base import Evidence, Head, Learner, Sample
+from sre_core.estimators.heads.base import CrossValidation, Head, Learner, TrainingSet
 from sre_core.estimators.training import FOLDS, HeldOut, Ratio, Scorer, Training, information
 from sre_core.estimators.views import VIEWS, Embedding, View, embed
+from sre_core.files.codec import stored
+from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
-from sre_core.rounds.gaussian import Gaussian
 from sre_core.series.scaling import Scaling
-from sre_core.store.codec import stored
 
 HEADS: tuple[Learner, ...] = (
     classifier.learn,
@@ -73,8 +73,8 @@ def train(training: Training, heads: Sequence[Learner] = HEADS, views: Sequence[
     scaling, frame, folds = Scaling.of(training.series), Gaussian.of(z), training.folds()
     series, z = scaling(training.series), frame.whiten(z)
     embedding, kernel = embed(series, z, training.layout.progress(), training.mapper, views)
-    evidence = Evidence(Sample(series, z, kernel, np.arange(kernel.shape[1])), training.layout, folds)
-    fitted, parts = zip(*(learn(evidence) for learn in heads), strict=True)
+    cv = CrossValidation(TrainingSet(series, z, kernel, np.arange(kernel.shape[1])), training.layout, folds)
+    fitted, parts = zip(*(learn(cv) for learn in heads), strict=True)
     scores = np.concatenate(parts)
     # Relative to each series' own z, which changes no ratio and makes single precision enough.
     scores = (scores - np.diagonal(scores, axis1=1, axis2=2)[:, :, None]).astype(np.float32)
@@ -107,7 +107,7 @@ def pool_weights(scores: Array, start: Array | None = None) -> Array:
         weights = scaled / unit
         logits = (weights.astype(flat.dtype) @ flat).reshape(n, -1)
         top = logits.max(axis=1, keepdims=True)
-        odds = np.exp(np.maximum(logits - top, -40))
+        odds = np.exp(np.maximum(logits - top, -40))  # Unlike scipy's softmax, this avoids slow subnormal numbers.
         totals = odds.sum(axis=1, keepdims=True)
         value = np.mean(np.log(totals) + top, dtype=float) + penalty * weights @ weights
         return value, (flat @ (odds / totals).ravel() / n + 2 * penalty * weights) / unit

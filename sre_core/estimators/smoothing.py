@@ -7,9 +7,11 @@ from scipy.optimize import minimize
 
 from sre_core.arrays import Array, squared_distances
 from sre_core.estimators.spectral import LANDMARKS, Affine, ridge, spectrum
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _CENTRES = 300
+_WIDTH = 4
+"""Twice the mean squared distance between whitened runs, per parameter, so that the basis is very smooth."""
 _LANDMARKS_PER_PARAMETER = 150
 """A smooth function of few parameters needs few landmarks, and the sampler pays for each."""
 
@@ -17,22 +19,23 @@ _LANDMARKS_PER_PARAMETER = 150
 @stored("basis")
 @dataclass(frozen=True)
 class Basis:
-    """ψ(z): principal components of the kernel exp(−‖Δz‖² / 4d)."""
+    """ψ(z): principal components of the kernel exp(−‖Δz‖² / (width·d))."""
 
     centres: Array
     components: Affine
+    width: float
 
     @classmethod
     def of(cls, z: Array, count: int) -> "Basis":
         centres = z[:_CENTRES]
-        return cls(centres, spectrum(_gaussian(centres, centres)).components.first(count))
+        return cls(centres, spectrum(_gaussian(centres, centres, _WIDTH)).components.first(count), _WIDTH)
 
     def __call__(self, z: Array) -> Array:
-        return self.components(_gaussian(z, self.centres))
+        return self.components(_gaussian(z, self.centres, self.width))
 
 
-def _gaussian(a: Array, b: Array) -> Array:
-    return np.exp(squared_distances(a, b) / (-4 * a.shape[1]))
+def _gaussian(a: Array, b: Array, width: float) -> Array:
+    return np.exp(squared_distances(a, b) / (-width * a.shape[1]))
 
 
 def matern(squared: Array) -> Array:

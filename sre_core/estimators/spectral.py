@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 LANDMARKS = 1000
 """Past this many runs, kernels are evaluated against this many only, so cost grows linearly."""

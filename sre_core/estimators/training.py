@@ -6,11 +6,12 @@ from itertools import pairwise
 from typing import Protocol, TypeAlias
 
 import numpy as np
+from scipy.special import log_softmax
 
 from sre_core.arrays import Array, Mapper
+from sre_core.files.codec import stored
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
-from sre_core.store.codec import stored
 
 FOLDS = 5
 HELD_OUT = 600
@@ -93,5 +94,4 @@ class HeldOut:
 
 def information(logits: Array) -> Array:
     """f_ii − log mean_j e^f_ij for each series: how much better than chance it picks out its own z, in nats."""
-    shifted = logits - logits.max(axis=1, keepdims=True)
-    return np.diagonal(shifted) - np.log(np.exp(shifted).mean(axis=1))
+    return np.diagonal(log_softmax(logits, axis=1)) + np.log(logits.shape[1], dtype=logits.dtype)

@@ -10,13 +10,13 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sre_core.arrays import Array
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.spectral import Affine
-from sre_core.rounds.gaussian import Gaussian
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
+from sre_core.priors.gaussian import Gaussian
 
 
 @stored("chance")
 @dataclass(frozen=True)
-class Chance:
+class EventProbability:
     """Logistic regression on whitened z and smooth basis functions of it."""
 
     frame: Gaussian
@@ -24,7 +24,7 @@ class Chance:
     logit: Affine
 
     @classmethod
-    def of(cls, z: Array, happened: Array) -> "Chance":
+    def of(cls, z: Array, happened: Array) -> "EventProbability":
         """Fit to runs in random order, some with the event and some without."""
         frame = Gaussian.of(z)
         basis = Basis.of(frame.whiten(z), 10 * z.shape[1])

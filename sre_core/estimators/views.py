@@ -8,10 +8,10 @@ import numpy as np
 
 from sre_core.arrays import Array, Mapper
 from sre_core.estimators.spectral import LANDMARKS, ridge, spectrum
+from sre_core.files.codec import stored
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.signature import SignatureKernel, require_finite
 from sre_core.series.scaling import coarsen
-from sre_core.store.codec import stored
 
 POINTS = 64
 """Longer paths are thinned to at most this many points, since a pair's cost is the square of it."""
@@ -39,14 +39,14 @@ VIEWS = (
 )
 
 
-def as_paths(kind: str, series: Array, progress: Array) -> Array:
+def as_paths(kind: str, series: Array, progress: Array, points: int) -> Array:
     """Scaled series (n, T, C) as paths.
 
     level: (x/√C, time on [0, 2]) after a zero base point. delay: (x[t], x[t−1], x[t−2]) / √(3C).
-    timed delay: the same, with time on [0, 6].
+    timed delay: the same, with time on [0, 6]. Stored estimators name these kinds, so a change needs a new name.
     """
     n, length, channels = series.shape
-    stride = -(-length // POINTS)
+    stride = -(-length // points)
     time = np.broadcast_to(progress[:, None], (n, length, 1))
     if kind == "level":
         path = coarsen(np.concatenate([series / np.sqrt(channels), 2 * time], axis=2), -(-length // stride))
@@ -77,7 +77,7 @@ def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper
     m = min(len(series), LANDMARKS)
     grams, diagonals = [], []
     for path, kernel in _sweeps(views):
-        paths = as_paths(path, series, progress)
+        paths = as_paths(path, series, progress, POINTS)
         diagonal = kernel.diagonal(paths)
         grams.append(_unit(landmark_gram(kernel, paths, m, mapper), diagonal, diagonal[:, :m]))
         diagonals.append(diagonal[:, :m])
@@ -112,12 +112,13 @@ class Embedding:
     progress: Array
     rejected: tuple[View, ...]
     """Views that were left out because their Gram matrix was not sound."""
+    points: int
 
     def __call__(self, series: Array) -> Array:
         grams, diagonals = [], []
         for path, kernel in _sweeps(self.views):
-            paths = as_paths(path, series, self.progress)
-            grams.append(kernel(paths, as_paths(path, self.landmarks, self.progress)))
+            paths = as_paths(path, series, self.progress, self.points)
+            grams.append(kernel(paths, as_paths(path, self.landmarks, self.progress, self.points)))
             diagonals.append(kernel.diagonal(paths))
         unit = _unit(np.concatenate(grams), np.concatenate(diagonals), self.diagonals)
         return require_finite(np.tensordot(self.weights, unit, 1))
@@ -141,7 +142,8 @@ def embed(
         sound = [v for v in sound if v not in unsound]
     weights = np.array([_weight(gram) for gram in full]) / len(full)
     rejected = tuple(view for v, view in enumerate(views) if v not in sound)
-    return Embedding(chosen, weights, series[:LANDMARKS], norms, progress, rejected), np.tensordot(weights, full, 1)
+    embedding = Embedding(chosen, weights, series[:LANDMARKS], norms, progress, rejected, POINTS)
+    return embedding, np.tensordot(weights, full, 1)
 
 
 def _choose(grams: dict[int, Array], z: Array) -> list[int]:

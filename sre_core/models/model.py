@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
-from sre_core.arrays import Array, softmax
+from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.prior import Prior, log_normal
 from sre_core.simulators.inline import Simulator

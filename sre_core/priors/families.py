@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 from scipy import stats
@@ -41,13 +42,14 @@ FAMILIES: dict[str, Callable[..., Any]] = {
     "exponential": lambda rate: stats.expon(scale=1 / rate),
     "beta": lambda a, b: stats.beta(a, b),
 }
+EXAMPLE = 'a table such as { dist = "uniform", low = 0, high = 1 }'
 _POSITIVE = ("sd", "sigma", "shape", "rate", "a", "b")
 
 
-def distribution(entry: Any) -> Any:
+def distribution(entry: Mapping[str, Any]) -> Any:
     """The scipy distribution for a table such as { dist = "gamma", shape = 2, rate = 1 }, or a ValueError."""
-    if not isinstance(entry, Mapping) or "dist" not in entry:
-        raise ValueError('must be a table such as { dist = "uniform", low = 0, high = 1 }')
+    if "dist" not in entry:
+        raise ValueError(f"must be {EXAMPLE}")
     arguments = dict(entry)
     if (name := str(arguments.pop("dist"))) not in FAMILIES:
         raise ValueError(f"unknown dist {name!r}; choose from {', '.join(FAMILIES)}")
@@ -55,12 +57,13 @@ def distribution(entry: Any) -> Any:
     for key, value in arguments.items():
         if key not in keys:
             raise ValueError(f"unknown key `{key}`; a {name} prior takes {', '.join(keys)}")
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
             raise ValueError(f"{key} must be a finite number, not {value!r}")
         if key in _POSITIVE and value <= 0:
             raise ValueError(f"{key} must be above 0, not {value}")
     if missing := [key for key, slot in keys.items() if slot.default is slot.empty and key not in arguments]:
         raise ValueError(f"a {name} prior needs {' and '.join(missing)}")
     if arguments.get("low", -math.inf) >= arguments.get("high", math.inf):
-        raise ValueError(f"low ({arguments['low']}) must be below high ({arguments['high']})")
+        hint = "; to fix the value, write it alone, in place of the table" * (arguments["low"] == arguments["high"])
+        raise ValueError(f"low ({arguments['low']}) must be below high ({arguments['high']}){hint}")
     return FAMILIES[name](**arguments)

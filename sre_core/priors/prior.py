@@ -1,9 +1,11 @@
 """The prior: a map from a standard normal vector z to named parameters, and back."""
 
 import inspect
+import math
+import re
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special, stats
@@ -11,6 +13,9 @@ from scipy import special, stats
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.priors import families
+
+Value: TypeAlias = bool | int | float | str
 
 _TAIL = 8.0
 # A value exactly on a bound has no finite z. Put it in the tail, but not so far out as to dominate a fit.
@@ -25,17 +30,26 @@ class Prior:
 
         Prior({"a": lambda b: uniform(-1 - b, 2 + 2 * b), "b": triang(1, loc=-1, scale=2)})
 
+    A number, string or boolean is a fixed value: the simulator gets it, but it is not among the `names`.
+    A study file's table, such as {"dist": "uniform", "low": 0, "high": 1}, stands for its distribution.
+
     θ_i = F_i⁻¹(Φ(z_i) | parents), so no z lies outside the support (Rosenblatt, 1952).
     """
 
     def __init__(self, distributions: Mapping[str, Any]) -> None:
-        self.distributions = dict(distributions)
+        entries = {name: _entry(name, entry) for name, entry in distributions.items()}
+        self.fixed: dict[str, Value] = {name: entry for name, entry in entries.items() if isinstance(entry, Value)}
+        self.distributions = {name: entry for name, entry in entries.items() if name not in self.fixed}
         self.names = tuple(self.distributions)
         if not 1 <= len(self.names) <= limits.PARAMETERS:
-            raise InputError(f"A prior needs 1 to {limits.PARAMETERS} parameters, not {len(self.names)}.")
+            raise InputError(
+                f"A prior needs 1 to {limits.PARAMETERS} parameters with a distribution (a table with `dist`, "
+                f"or one from scipy.stats), not {len(self.names)}."
+            )
         self._parents = {name: self._parents_of(name) for name in self.names}
         try:
-            self._order = [self.names.index(name) for name in TopologicalSorter(self._parents).static_order()]
+            order = TopologicalSorter(self._parents).static_order()
+            self._order = [self.names.index(name) for name in order if name not in self.fixed]
         except CycleError as error:
             raise InputError(f"The prior's parameters depend on each other in a circle: {error.args[1]}.") from None
         with np.errstate(all="ignore"):
@@ -77,6 +91,20 @@ class Prior:
             z[:, i] = np.where(below < above, special.ndtri(below), -special.ndtri(above))
         return np.clip(np.nan_to_num(z, posinf=_BOUND, neginf=-_BOUND), -_TAIL, _TAIL)
 
+    def log_density(self, theta: Array) -> Array:
+        """log p(θ) for each row, with masses for discrete parameters; −∞ outside the support."""
+        with np.errstate(all="ignore"):
+            terms = [
+                getattr(self._given(i, theta), "logpmf" if whole else "logpdf")(theta[:, i])
+                for i, whole in enumerate(self.discrete)
+            ]
+            return np.where(self.contains(theta), np.sum(terms, axis=0), -np.inf)
+
+    def quantiles(self) -> dict[str, list[float]]:
+        """Each parameter at fixed points of z. They identify a prior, however it was written."""
+        z = 3 * np.sin(np.arange(1.0, 1 + 25 * len(self))).reshape(len(self), 25).T
+        return dict(zip(self.names, self.from_normal(z).T.tolist(), strict=True))
+
     def contains(self, theta: Array) -> Array:
         """Which rows lie in the support, bounds included."""
         return np.all([self._inside(i, theta) for i in range(len(self))], axis=0)
@@ -88,13 +116,14 @@ class Prior:
         (low, high), slack = distribution.support(), 1e-12 * np.abs(values)
         return np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
 
-    def as_dict(self, values: Array) -> dict[str, float]:
-        """One parameter vector as a simulator receives it; discrete parameters are ints."""
-        return {n: int(v) if whole else float(v) for n, v, whole in zip(self.names, values, self.discrete, strict=True)}
+    def as_dict(self, values: Array) -> dict[str, Any]:
+        """One parameter vector as a simulator receives it, with the fixed values; discrete parameters are ints."""
+        drawn = zip(self.names, values, self.discrete, strict=True)
+        return {name: int(value) if whole else float(value) for name, value, whole in drawn} | self.fixed
 
     def describe(self) -> dict[str, Any] | None:
         """The prior as JSON, or None if it holds code: a function, or a distribution that scipy does not name."""
-        described = {}
+        described: dict[str, Any] = {}
         for name, frozen in self.distributions.items():
             family = str(getattr(getattr(frozen, "dist", None), "name", None))
             if not hasattr(stats, family) or type(getattr(stats, family)) is not type(frozen.dist):
@@ -102,25 +131,23 @@ class Prior:
             # As text, because JSON has no infinity.
             keywords = {key: repr(float(value)) for key, value in frozen.kwds.items()}
             described[name] = {"scipy": family, "args": [repr(float(a)) for a in frozen.args], "kwds": keywords}
-        return described
+        return described | self.fixed
 
     @classmethod
     def from_description(cls, described: Mapping[str, Any]) -> "Prior":
-        """The inverse of `describe`."""
+        """The inverse of `describe`. A study file's tables and values may stand among the entries."""
 
         def frozen(scipy: str, args: list[str], kwds: dict[str, str]) -> Any:
             return getattr(stats, scipy)(*map(float, args), **{key: float(value) for key, value in kwds.items()})
 
-        return cls({name: frozen(**entry) for name, entry in described.items()})
+        return cls({name: frozen(**e) if isinstance(e, dict) and "scipy" in e else e for name, e in described.items()})
 
     def _parents_of(self, name: str) -> tuple[str, ...]:
         entry = self.distributions[name]
         if hasattr(entry, "ppf"):
             return ()
-        if not callable(entry):
-            raise InputError(f"The prior of {name} must be a scipy.stats distribution, such as norm(0, 1).")
         parents = tuple(inspect.signature(entry).parameters)
-        if unknown := [parent for parent in parents if parent not in self.names]:
+        if unknown := [parent for parent in parents if parent not in (*self.names, *self.fixed)]:
             raise InputError(f"The prior of {name} depends on {unknown[0]}, which is not a parameter.")
         return parents
 
@@ -128,7 +155,33 @@ class Prior:
         entry = self.distributions[self.names[i]]
         if hasattr(entry, "ppf"):
             return entry
-        return entry(**{parent: theta[:, self.names.index(parent)] for parent in self._parents[self.names[i]]})
+        known = {**dict(zip(self.names, theta.T, strict=True)), **self.fixed}
+        return entry(**{parent: known[parent] for parent in self._parents[self.names[i]]})
+
+
+def _entry(name: str, entry: Any) -> Any:
+    """A distribution, a function that gives one, or a fixed value."""
+    entry = entry.item() if isinstance(entry, np.generic) else entry
+    try:
+        if isinstance(entry, Mapping):
+            return families.distribution(entry)
+        if isinstance(entry, float) and not math.isfinite(entry):
+            raise ValueError(f"a fixed number must be finite, not {entry}")
+        # Taken as text, it would reach the simulator as a fixed value, and never be inferred.
+        if isinstance(entry, str) and re.fullmatch(rf"(?i)\s*({'|'.join(families.FAMILIES)})\s*\(.*\)\s*", entry):
+            raise ValueError(f"{entry!r} is text; write a distribution as {families.EXAMPLE}")
+        if not (isinstance(entry, Value) or hasattr(entry, "ppf") or callable(entry)):
+            raise ValueError(
+                f"must be {families.EXAMPLE}, a scipy.stats distribution, or a fixed number, string or boolean"
+            )
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{name}: {error}.") from None
+    return entry
+
+
+def changed_parameters(old: Mapping[str, list[float]], new: Mapping[str, list[float]]) -> list[str]:
+    """Those whose `quantiles` differ by more than two platforms' rounding would."""
+    return [name for name in old if not np.allclose(old[name], new[name], rtol=1e-6, atol=0)]
 
 
 def _is_discrete(distribution: Any) -> bool:

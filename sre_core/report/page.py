@@ -1,30 +1,32 @@
-"""Filling in the report's template."""
+"""Filling in the templates: the report, and a result as a notebook shows it."""
 
 import json
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.warnings import informed
 from sre_core.report import plots
 from sre_core.report.verdict import verdict
 from sre_core.sampling.posterior import Posterior
+from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record
-from sre_core.study.session import Session
+from sre_core.study.study import Study
 
 
-def figures(session: Session, posterior: Posterior, found: Assessment) -> dict[str, str]:
+def figures(study: Study, posterior: Posterior, found: Assessment) -> dict[str, str]:
     """Data URIs by name."""
-    prior, calibration = session.study.prior, found.calibration
+    prior, calibration = study.prior, found.calibration
     images = {
         "posterior": plots.corner(
             prior.names, posterior.draws.to_numpy(float), prior.sample(20_000, 0), prior.discrete
         ),
-        "fit": plots.fit_to_data(session.study.observation, found.predictive, found.misspecification),
+        "fit": plots.fit_to_data(study.observation, found.predictive, found.misspecification),
         "coverage": plots.coverage_and_learning(calibration, found.learning),
         "recovery": plots.recovery(
             prior.names, calibration, prior.from_normal(calibration.truth), prior.from_normal(calibration.estimate)
@@ -34,19 +36,22 @@ def figures(session: Session, posterior: Posterior, found: Assessment) -> dict[s
 
 
 def render(
-    session: Session, posterior: Posterior, found: Assessment, summary: Mapping[str, Any], images: Mapping[str, str]
+    study: Study,
+    folder: RunFolder,
+    posterior: Posterior,
+    found: Assessment,
+    summary: Mapping[str, Any],
+    images: Mapping[str, str],
 ) -> str:
-    environment = Environment(loader=PackageLoader("sre_core.report", ""), autoescape=True, undefined=StrictUndefined)
-    environment.filters["figure"] = "{:.4g}".format
     failures: dict[str, list[Record]] = defaultdict(list)
-    for _, record in sorted(session.records.items()):
+    for _, record in sorted(folder.simulations.records.items()):
         if record.status != "ok":
             failures[record.status].append(record)
-    study, settings = session.study, summary["study"]["settings"]
+    settings = summary["study"]["settings"]
     options = [
         part for key in ("budget", "rounds", "seed", "method") for part in (f"--{key}", str(settings["inference"][key]))
     ]
-    return environment.get_template("report.html").render(
+    return _template("report.html").render(
         name=study.name,
         verdict=verdict(summary),
         summary=summary,
@@ -54,8 +59,20 @@ def render(
         informed=dict(zip(study.prior.names, informed(posterior), strict=True)),
         images=images,
         failures=failures,
-        rounds=len(session.training_plans()),
-        manifest=session.folder.manifest,
-        command=shlex.join(["sre", "run", str(study.path), "--out", str(session.folder.path), *options]),
+        rounds=[len(plan.indices) for plan in folder.plans if plan.purpose != "predictive"],
+        manifest=folder.manifest,
+        command=study.path and shlex.join(["sre", "run", str(study.path), "--out", str(folder.path), *options]),
         settings=json.dumps(settings, indent=2, ensure_ascii=False),
     )
+
+
+def fragment(summary: Mapping[str, Any], report: str) -> str:
+    """The verdict and the table, with the figures of a rendered report. It styles nothing outside itself."""
+    images = re.findall(r'<img src="(data:image/png;base64,[\w+/=]+)" alt="([^"]*)">', report)
+    return _template("fragment.html").render(verdict=verdict(summary), summary=summary, images=images)
+
+
+def _template(name: str) -> Template:
+    environment = Environment(loader=PackageLoader("sre_core.report", ""), autoescape=True, undefined=StrictUndefined)
+    environment.filters["figure"] = "{:.4g}".format
+    return environment.get_template(name)

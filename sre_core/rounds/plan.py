@@ -1,4 +1,4 @@
-"""A round's plan: what to simulate, saved before any of it is."""
+"""A round's plan: what to simulate, saved before any of it is, and never changed."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.priors.prior import Prior
-from sre_core.rounds.gaussian import Gaussian, Mixture
+from sre_core.files import codec
+from sre_core.priors.gaussian import Mixture
 
 BUDGETED = ("fit", "import")
 """The purposes that count against the budget. The others are `top-up` and `predictive`."""
+
+_ROWS = ("indices", "seeds", "theta", "z")
 
 
 @dataclass(frozen=True)
@@ -21,42 +23,38 @@ class Plan:
     seeds: Array
     theta: Array
     z: Array
-    proposal: Mixture | None
-    """What z was drawn from; None for the prior."""
-    target: str | None
+    """Under the prior that the plan was made with."""
+    proposal: Mixture | None = None
+    """What z was drawn from; None for the prior, or for its gaps."""
+    target: str | None = None
     """The digest of the observation (for predictive runs: of the result) that the runs were aimed at."""
+    level: float | None = None
+    """If the runs fill gaps that earlier ones left in the prior: up to this `Design.intensity`."""
+
+    def take(self, rows: Array) -> "Plan":
+        return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def to_json(self) -> dict[str, Any]:
-        proposal = self.proposal and [
-            {"weight": weight, "mean": part.mean.tolist(), "root": part.root.tolist()}
-            for weight, part in zip(self.proposal.weights.tolist(), self.proposal.components, strict=True)
-        ]
-        arrays = {name: getattr(self, name).tolist() for name in ("indices", "seeds", "theta", "z")}
-        return {"round": self.round, "purpose": self.purpose, "target": self.target, "proposal": proposal, **arrays}
+        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level")}
+        return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Plan":
-        parts = stored["proposal"]
-        proposal = parts and Mixture(
-            np.array([part["weight"] for part in parts]),
-            tuple(Gaussian(np.array(part["mean"]), np.array(part["root"])) for part in parts),
+    def from_json(cls, stored: dict[str, Any], parameters: int) -> "Plan":
+        n = len(stored["indices"])
+        indices, seeds = (np.array(stored[name], dtype=int).reshape(n) for name in ("indices", "seeds"))
+        theta, z = (np.array(stored[name], dtype=float).reshape(n, parameters) for name in ("theta", "z"))
+        proposal = codec.decode(stored["proposal"], {})
+        return cls(
+            int(stored["round"]),
+            stored["purpose"],
+            indices,
+            seeds,
+            theta,
+            z,
+            proposal,
+            stored["target"],
+            stored["level"],
         )
-        indices, seeds, theta, z = (np.array(stored[name]) for name in ("indices", "seeds", "theta", "z"))
-        return cls(stored["round"], stored["purpose"], indices, seeds, theta, z, proposal, stored["target"])
-
-    def under(self, prior: Prior) -> "Plan":
-        """The plan as `prior` sees it. If it was made under another, z is worked out anew from θ."""
-        if self.purpose != "import" and np.allclose(prior.from_normal(self.z), self.theta, rtol=1e-6, atol=0):
-            return self
-        inside = prior.contains(self.theta)
-        z = prior.to_normal(self.theta[inside], np.random.default_rng(self.round))
-        kept = {name: getattr(self, name)[inside] for name in ("indices", "seeds", "theta")}
-        return replace(self, **kept, z=z, proposal=fitted_density(z), target=None)
-
-
-def fitted_density(z: Array) -> Mixture | None:
-    """A stand-in for the unknown distribution that runs were drawn from; only predictive weights use it."""
-    return Mixture(np.ones(1), (Gaussian.of(z),)) if len(z) > 2 * z.shape[1] else None
 
 
 def seeds_for(seed: int, indices: Array) -> Array:
@@ -66,24 +64,11 @@ def seeds_for(seed: int, indices: Array) -> Array:
     )
 
 
-def draw(seed: int, indices: Array, parameters: int, proposal: Mixture | None) -> Array:
-    """z for these runs. From the prior each depends on its index alone, so an extended study equals a direct one."""
-    if proposal:
-        return proposal.draw(len(indices), np.random.default_rng([seed, 2, int(indices[0])]))
+def prior_draws(seed: int, indices: Array, parameters: int) -> Array:
+    """z for these runs. Each depends on its index alone, so an extended study equals a direct one."""
     return np.array([np.random.default_rng([seed, 1, index]).standard_normal(parameters) for index in indices.tolist()])
 
 
-def new_plan(
-    prior: Prior,
-    seed: int,
-    number: int,
-    first: int,
-    size: int,
-    purpose: str = "fit",
-    proposal: Mixture | None = None,
-    target: str | None = None,
-    z: Array | None = None,
-) -> Plan:
-    indices = np.arange(first, first + size)
-    z = draw(seed, indices, len(prior), proposal) if z is None else z
-    return Plan(number, purpose, indices, seeds_for(seed, indices), prior.from_normal(z), z, proposal, target)
+def round_generator(seed: int, indices: Array) -> np.random.Generator:
+    """For runs that are drawn together, from anything but the prior."""
+    return np.random.default_rng([seed, 2, int(indices[0])])

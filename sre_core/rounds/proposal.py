@@ -10,8 +10,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from sre_core.arrays import Array
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior
-from sre_core.rounds.gaussian import Gaussian, Mixture
 
 _MODES = 4
 _VALLEY = np.log(4)

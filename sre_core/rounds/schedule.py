@@ -15,11 +15,14 @@ def split(budget: int, rounds: int) -> list[int]:
     return [budget // rounds + (i < budget % rounds) for i in range(rounds)]
 
 
-def extend(sizes: Sequence[int], budget: int, rounds: int, parameters: int) -> list[int]:
-    """The rounds for `budget`, keeping those already laid out: a larger budget appends, a smaller one cuts."""
+def extend(sizes: Sequence[int], budget: int, rounds: int, parameters: int, outdated: int = 0) -> list[int]:
+    """The rounds for `budget`, keeping those already laid out: a larger budget appends, a smaller one cuts.
+
+    `outdated` of them were aimed under another prior, so they use up budget but do not count as rounds.
+    """
     extra = budget - sum(sizes)
     if extra <= 0:
         left = [budget - sum(sizes[:i]) for i in range(len(sizes))]
         return [min(size, room) for size, room in zip(sizes, left, strict=True) if room > 0]
-    wanted = max(rounds - len(sizes), round(extra * rounds / budget))
+    wanted = max(rounds - len(sizes) + outdated, round(extra * rounds / budget))
     return [*sizes, *split(extra, max(1, min(wanted, extra // limits.fewest_runs(parameters))))]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from sre_core.arrays import Array, softmax, squared_distances
+from sre_core.arrays import Array, squared_distances
 from sre_core.errors import RunError
 from sre_core.priors.prior import Prior, log_normal
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
-from sre_core.rounds.gaussian import Gaussian
 from sre_core.sampling.tempering import LogDensity, temper
 
 DRAWS = 4000
@@ -30,11 +30,15 @@ class Posterior:
 
     def to_arviz(self) -> Any:
         """The draws as one ArviZ chain."""
-        try:
-            import arviz
-        except ImportError:
-            raise InputError("to_arviz() needs ArviZ: pip install 'arviz<1'") from None
-        return arviz.from_dict(posterior={name: column.to_numpy()[None] for name, column in self.draws.items()})
+        return as_arviz(self.draws)
+
+
+def as_arviz(draws: pd.DataFrame) -> Any:
+    try:
+        import arviz
+    except ImportError:
+        raise InputError("to_arviz() needs ArviZ: pip install 'arviz<1'") from None
+    return arviz.from_dict(posterior={name: column.to_numpy()[None] for name, column in draws.items()})
 
 
 def sample(

@@ -5,10 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import brentq
+from scipy.special import softmax
 
-from sre_core.arrays import Array, effective_size, softmax
+from sre_core.arrays import Array, effective_size
 from sre_core.errors import RunError
-from sre_core.rounds.gaussian import Gaussian
+from sre_core.priors.gaussian import Gaussian
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 

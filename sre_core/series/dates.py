@@ -13,8 +13,8 @@ from pandas.tseries.api import guess_datetime_format
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.numbers import MISSING, is_number, numbers
+from sre_core.series.settings import TextFormat
 from sre_core.series.table import Table
-from sre_core.study.schema import TextFormat
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 # pandas does not guess formats with a two-digit year.
@@ -59,11 +59,17 @@ def read_times(table: Table, column: int, style: TextFormat, clock: Clock) -> tu
     if blank := [row for row, cell in enumerate(cells) if cell.casefold() in MISSING]:
         raise InputError(f"{table.place(blank[0], column)}: the time is missing. Fill it in, or delete the row.")
     compact = all(re.fullmatch(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
-    if is_number(cells[0]) and not compact and not (style.date_format and table.delimiter):
+    # A typed table's dates come out as ISO 8601, whatever the study's other files look like.
+    form = style.date_format if table.delimiter or not _is_iso(cells[0]) else None
+    if is_number(cells[0]) and not compact and not (form and table.delimiter):
         return numbers(table, [column], style)[:, 0], clock
-    dates = _dates(table, column, style.date_format if table.delimiter else None)
+    dates = _dates(table, column, form)
     clock = Clock(min(dates), clock.unit) if clock.origin is None else clock
     return clock.read(dates), clock
+
+
+def _is_iso(cell: str) -> bool:
+    return bool(_leading(datetime.fromisoformat, [cell]))
 
 
 def _dates(table: Table, column: int, given: str | None) -> list[datetime]:

@@ -7,8 +7,8 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.settings import TextFormat
 from sre_core.series.table import Table
-from sre_core.study.schema import TextFormat
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "–", "—", "."})
 

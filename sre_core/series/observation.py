@@ -7,15 +7,17 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.dates import Clock, read_times
+from sre_core.series.frames import frame_table
 from sre_core.series.layout import Layout
 from sre_core.series.numbers import is_number, numbers
+from sre_core.series.settings import ObservedSection
 from sre_core.series.table import Table, matching, plain, read_table, time_column
-from sre_core.study.schema import ObservedSection
 
 _COUNTERS = ("#", "no", "no.", "nr", "n", "id", "row", "index", "row_number", "row_no", "unnamed:_0")
 
@@ -53,11 +55,14 @@ class Observation:
         return self.time_name or "row"
 
 
-def read_observation(path: Path, section: ObservedSection) -> Observation:
+def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Observation:
     named = section.channels
     wanted = named if isinstance(named, dict) else {name: name for name in named or ()}
     keys = [name for name in (section.time, section.group) if name]
-    table = read_table(path, section, [*keys, *wanted.values()], limits.OBSERVED_BYTES)
+    if isinstance(data, pd.DataFrame):
+        table = frame_table(data, section.time)
+    else:
+        table = read_table(data, section, [*keys, *wanted.values()], limits.OBSERVED_BYTES)
     group = table.find(section.group, "Correct `group`.") if section.group else None
     time = table.find(section.time, "Correct `time`, or set `delimiter` or `skip`.") if section.time else None
     columns = {name: table.find(column, "Correct `channels`.") for name, column in wanted.items()}
@@ -66,14 +71,15 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
     columns = columns or _other_columns(table, {time, group})
     if not 1 <= len(columns) <= limits.CHANNELS:
         raise InputError(
-            f"{path} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`."
+            f"{table.source} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`."
         )
 
     labels = np.array([""] * len(table.lines) if group is None else table.columns[group])
     groups, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     if sizes.max() > limits.TIME_POINTS or len(groups) > limits.GROUPS:
         raise InputError(
-            f"{path} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points. Aggregate it."
+            f"{table.source} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points. "
+            "Aggregate it."
         )
     times, clock = _times(table, time, members, section)
     cells = numbers(table, list(columns.values()), section)
@@ -86,13 +92,13 @@ def read_observation(path: Path, section: ObservedSection) -> Observation:
     seen = np.isfinite(values[0])
     if not seen.any(axis=0).all():
         raise InputError(
-            f"{path}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. "
+            f"{table.source}: the channel {list(columns)[seen.any(axis=0).argmin()]!r} holds no value. "
             "Leave it out of `channels`."
         )
     if (rows := seen.any(axis=1)).sum() < 2:
-        raise InputError(f"{path} holds values at only one time; a series needs at least two.")
+        raise InputError(f"{table.source} holds values at only one time; a series needs at least two.")
     return Observation(
-        str(path), grid[rows], tuple(columns), values[:, rows], None if time is None else table.names[time], clock
+        table.source, grid[rows], tuple(columns), values[:, rows], None if time is None else table.names[time], clock
     )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _LARGEST = 1e100  # Its square, summed over any study, is still finite.
 _HEAVY_TAIL = 20.0

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sre_core.errors import InputError
-from sre_core.study.schema import TextFormat
+from sre_core.series.settings import TextFormat
 
 TIME_NAMES = ("time", "t", "date", "datetime", "timestamp", "day", "week", "month", "year", "step", "tick")
 _COMMENT = re.compile(r"\s*\"?#(?![,;\t\"]|N/A)")
@@ -46,7 +46,7 @@ class Table:
     columns: list[Sequence[str]]
     lines: Sequence[int]
     delimiter: str | None
-    """None for a Parquet file, whose rows have numbers instead of lines."""
+    """None for a Parquet file or a DataFrame, whose rows have numbers instead of lines."""
 
     def find(self, name: str, remedy: str) -> int:
         found = matching(name, self.names)
@@ -83,10 +83,13 @@ def _parquet(data: bytes, source: str, max_bytes: int) -> Table:
         file = pq.ParquetFile(io.BytesIO(data))
         if file.metadata.num_rows * file.metadata.num_columns > max_bytes // 2:
             raise InputError(f"{source} holds more than the limit of {max_bytes // 2:,} values.")
-        table = file.read()
-        columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
+        return from_arrow(file.read(), source)
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{source} is not a readable Parquet table of plain columns: {error}") from None
+
+
+def from_arrow(table: pa.Table, source: str) -> Table:
+    columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
     # pandas stores an unnamed index under this name.
     names = [
         ("date" if pa.types.is_temporal(f.type) else "") if f.name.startswith("__index_level_") else f.name

@@ -4,14 +4,13 @@ It loads the simulator once and then serves runs, so a crash or a hang costs one
 """
 
 import os
-import random
 import shutil
 import signal
 import subprocess
 import sys
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -23,8 +22,8 @@ import numpy as np
 import psutil
 
 from sre_core import limits
-from sre_core.arrays import Array
-from sre_core.simulators.loading import load, one_line
+from sre_core.simulators.calling import plain_output, seed_globals
+from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.program import Outcome, Program, fill
 
 _OUTPUT_BYTES = 32 * limits.OUTPUT_VALUES
@@ -82,7 +81,7 @@ def main(fd: int, scratch: Path) -> None:
         connection.send(replace(outcome, seconds=seconds))
 
 
-def _prepare(program: Program, code: Path) -> Callable[[dict[str, float], int], Outcome]:
+def _prepare(program: Program, code: Path) -> Callable[[dict[str, Any], int], Outcome]:
     code.mkdir()
     program.stage(code)
     os.chdir(code)
@@ -94,21 +93,20 @@ def _prepare(program: Program, code: Path) -> Callable[[dict[str, float], int], 
             raise FileNotFoundError(f"there is no program {program.command[0]!r}, beside the study or on the PATH")
         first = f"./{name}" if name in program.files else program.command[0]
         return partial(_execute, (first, *program.command[1:]))
-    _seed(0)  # So that what a module draws on import is the same on every worker.
+    seed_globals(0)  # So that what a module draws on import is the same on every worker.
     # In place if possible, where it also finds the files beside it that the study does not list.
-    function = load(str(program.python), Path(program.home) if program.is_at_home() else code)
+    at_home = program.is_at_home()
+    if program.pickled:
+        function = unpickle(program.pickled, program.search_path if at_home else (str(code), *program.search_path))
+    else:
+        function = load(str(program.python), Path(program.home) if at_home else code)
     if not callable(function):
         raise TypeError(f"it is a {type(function).__name__}, not a function simulate(params, rng)")
     return partial(_call, function)
 
 
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002  For simulators that draw from the global generator.
-
-
-def _call(function: Callable[..., Any], params: dict[str, float], seed: int) -> Outcome:
-    _seed(seed)
+def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Outcome:
+    seed_globals(seed)
     try:
         result = function(params, np.random.default_rng(seed))
     except (Exception, SystemExit) as error:
@@ -116,7 +114,7 @@ def _call(function: Callable[..., Any], params: dict[str, float], seed: int) -> 
         hint = " List the files that it reads under [simulator] files." * isinstance(error, FileNotFoundError)
         return Outcome("error", message=one_line(error) + hint)
     try:
-        output = _plain(result)
+        output = plain_output(result)
     except (TypeError, ValueError):
         return Outcome("shape", message=f"returned {result!r:.200}, which is neither a table nor an array of numbers.")
     if sum(part.size for part in (output.values() if isinstance(output, dict) else [output])) > limits.OUTPUT_VALUES:
@@ -126,25 +124,7 @@ def _call(function: Callable[..., Any], params: dict[str, float], seed: int) -> 
     return Outcome("ok", output)
 
 
-def _plain(result: Any) -> dict[str, Array] | Array:
-    """Only numpy's own types, so that no class of the user's has to be importable elsewhere."""
-    if hasattr(result, "reset_index"):  # pandas
-        default = type(result.index).__name__ == "RangeIndex" and result.index.name is None and result.index.start == 0
-        table = result if hasattr(result, "columns") or result.name is None else result.to_frame()
-        if not hasattr(table, "columns") or not any(isinstance(name, str) for name in table.columns):
-            return np.array(table, dtype=float)
-        result = {**({} if default else {table.index.name or "index": table.index}), **dict(table.items())}
-    if isinstance(result, Mapping):
-        columns = {str(name): np.array(column) for name, column in result.items()}
-        return {
-            name: column.astype(str) if column.dtype.kind not in "biuf" else column for name, column in columns.items()
-        }
-    if result is None:
-        raise TypeError
-    return np.array(result, dtype=float)
-
-
-def _execute(command: tuple[str, ...], params: dict[str, float], seed: int) -> Outcome:
+def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Outcome:
     output = Path.cwd() / "sre-output.csv"
     arguments = [fill(argument, {**params, "seed": seed, "output": output}) for argument in command]
     try:

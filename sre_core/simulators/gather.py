@@ -1,61 +1,77 @@
 """Finding the files that a study's simulator consists of."""
 
-import ast
 import os
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from sre_core import limits
 from sre_core.errors import InputError
+from sre_core.simulators.modules import imported, module_files
+from sre_core.simulators.pickling import Packed
 from sre_core.simulators.program import PLACEHOLDER, Program
-from sre_core.study.schema import SimulatorSection
+from sre_core.simulators.settings import SimulatorSection
 
 _SCRIPTS = (".R", ".py", ".jl", ".sh", ".nlogo")
 
 
-def gather(section: SimulatorSection, study: Path, parameters: Collection[str], observed: Path) -> Program:
-    """What `python` or `command` names, the modules beside it that Python files import, and `files`."""
-    home = study.parent
-    python = command = None
-    if section.python:
-        python, paths = _python(section.python, study)
+def gather(
+    section: SimulatorSection, home: Path, parameters: Collection[str], skipped: set[Path], packed: Packed | None = None
+) -> Program:
+    """What `python` or `command` names, the modules beside it that Python files import, and `files`.
+
+    `packed` is the simulator, if it was given as an object. `skipped` are the study's own files.
+    """
+    python, command, paths = None, None, list[Path]()
+    if packed:
+        python = packed.label
+    elif section.python:
+        python, paths = _python(section.python, home)
     else:
-        command, paths = _command(section, study, parameters)
-    files = {_name(path, home): path for path in paths}
+        command, paths = _command(section, home, parameters)
+    files = {_name(path, home): path for path in paths} | (packed.files if packed else {})
     for path in paths:
         root = home if path.is_relative_to(home) else path.parent
-        files |= {found.relative_to(root).as_posix(): found for found in _imported(path, [path.parent, root])}
+        files |= {found.relative_to(root).as_posix(): found for found in imported(path, [path.parent, root])}
     for entry in section.files or ():
-        top = _existing(study, "files", entry)
+        top = _existing(home, "files", entry)
         root = home if top.is_relative_to(home) else top.parent
-        files |= {path.relative_to(root).as_posix(): path for path in _walk(top, {study, observed})}
+        files |= {path.relative_to(root).as_posix(): path for path in _walk(top, skipped)}
     try:
-        if sum(path.stat().st_size for path in files.values()) > limits.SIMULATOR_BYTES:
+        if (
+            sum(path.stat().st_size for path in files.values()) + len(packed.data if packed else b"")
+            > limits.SIMULATOR_BYTES
+        ):
             raise InputError(
-                f"{study}: [simulator] files pass the limit of {limits.SIMULATOR_BYTES >> 20} MB. "
+                f"[simulator] files pass the limit of {limits.SIMULATOR_BYTES >> 20} MB. "
                 "Put large inputs where the workers can see them, and use absolute paths."
             )
         contents = {name: path.read_bytes() for name, path in files.items()}
     except OSError as error:
-        raise InputError(f"{study}: [simulator] cannot read {error.filename}: {error.strerror}.") from None
+        raise InputError(f"[simulator] cannot read {error.filename}: {error.strerror}.") from None
     executables = frozenset(name for name, path in files.items() if os.access(path, os.X_OK))
-    return Program(python, command, contents, executables, str(home))
+    program = Program(python, command, contents, executables, str(home))
+    return (
+        replace(program, pickled=packed.data, search_path=packed.search_path, captured=packed.digests)
+        if packed
+        else program
+    )
 
 
-def _python(reference: str, study: Path) -> tuple[str, list[Path]]:
+def _python(reference: str, home: Path) -> tuple[str, list[Path]]:
     """The reference as a worker will use it, and the files that it names."""
     target, _, function = reference.rpartition(":")
     if not target.endswith(".py"):
-        return reference, _module_files(study.parent, target)
-    path = _existing(study, "python", target)
-    return f"{_name(path, study.parent)}:{function}", [path]
+        return reference, module_files(home, target)
+    path = _existing(home, "python", target)
+    return f"{_name(path, home)}:{function}", [path]
 
 
-def _command(section: SimulatorSection, study: Path, parameters: Collection[str]) -> tuple[tuple[str, ...], list[Path]]:
+def _command(section: SimulatorSection, home: Path, parameters: Collection[str]) -> tuple[tuple[str, ...], list[Path]]:
     """The command as a worker will use it, and the files that it names."""
     assert section.command
-    _check_placeholders(section.command, study, parameters)
-    home, listed = study.parent, {Path(entry).name for entry in section.files or ()}
+    _check_placeholders(section.command, parameters)
+    listed = {Path(entry).name for entry in section.files or ()}
     command, paths = [], []
     for position, argument in enumerate(section.command):
         option, equals, value = argument.rpartition("=") if argument.startswith("-") else ("", "", argument)
@@ -66,17 +82,15 @@ def _command(section: SimulatorSection, study: Path, parameters: Collection[str]
             paths.append(path)
             argument = option + equals + _name(path, home) if absolute or ".." in value else argument
         elif position and value.endswith(_SCRIPTS) and not (absolute or " " in value or value in listed):
-            _existing(study, "command", value)
+            _existing(home, "command", value)
         command.append(argument)
     return tuple(command), paths
 
 
-def _existing(study: Path, key: str, name: str) -> Path:
-    path = Path(os.path.normpath(study.parent / name))
+def _existing(home: Path, key: str, name: str) -> Path:
+    path = Path(os.path.normpath(home / name))
     if not path.exists():
-        raise InputError(
-            f"{study}: [simulator] {key} names {name}, but {path} does not exist. Paths are relative to the study file."
-        )
+        raise InputError(f"[simulator] {key} names {name}, but {path} does not exist. Paths are relative to {home}.")
     return path
 
 
@@ -85,12 +99,12 @@ def _name(path: Path, home: Path) -> str:
     return path.relative_to(home).as_posix() if path.is_relative_to(home) else path.name
 
 
-def _check_placeholders(command: list[str], study: Path, parameters: Collection[str]) -> None:
+def _check_placeholders(command: list[str], parameters: Collection[str]) -> None:
     known = [*parameters, "seed", "output"]
     for match in PLACEHOLDER.finditer(" ".join(command)):
         if match[1] and match[1].isidentifier() and match[1] not in known:
             raise InputError(
-                f"{study}: [simulator] command has {match[0]}, which is none of {', '.join(known)}. "
+                f"[simulator] command has {match[0]}, which is none of {', '.join(known)}. "
                 "For a literal brace, double it."
             )
 
@@ -104,33 +118,3 @@ def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:
             f for f in folders if not f.startswith((".", "__pycache__")) and not Path(folder, f, ".lock").exists()
         ]
         yield from (path for name in names if (path := Path(folder, name)) not in skipped and name != ".DS_Store")
-
-
-def _module_files(root: Path, dotted: str) -> list[Path]:
-    """The files under `root` that importing a module would run."""
-    parts = [part for part in dotted.split(".") if part]
-    stems = [root.joinpath(*parts[: i + 1]) for i in range(len(parts))]
-    return [
-        path for stem in stems for path in (stem / "__init__.py", stem.with_name(stem.name + ".py")) if path.is_file()
-    ]
-
-
-def _imported(start: Path, roots: list[Path]) -> set[Path]:
-    """The Python files under `roots` that `start` imports, directly or not."""
-    found: set[Path] = set()
-    waiting = [start] if start.suffix == ".py" else []
-    while waiting:
-        path = waiting.pop()
-        found.add(path)
-        try:
-            nodes = list(ast.walk(ast.parse(path.read_bytes())))
-        except (SyntaxError, ValueError, OSError):
-            continue  # Loading the simulator reports this, with the line.
-        wanted = [(roots, alias.name) for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-        for node in nodes:
-            if isinstance(node, ast.ImportFrom):
-                bases = list(path.parents)[node.level - 1 : node.level] if node.level else roots
-                wanted += [(bases, f"{node.module or ''}.{alias.name}") for alias in node.names]
-        files = {file for bases, name in wanted for base in bases for file in _module_files(base, name)}
-        waiting += [file for file in files - found if file.is_relative_to(roots[-1])]
-    return found

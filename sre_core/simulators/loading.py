@@ -1,11 +1,14 @@
-"""Importing what a study names as "file.py:name" or "package.module:name"."""
+"""Loading a user's code: by a name such as "file.py:name" or "package.module:name", or from a pickle."""
 
 import importlib
 import importlib.util
+import pickle
 import sys
 import traceback
+from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 
@@ -41,6 +44,20 @@ def load_quietly(reference: str, home: Path) -> Any:
             ):
                 del sys.modules[name]
                 sys.modules.update({name: modules[name]} if name in modules else {})
+
+
+def unpickle(data: bytes, search_path: Sequence[str]) -> Any:
+    """The inverse of `pickling.pack`, for a process that runs nothing else."""
+    sys.path[:0] = search_path
+    function, assigned = pickle.loads(data)
+    for reference, value in assigned.items():
+        module, _, name = reference.partition(":")
+        setattr(importlib.import_module(module), name, value)
+    # multiprocessing sends a script's functions by name, so they must be found where they were defined.
+    if getattr(function, "__module__", None) == "__main__":
+        sys.modules["__main__"] = main = ModuleType("__main__")
+        vars(main).update(getattr(function, "__globals__", {}))
+    return function
 
 
 def one_line(error: BaseException) -> str:

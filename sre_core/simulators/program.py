@@ -3,8 +3,9 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from sre_core.arrays import Array
 
@@ -19,6 +20,12 @@ class Program:
     executables: frozenset[str]
     home: str
     """The study's folder, which a worker may or may not be able to see."""
+    pickled: bytes | None = None
+    """The simulator, if it was given as an object; `python` is then only its label."""
+    search_path: tuple[str, ...] = ()
+    """Where the caller's process finds the user's own modules."""
+    captured: Mapping[str, str] = field(default_factory=dict)
+    """Digests of the code and values in `pickled`."""
 
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(data).hexdigest() for name, data in sorted(self.files.items())}
@@ -34,10 +41,24 @@ class Program:
 
     def is_at_home(self) -> bool:
         """Whether this machine sees the study's folder, with these very files in it."""
-        try:
-            return all(Path(self.home, name).read_bytes() == data for name, data in self.files.items())
-        except OSError:
-            return False
+        roots = self.home, *self.search_path
+        return all(any(_holds(Path(root, name), data) for root in roots) for name, data in self.files.items())
+
+
+def _holds(path: Path, data: bytes) -> bool:
+    try:
+        return path.read_bytes() == data
+    except OSError:
+        return False
+
+
+class Call(NamedTuple):
+    """One run to make."""
+
+    number: int
+    params: dict[str, Any]
+    seed: int
+    timeout: float | None
 
 
 @dataclass(frozen=True)
@@ -52,4 +73,5 @@ class Outcome:
 
 def fill(argument: str, values: Mapping[str, object]) -> str:
     """Replace {name}; doubled braces stand for literal ones, and other braces are left alone."""
-    return PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else str(values.get(m[1], m[0])), argument)
+    texts = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()}
+    return PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else texts.get(m[1], m[0]), argument)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import Pipe
@@ -25,11 +25,15 @@ Tick = Callable[[], None]
 """Called ten times a second while a run is awaited. An exception from it ends the run."""
 
 
+class Abandoned(Exception):
+    """For a tick to raise when nobody is waiting for the run any more."""
+
+
 class Runner:
     """Keeps a child process for each thread that calls it. They end when it is closed or garbage-collected."""
 
-    def __init__(self, program: Program, echo: bool = False) -> None:
-        self.program, self.echo = program, echo
+    def __init__(self, program: Program, echo: bool = False, env: Mapping[str, str] | None = None) -> None:
+        self.program, self.echo, self.env = program, echo, env or {}
         self._idle: list[_Child] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,7 +50,7 @@ class Runner:
         """Raise `InputError` unless the simulator can be loaded."""
         self._idle.append(self._child(lambda: None))
 
-    def run(self, params: dict[str, float], seed: int, timeout: float | None, tick: Tick = lambda: None) -> Outcome:
+    def run(self, params: dict[str, Any], seed: int, timeout: float | None, tick: Tick = lambda: None) -> Outcome:
         child = self._child(tick)
         outcome = child.ask((params, seed), timeout or math.inf, tick)
         self._idle.append(child)
@@ -58,7 +62,7 @@ class Runner:
                 child.close()
             return child
         for _ in range(3):  # A kill from outside, as at a job's wall time, is not the simulator's fault.
-            child = _Child(self.echo)
+            child = _Child(self.echo, self.env)
             if (outcome := child.ask(self.program, math.inf, tick)).status != "killed":
                 break
         if outcome.status != "ok":
@@ -71,7 +75,7 @@ class Runner:
 
 
 class _Child:
-    def __init__(self, echo: bool) -> None:
+    def __init__(self, echo: bool, env: Mapping[str, str]) -> None:
         scratch = tempfile.mkdtemp(prefix="sre-run-")
         self._log = os.open(f"{scratch}/log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
         self._connection, theirs = Pipe()
@@ -81,7 +85,11 @@ class _Child:
                 stdin=subprocess.PIPE,  # Never written to: the child's watchdog waits for it to close.
                 stdout=None if echo else self._log,
                 stderr=None if echo else self._log,
-                env={**os.environ, "PYTHONHASHSEED": "0"},  # So that the order of a set is the same in every run.
+                env={
+                    **os.environ,
+                    **env,
+                    "PYTHONHASHSEED": "0",
+                },  # So that the order of a set is the same in every run.
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

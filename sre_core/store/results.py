@@ -1,26 +1,41 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.store import atomic
+from sre_core.files import atomic, formats
 
 _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json")
+_SUMMARY = {"parameters", "simulations", "warnings", "observation", "study", "result", "finished"}
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """Parquet or CSV, by suffix. In CSV, a header that a spreadsheet would run as a formula gets an apostrophe."""
+    """Parquet or CSV, by suffix. In CSV, text that a spreadsheet would run as a formula gets an apostrophe."""
     if path.suffix == ".parquet":
         atomic.write_bytes(path, table.to_parquet(index=False))
         return
-    safe = table.rename(columns=lambda name: f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name)
+    texts = {name: column.map(_inert) for name, column in table.items() if not is_numeric_dtype(column)}
+    safe = pd.DataFrame({**dict(table.items()), **texts}).rename(columns=_inert)
     atomic.write_bytes(path, safe.to_csv(index=False, lineterminator="\n").encode())
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def read_draws(folder: Path, names: Sequence[str]) -> pd.DataFrame:
+    path = folder / "posterior.csv"
+    try:
+        return pd.read_csv(path).set_axis(list(names), axis=1)
+    except (OSError, ValueError):
+        raise InputError(f"{path} is missing or damaged. Run the study again, which needs no new runs.") from None
 
 
 def parameter_summary(draws: pd.DataFrame) -> dict[str, dict[str, float]]:
@@ -37,9 +52,18 @@ def parameter_summary(draws: pd.DataFrame) -> dict[str, dict[str, float]]:
 def read_summary(folder: Path) -> dict[str, Any] | None:
     """The latest result's summary. A damaged one counts as none, since fitting again restores it."""
     try:
-        return atomic.read_json(folder / "summary.json")
+        summary = formats.read("summary", folder / "summary.json")
+    except formats.NewerFormat:
+        raise
     except InputError:
         return None
+    return summary if summary.keys() >= _SUMMARY else None
+
+
+def require_summary(folder: Path) -> dict[str, Any]:
+    if (summary := read_summary(folder)) is None:
+        raise InputError(f"{folder} holds no result yet. Finish it with `sre run` or `run_study`.")
+    return summary
 
 
 def write_results(
@@ -52,7 +76,7 @@ def write_results(
     estimator.save(folder)
     write_table(folder / "posterior.csv", draws)
     atomic.write_bytes(folder / "report.html", page.encode())
-    atomic.write_json(folder / "summary.json", summary)
+    formats.write(folder / "summary.json", summary)
 
 
 def write_history(folder: Path) -> None:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sre_core.errors import RunError
+from sre_core.files import atomic, formats
 from sre_core.series.labelled import Series
-from sre_core.store import atomic
 
 _SCALARS = {
     "index": pa.int64(),
@@ -28,6 +29,7 @@ MISSING = ("timeout", "killed", "lost")
 """Statuses that say nothing about the parameters. Every other one but `ok` is the model's own failure."""
 
 _FILE_ROWS, _FILE_VALUES = 1000, 500_000
+_FORMAT_KEY = b"sre_format"
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,14 @@ class Simulations:
             except OSError as error:
                 raise RunError(f"Cannot read {path}: {error.strerror}.") from None
             try:
-                found = _records(pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read(), parameters)
-            except (pa.ArrowException, OSError, KeyError, ValueError):
+                table = pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()
+            except (pa.ArrowException, OSError, ValueError):
                 self.damaged.append(path)
                 continue
+            # A file that can be read holds runs that were paid for, so it is never set aside to be made again.
+            with formats.parsing(path):
+                version = int((table.schema.metadata or {}).get(_FORMAT_KEY, 1))
+                found = _records(formats.upgrade("runs", table, version, path), parameters)
             self._members[path] = [record.index for record in found]
             self._homes |= dict.fromkeys(self._members[path], path)
             self.records |= {record.index: record for record in found}
@@ -88,6 +94,9 @@ class Simulations:
             )
             atomic.write_bytes(path, buffer.getvalue())
 
+    def to_frame(self) -> pd.DataFrame:
+        return _table([self.records[index] for index in sorted(self.records)], self.parameters).to_pandas()
+
     def _room_for(self, record: Record) -> Path:
         path, size = self._latest.get(record.round, (None, 0))
         if path is None or size >= _FILE_VALUES or len(self._members[path]) >= _FILE_ROWS:
@@ -107,10 +116,12 @@ def _table(records: list[Record], parameters: Sequence[str]) -> pa.Table:
     columns["times"] = pa.array([s and s.times for s in series], pa.list_(pa.float64()))
     columns["channels"] = pa.array([s and s.channels for s in series], pa.list_(pa.string()))
     columns["series"] = pa.array([s and list(s.values.T) for s in series], pa.list_(pa.list_(pa.float64())))
-    return pa.table(columns)
+    return pa.table(columns, metadata={_FORMAT_KEY: str(formats.current())})
 
 
 def _records(table: pa.Table, parameters: Sequence[str]) -> list[Record]:
+    if absent := [name for name in (*COLUMNS, *parameters) if name not in table.column_names]:
+        raise KeyError(absent[0])
     scalars = table.select(list(_SCALARS)).to_pylist()
     theta = zip(*(table[name].to_pylist() for name in parameters), strict=True)
     nested = (table[name].to_numpy() for name in ("times", "channels", "series"))

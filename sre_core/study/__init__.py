@@ -1,1 +1,1 @@
-"""The study file."""
+"""A study as a value, from a file or from Python."""

@@ -1,92 +1,25 @@
-"""The keys of a study file."""
+"""The sections of a study file, and what is wrong with one."""
 
-from datetime import date, datetime
-from typing import Annotated, Any, Literal, Self
+import difflib
+from collections.abc import Mapping
+from typing import Any, Self
 
-import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from sre_core import limits
-from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.estimators.settings import InferenceSection
+from sre_core.files.section import Section
+from sre_core.series.settings import ObservedSection
+from sre_core.simulators.settings import SimulatorSection
 
-MethodName = Literal["signature", "signature-paper", "k2", "gru-resnet", "bespoke-resnet"]
-Unit = Literal["second", "minute", "hour", "day", "week", "month", "year"]
-Reference = Annotated[str, Field(pattern=r"^.+:[\w.]+$")]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
-
-
-class Times(Section):
-    start: float = 0
-    stop: float
-    step: float = Field(default=1, gt=0)
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if not 0 < (self.stop - self.start) / self.step <= limits.OUTPUT_VALUES:
-            raise ValueError(f"stop must lie after start, by at most {limits.OUTPUT_VALUES:,} steps")
-        return self
-
-    def values(self) -> Array:
-        """start, start + step, … up to and including stop."""
-        return self.start + self.step * np.arange(int((self.stop - self.start) / self.step + 1e-9) + 1)
-
-
-class SimulatorSection(Section):
-    python: Reference | None = None
-    command: list[str] | None = Field(default=None, min_length=1)
-    timeout: float | None = Field(default=None, gt=0)
-    files: list[str] | None = None
-    times: Times | None = None
-    channels: list[str] | None = None
-    time: str | None = None
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.python is None) == (self.command is None):
-            raise ValueError("give either `python` or `command`")
-        return self
-
-
-class TextFormat(Section):
-    """How to read a text table, for whatever the reader cannot tell by itself."""
-
-    encoding: str | None = None
-    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
-    decimal: Literal[".", ","] | None = None
-    skip: int | None = Field(default=None, ge=0)
-    missing: str | float | list[str | float] = []
-    date_format: str | None = None
-
-
-class ObservedSection(TextFormat):
-    file: str
-    time: str | None = None
-    channels: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
-    group: str | None = None
-    origin: datetime | date | float | None = None
-    unit: Unit = "day"
-
-
-class InferenceSection(Section):
-    budget: int = Field(default=500, ge=1, le=limits.BUDGET)
-    rounds: int | None = Field(default=None, ge=1, le=100)
-    seed: int = Field(default=0, ge=0, lt=2**63)
-    method: MethodName = "signature"
-    ended_early: Literal["hold", "zero", "fail"] | None = None
-    predictive: int = Field(default=0, ge=0, le=limits.BUDGET)
-    negatives: int = Field(default=1, ge=1, le=100)
-    summary: Reference | None = None
-    backend: Literal["numba", "sigkernel"] = "numba"
+_SECTIONS = ("simulator", "observed", "inference", "cluster")
 
 
 class ClusterSection(Section):
     workers: int | None = Field(default=None, ge=1)
     scheduler: str | None = None
     kind: str | None = Field(default=None, alias="class")
-    arguments: dict[str, Any] = {}
+    arguments: dict[str, Any] = Field(default_factory=dict)
     maximum: int | None = Field(default=None, ge=1)
 
     @model_validator(mode="after")
@@ -108,3 +41,42 @@ class StudyFile(Section):
     observed: ObservedSection
     inference: InferenceSection = InferenceSection()
     cluster: ClusterSection = ClusterSection()
+
+
+def checked(content: Mapping[str, Any], source: object) -> StudyFile:
+    try:
+        return StudyFile.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{source}: {_explain(error)}") from None
+
+
+def _explain(error: ValidationError) -> str:
+    """One of pydantic's findings, in the study file's terms."""
+    # A misspelt key explains a missing one, so it goes first.
+    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    section, *keys = (str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        *parents, key = section, *keys
+        known = _keys(parents)
+        close = difflib.get_close_matches(key.lower(), known, 1)
+        remedy = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(known)}."
+        if home := next((name for name in _SECTIONS if key in _keys([name])), None):
+            remedy = f"It belongs under [{home}]."
+        return f"unknown key `{key}`{f' under [{section}]' if parents else ''}. {remedy}"
+    place = f"[{section}] {'.'.join(keys[:2] if keys[:1] == ['times'] else keys[:1])}".strip()
+    if problem["type"] == "missing":
+        return f"{place} is missing; add it."
+    if problem["type"] == "value_error":
+        return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
+    expected = {"string_pattern_mismatch": 'it should look like "model.py:name"', "model_type": "it should be a table"}
+    advice = "write a date without quotes, such as 2024-01-31, or a number" if keys[:1] == ["origin"] else None
+    advice = advice or expected.get(problem["type"], problem["msg"].replace("Input", "it"))
+    return f"{place} = {problem['input']!r:.80}: {advice}."
+
+
+def _keys(parents: list[str]) -> list[str]:
+    model: type[BaseModel] = StudyFile
+    for name in parents:
+        annotation: Any = model.model_fields[name].annotation
+        model = getattr(annotation, "__args__", [annotation])[0]
+    return [field.alias or name for name, field in model.model_fields.items()]

@@ -1,41 +1,63 @@
-"""A study: its file, checked, and the things that it names."""
+"""A study: its settings, checked, and the things that they name."""
 
-import difflib
 import json
 import tomllib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ValidationError
 
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.priors.families import distribution
-from sre_core.priors.prior import Prior
+from sre_core.estimators.settings import InferenceSection
+from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.schedule import default_rounds
 from sre_core.series.observation import Observation, read_observation
 from sre_core.simulators.gather import gather
 from sre_core.simulators.loading import load_quietly, one_line
+from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
 from sre_core.store.simulations import COLUMNS
-from sre_core.study import schema
+from sre_core.study import keywords, schema
 
 
-@dataclass(frozen=True)
 class Study:
-    """Files are read on first use, so a stored study works with only some of them at hand."""
+    """A simulator, a prior, an observation and a budget: what a study file holds.
 
-    path: Path
+    simulator: a function (params, rng) → table or array, or "model.py:simulate", or the section as a dict.
+    prior: a `Prior`, or the dict to make one of.
+    observed: a DataFrame or a path, or the section as a dict with either as its `file`.
+
+    Other keywords are the keys of [inference], and `cluster` is that section as a dict. Paths are relative to the
+    working directory. Files are read on first use, so a stored study works with only some of them at hand.
+    """
+
+    path: Path | None
+    home: Path
     spec: schema.StudyFile
+    objects: Mapping[str, Any]
+    """The parts that were given as Python objects. Each is None in a study that was read from a run folder."""
+
+    def __init__(
+        self,
+        simulator: Any = None,
+        prior: Any = None,
+        observed: Any = None,
+        *,
+        cluster: Mapping[str, Any] | None = None,
+        inference: Mapping[str, Any] | None = None,
+        **keys: Any,
+    ) -> None:
+        given = {"simulator": simulator, "prior": prior, "observed": observed, "cluster": cluster}
+        content, self.objects = keywords.sections({**given, "inference": {**(inference or {}), **keys}})
+        self.path, self.home, self.spec = None, Path.cwd(), schema.checked(content, "Study")
 
     @classmethod
     def load(cls, path: str | Path, **overrides: Any) -> "Study":
-        """Overrides are keys of [inference], or `workers` or `scheduler`; None leaves the file's value."""
+        """Read a study file. Overrides are keys of [inference], or `workers` or `scheduler`; None changes nothing."""
         path = Path(path).expanduser().resolve()
         try:
             content = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
@@ -45,32 +67,52 @@ class Study:
             raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
         except tomllib.TOMLDecodeError as error:
             raise InputError(f"{path} is not valid TOML: {error}.") from None
-        given = {key: value for key, value in overrides.items() if value is not None}
-        if cluster := {key: given.pop(key) for key in ("workers", "scheduler") if key in given}:
-            content["cluster"] = cluster
-        if isinstance(content.setdefault("inference", {}), dict):
-            content["inference"] |= given
-        try:
-            return cls(path, schema.StudyFile.model_validate(content))
-        except ValidationError as error:
-            raise InputError(f"{path}: {_explain(error)}") from None
+        return cls._of(path, path.parent, schema.checked(_overridden(content, overrides), path), {})
+
+    @classmethod
+    def given(cls, study: "Study | str | Path", **overrides: Any) -> "Study":
+        """The study for one run. An object is copied, so that its files and functions are read as they are now."""
+        if not isinstance(study, Study):
+            return cls.load(study, **overrides)
+        content = _overridden(study.spec.model_dump(exclude_unset=True, by_alias=True), overrides)
+        return cls._of(study.path, study.home, schema.checked(content, study.source), study.objects)
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Study":
-        return cls(Path(stored["path"]), schema.StudyFile.model_validate_json(json.dumps(stored["settings"])))
+        path = stored["path"] and Path(stored["path"])
+        spec = schema.StudyFile.model_validate_json(json.dumps(stored["settings"]))
+        return cls._of(
+            path, path.parent if path else Path(stored["home"]), spec, dict.fromkeys(stored.get("objects", ()))
+        )
+
+    @classmethod
+    def _of(cls, path: Path | None, home: Path, spec: schema.StudyFile, objects: Mapping[str, Any]) -> "Study":
+        study = cls.__new__(cls)
+        study.path, study.home, study.spec, study.objects = path, home, spec, objects
+        return study
 
     def to_json(self) -> dict[str, Any]:
         """Every setting that bears on the results. The cluster does not, and its arguments may hold secrets."""
         settings = self.spec.model_dump(mode="json", exclude={"cluster"}, exclude_none=True)
         settings["inference"]["rounds"] = self.rounds
-        return {"path": str(self.path), "settings": settings}
+        if self.path:
+            return {"path": str(self.path), "settings": settings}
+        return {"path": None, "home": str(self.home), "objects": list(self.objects), "settings": settings}
+
+    def __repr__(self) -> str:
+        return f"<Study {self.name!r}, budget {self.inference.budget}>"
 
     @property
     def name(self) -> str:
-        return name_of(self.path)
+        return name_of(self.path) if self.path else self.home.name or "study"
 
     @property
-    def inference(self) -> schema.InferenceSection:
+    def source(self) -> str:
+        """What messages call it."""
+        return str(self.path or "Study")
+
+    @property
+    def inference(self) -> InferenceSection:
         return self.spec.inference
 
     @property
@@ -80,55 +122,56 @@ class Study:
         return self.inference.rounds or default_rounds(self.inference.budget, len(self.prior))
 
     @property
-    def observed_path(self) -> Path:
-        return self.path.parent / self.spec.observed.file
-
-    @property
     def timeout(self) -> float | None:
         return self.spec.simulator.timeout if self.spec.simulator else None
 
     @cached_property
     def prior(self) -> Prior:
-        entries = self.spec.prior
-        if isinstance(entries.get("python"), str):
-            if len(entries) > 1:
-                raise InputError(f"{self.path}: [prior] has `python`, so it can list no parameters of its own.")
-            found = self.code("[prior] python", entries["python"], call=True)
-            if not isinstance(found, Prior | Mapping):
-                raise InputError(
-                    f"{self.path}: [prior] python must name an sre_core.Prior, not a {type(found).__name__}."
-                )
-            distributions = found.distributions if isinstance(found, Prior) else found
-        else:
-            distributions = {}
-            for name, entry in entries.items():
-                try:
-                    distributions[name] = distribution(entry)
-                except (ValueError, OverflowError) as error:
-                    raise InputError(f"{self.path}: [prior] {name}: {error}.") from None
-        if taken := [name for name in distributions if name in (*COLUMNS, "output", "")]:
-            raise InputError(
-                f"{self.path}: [prior] {taken[0]!r} is the name of a stored column or a placeholder. "
-                "Rename the parameter."
+        entries, place = dict(self.spec.prior), f"{self.source}: [prior]"
+        if "prior" in self.objects:
+            described = any(isinstance(entry, dict) for entry in entries.values())
+            prior = (
+                Prior.from_description(entries) if described and not self.objects["prior"] else self._object("prior")
             )
-        try:
-            return Prior(distributions)
-        except InputError as error:
-            raise InputError(f"{self.path}: [prior]: {error}") from None
+        elif isinstance(entries.get("python"), str):
+            found = self._code("[prior] python", entries.pop("python"), call=True)
+            if not all(isinstance(entry, Value) for entry in entries.values()):
+                raise InputError(f"{place} has `python`, so it can list only fixed values besides.")
+            if not isinstance(found, Prior | Mapping):
+                raise InputError(f"{place} python must name an sre_core.Prior, not a {type(found).__name__}.")
+            prior = keywords.as_prior(found, place, entries)
+        else:
+            prior = keywords.as_prior(entries, place)
+        taken = [name for name in prior.names if name in (*COLUMNS, "output", "")]
+        if taken := taken + [name for name in prior.fixed if name in ("index", "seed", "output", "")]:
+            raise InputError(
+                f"{place} {taken[0]!r} is the name of a stored column or a placeholder. Rename the parameter."
+            )
+        return prior
 
     @cached_property
     def observation(self) -> Observation:
-        return read_observation(self.observed_path, self.spec.observed)
+        data = self._object("observed") if "observed" in self.objects else self.home / self.spec.observed.file
+        return read_observation(data, self.spec.observed)
 
     @cached_property
     def program(self) -> Program | None:
-        section = self.spec.simulator
-        return gather(section, self.path, self.prior.names, self.observed_path) if section else None
+        if (section := self.spec.simulator) is None:
+            return None
+        names = *self.prior.names, *self.prior.fixed
+        own = {self.home / self.spec.observed.file, *([self.path] if self.path else [])}
+        try:
+            packed = pack(self._object("simulator")) if "simulator" in self.objects else None
+            return gather(section, self.home, names, own, packed)
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}") from None
 
     @cached_property
     def summary(self) -> Any:
-        """The user's summary function, if the study names one."""
-        return self.inference.summary and self.code("[inference] summary", self.inference.summary)
+        """The user's summary function, if the study has one."""
+        if "summary" in self.objects:
+            return self._object("summary")
+        return self.inference.summary and self._code("[inference] summary", self.inference.summary)
 
     def labels(self, times: Array, channels: tuple[str, ...]) -> tuple[Array, tuple[str, ...]]:
         """The labels of a bare array: the study's own, else those given."""
@@ -137,20 +180,28 @@ class Study:
             return times, channels
         return section.times.values() if section.times else np.asarray(times), tuple(section.channels or channels)
 
-    def code(self, key: str, reference: str, call: bool = False) -> Any:
-        try:
-            found = load_quietly(reference, self.path.parent)
-            return found() if call and callable(found) else found
-        except Exception as error:
-            raise InputError(f"{self.path}: {key}: cannot load {reference}: {one_line(error)}") from None
-
     def check_budget(self) -> None:
         budget, least = self.inference.budget, limits.fewest_runs(len(self.prior))
         if budget < least * self.rounds:
             remedy = f"Raise it to {least * self.rounds}" + (", or use fewer rounds" if budget >= least else "")
             raise InputError(
-                f"{self.path}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}."
+                f"{self.source}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}."
             )
+
+    def _object(self, name: str) -> Any:
+        if self.objects[name] is None:
+            raise InputError(
+                f"This study's {name} was a Python object, which a run folder does not store. "
+                "Make the Study again in Python; run_study reuses the folder's runs."
+            )
+        return self.objects[name]
+
+    def _code(self, key: str, reference: str, call: bool = False) -> Any:
+        try:
+            found = load_quietly(reference, self.home)
+            return found() if call and callable(found) else found
+        except Exception as error:
+            raise InputError(f"{self.source}: {key}: cannot load {reference}: {one_line(error)}") from None
 
 
 def name_of(path: Path) -> str:
@@ -158,31 +209,10 @@ def name_of(path: Path) -> str:
     return path.parent.name if path.stem == "study" else path.stem
 
 
-def _explain(error: ValidationError) -> str:
-    """One of pydantic's findings, in the study file's terms."""
-    # A misspelt key explains a missing one, so it goes first.
-    problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
-    section, *keys = (str(part) for part in problem["loc"])
-    if problem["type"] == "extra_forbidden":
-        *parents, key = section, *keys
-        known = _keys(parents)
-        close = difflib.get_close_matches(key.lower(), known, 1)
-        remedy = f"Did you mean `{close[0]}`?" if close else f"The keys are {', '.join(known)}."
-        return f"unknown key `{key}`{f' under [{section}]' if parents else ''}. {remedy}"
-    place = f"[{section}] {'.'.join(keys[:2] if keys[:1] == ['times'] else keys[:1])}".strip()
-    if problem["type"] == "missing":
-        return f"{place} is missing; add it."
-    if problem["type"] == "value_error":
-        return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
-    expected = {"string_pattern_mismatch": 'it should look like "model.py:name"', "model_type": "it should be a table"}
-    advice = "write a date without quotes, such as 2024-01-31, or a number" if keys[:1] == ["origin"] else None
-    advice = advice or expected.get(problem["type"], problem["msg"].replace("Input", "it"))
-    return f"{place} = {problem['input']!r:.80}: {advice}."
-
-
-def _keys(parents: list[str]) -> list[str]:
-    model: type[BaseModel] = schema.StudyFile
-    for name in parents:
-        annotation: Any = model.model_fields[name].annotation
-        model = getattr(annotation, "__args__", [annotation])[0]
-    return [field.alias or name for name, field in model.model_fields.items()]
+def _overridden(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    given = {k: v.item() if isinstance(v, np.generic) else v for k, v in overrides.items() if v is not None}
+    if cluster := {key: given.pop(key) for key in ("workers", "scheduler") if key in given}:
+        content["cluster"] = cluster
+    if isinstance(content.setdefault("inference", {}), dict):
+        content["inference"] |= given
+    return content

@@ -10,7 +10,7 @@ def command(bench, *options):
     return ["sre", "run", bench.study, "--out", bench.out, *options]
 
 
-def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
+def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     bench.model(GATE)
     bench.settings(budget=120, rounds=2)
     log = bench.folder / "log"
@@ -57,7 +57,7 @@ def test_a_kill_in_full_flight_repeats_little_and_stops_remote_simulators(bench,
     bench.model(GATE)
     bench.settings(budget=200)
     hold_at(bench, 190)
-    with Family(command(bench, "--scheduler", scheduler), bench.folder / "log") as family:
+    with Family(command(bench, "--scheduler", scheduler, "--no-prefect"), bench.folder / "log") as family:
         until(lambda: len(bench.calls()) > 120)
         family.process.kill()
         killed_at = time.time()
@@ -66,3 +66,21 @@ def test_a_kill_in_full_flight_repeats_little_and_stops_remote_simulators(bench,
     hold_at(bench, 10**6)
     assert run()["simulations"]["ok"] == 200
     assert not stored & bench.repeated()
+
+
+def test_without_prefect_kills_and_ctrl_c_lose_nothing_either(bench, run):
+    bench.model(GATE)
+    bench.settings(budget=60, rounds=2)
+    for calls, ctrl_c in ((15, False), (45, True)):
+        hold_at(bench, calls)
+        with Family(command(bench, "--no-prefect", "--workers", 2), bench.folder / "log") as family:
+            wait_at_gate(bench)
+            assert not family.named("local_server") + family.named("local_cluster")
+            if ctrl_c:
+                family.ctrl_c()
+                assert "Interrupted" in (output := family.finish(1))
+                assert "Traceback" not in output
+            family.process.kill()
+            until(lambda: not family.members(), 30)
+    hold_at(bench, 10**6)
+    assert run()["simulations"]["ok"] == len(bench.calls()) == 60

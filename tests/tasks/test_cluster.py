@@ -46,7 +46,7 @@ def test_a_mismatched_package_is_named(tmp_path):
         cluster.slots()
 
 
-def test_workers_that_cannot_see_the_study_come_and_go(bench, server, tmp_path):
+def test_workers_that_cannot_see_the_study_come_and_go(bench, tmp_path):
     hide = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', bench.folder]
     if not shutil.which("unshare") or subprocess.run([*hide, "true"]).returncode:
         pytest.skip("needs mount namespaces")
@@ -55,7 +55,10 @@ def test_workers_that_cannot_see_the_study_come_and_go(bench, server, tmp_path):
     bench.settings(budget=60)
     with dask_cluster(tmp_path, workers=0) as address, ExitStack() as stack:
         flow = stack.enter_context(
-            Family(["sre", "run", bench.study, "--out", bench.out, "--scheduler", address], tmp_path / "log")
+            Family(
+                ["sre", "run", bench.study, "--out", bench.out, "--scheduler", address, "--no-prefect"],
+                tmp_path / "log",
+            )
         )
         first = stack.enter_context(dask_worker(address, tmp_path / "first.log", hide))
         until(lambda: any(bench.out.glob("simulations/*.parquet")) and len(bench.stored()) >= 10)
@@ -80,7 +83,7 @@ echo "Submitted batch job $job"
 """
 
 
-def test_the_slurm_example_with_a_stand_in_sbatch(tmp_path, server):
+def test_the_slurm_example_with_a_stand_in_sbatch(tmp_path):
     for name in ("slurm", "boarding_school"):
         shutil.copytree(ROOT / "examples" / name, tmp_path / name)
     study = tmp_path / "slurm/study.toml"
@@ -91,7 +94,9 @@ def test_the_slurm_example_with_a_stand_in_sbatch(tmp_path, server):
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     env = {**os.environ, "PATH": f"{tmp_path}:{PATH}", "JOBS": str(tmp_path), "RUNS": str(study.parent / "runs")}
-    with Family(["bash", "job.sh", "--budget", 60, "--rounds", 1], tmp_path / "log", env, study.parent) as family:
+    with Family(
+        ["bash", "job.sh", "--budget", 60, "--rounds", 1, "--no-prefect"], tmp_path / "log", env, study.parent
+    ) as family:
         assert "60 runs ok, 0 failed" in family.finish()
         until(lambda: not family.members(), 60)
     assert len(list(tmp_path.glob("[0-9]*.sh"))) >= 2

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.estimators.heads.base import Evidence, Head, Sample
+from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
 from sre_core.estimators.heads.noise import Noise, noise_basis
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.training import Scorer
+from sre_core.files.codec import stored
 from sre_core.series.layout import Layout
-from sre_core.store.codec import stored
 
 _LAGS = 4
 _PARTNERS = 2
@@ -33,36 +33,40 @@ class Autoregression:
     coefficients: Array
     """(channels, basis functions, regressors)."""
     noise: Noise
+    lags: int
 
     def bind(self, series: Array, kernel: Array) -> Scorer:
-        moments = [_moments(series, self.layout, c, others) for c, others in enumerate(self.partners)]
+        moments = [_moments(series, self.layout, c, others, self.lags) for c, others in enumerate(self.partners)]
 
         def score(z: Array) -> Array:
             psi = self.basis(z)
             total = np.zeros((len(series), len(z)))
             for c, (moment, coefficients) in enumerate(zip(moments, self.coefficients, strict=True)):
-                squares = moment.reshape(len(series), -1) @ _contrasts(_terms(psi) @ coefficients).T
+                squares = (
+                    moment.reshape(len(series), -1)
+                    @ _contrasts(_terms(psi[:, : len(coefficients) - 1]) @ coefficients).T
+                )
                 total += self.noise.log_likelihood(c, squares, psi)
             return total[None]
 
         return score
 
 
-def learn(evidence: Evidence) -> tuple[Head, Array]:
-    layout, partners = evidence.layout, _partners(evidence.whole.series)
+def learn(cv: CrossValidation) -> tuple[Head, Array]:
+    layout, partners = cv.layout, _partners(cv.whole.series)
 
-    def fit(sample: Sample) -> Autoregression:
-        basis = noise_basis(sample.z)
-        psi = basis(sample.z)
+    def fit(runs: TrainingSet) -> Autoregression:
+        basis = noise_basis(runs.z)
+        psi = basis(runs.z)
         fits = [
-            _solve(_moments(sample.series, layout, c, others), _terms(psi), layout.mask[:, c].sum())
+            _solve(_moments(runs.series, layout, c, others, _LAGS), _terms(psi[:, :_TERMS]), layout.mask[:, c].sum())
             for c, others in enumerate(partners)
         ]
         coefficients, squares = (np.stack(part) for part in zip(*fits, strict=True))
         counts = np.maximum(layout.mask.sum(axis=0) - 1, 1)
-        return Autoregression(layout, partners, basis, coefficients, Noise.of(psi, squares.T, counts))
+        return Autoregression(layout, partners, basis, coefficients, Noise.of(psi, squares.T, counts), _LAGS)
 
-    return evidence.cross_fit(fit)
+    return cv.cross_fit(fit)
 
 
 def _partners(series: Array) -> Array:
@@ -74,11 +78,11 @@ def _partners(series: Array) -> Array:
     return np.argsort(-strength, axis=1)[:, : min(_PARTNERS, channels - 1)]
 
 
-def _moments(series: Array, layout: Layout, channel: int, others: Array) -> Array:
+def _moments(series: Array, layout: Layout, channel: int, others: Array, lags: int) -> Array:
     """mean_t v vᵀ for v = (u[t], x[t] − x[t−1]), as (n, p + 1, p + 1). Only observed points count as steps."""
     seen = np.flatnonzero(layout.mask[:, channel])
     steps = np.arange(1, len(seen)) if len(seen) > 1 else np.zeros(1, dtype=int)
-    lagged = [seen[np.maximum(steps - lag, 0)] for lag in range(_LAGS + 1)]
+    lagged = [seen[np.maximum(steps - lag, 0)] for lag in range(lags + 1)]
     now, *past = (series[:, rows, channel] for rows in lagged)
     progress = layout.progress()
     gaps = progress[lagged[0]] - progress[lagged[1]]
@@ -97,7 +101,7 @@ def _moments(series: Array, layout: Layout, channel: int, others: Array) -> Arra
 
 
 def _terms(psi: Array) -> Array:
-    return np.c_[np.ones(len(psi)), psi[:, :_TERMS]]
+    return np.c_[np.ones(len(psi)), psi]
 
 
 def _contrasts(beta: Array) -> Array:

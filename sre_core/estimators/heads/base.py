@@ -19,7 +19,7 @@ class Head(Protocol):
 
 
 @dataclass(frozen=True)
-class Sample:
+class TrainingSet:
     """Runs to learn from: scaled series, whitened z, and K against the columns that belong to these runs."""
 
     series: Array
@@ -34,19 +34,19 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class CrossValidation:
     """All the runs, and the folds that every head is judged on."""
 
-    whole: Sample
+    whole: TrainingSet
     layout: Layout
     folds: Folds
 
     @cached_property
-    def splits(self) -> list[tuple[Sample, Array]]:
+    def splits(self) -> list[tuple[TrainingSet, Array]]:
         """Each fold's training runs and held-out rows. Cached, so that heads share the decompositions."""
         whole = self.whole
         return [
-            (Sample(whole.series[rows], whole.z[rows], whole.kernel[rows], rows[rows < len(whole.columns)]), held)
+            (TrainingSet(whole.series[rows], whole.z[rows], whole.kernel[rows], rows[rows < len(whole.columns)]), held)
             for rows, held in self.folds
         ]
 
@@ -54,14 +54,14 @@ class Evidence:
         """Scores (scores, held, held) of every held-out series against every held-out z, given a head per fold."""
         whole = self.whole
         scorers = (
-            head.bind(whole.series[held], whole.kernel[held][:, sample.columns])
-            for head, (sample, held) in zip(heads, self.splits, strict=True)
+            head.bind(whole.series[held], whole.kernel[held][:, runs.columns])
+            for head, (runs, held) in zip(heads, self.splits, strict=True)
         )
         return np.concatenate([scorer(whole.z[self.folds.held]) for scorer in scorers], axis=1)
 
-    def cross_fit(self, learn: Callable[[Sample], Head]) -> tuple[Head, Array]:
+    def cross_fit(self, learn: Callable[[TrainingSet], Head]) -> tuple[Head, Array]:
         """The head learnt from all runs, and the held-out scores of those learnt in each fold."""
-        return learn(self.whole), self.held_out([learn(sample) for sample, _ in self.splits])
+        return learn(self.whole), self.held_out([learn(runs) for runs, _ in self.splits])
 
 
-Learner: TypeAlias = Callable[[Evidence], tuple[Head, Array]]
+Learner: TypeAlias = Callable[[CrossValidation], tuple[Head, Array]]

@@ -14,12 +14,12 @@ from itertools import islice
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads.base import Evidence, Head, Sample
+from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.spectral import Affine
 from sre_core.estimators.training import Scorer, information
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _COMPONENTS = 80
 _NEGATIVES = 512
@@ -39,23 +39,23 @@ class Classifier:
         return lambda z: (coefficients @ self.basis(z).T)[None]
 
 
-def learn(evidence: Evidence) -> tuple[Head, Array]:
+def learn(cv: CrossValidation) -> tuple[Head, Array]:
     """Walk every fold down the penalties until the held-out loss rises, then fit all runs at the best one."""
     scores: list[Array] = []
-    for heads in zip(*(_path(sample) for sample, _ in evidence.splits), strict=True):
-        latest = evidence.held_out(list(heads))
+    for heads in zip(*(_path(runs) for runs, _ in cv.splits), strict=True):
+        latest = cv.held_out(list(heads))
         if scores and information(latest[0]).mean() < information(scores[-1][0]).mean():
             break
         scores.append(latest)
-    return next(islice(_path(evidence.whole), len(scores) - 1, None)), scores[-1]
+    return next(islice(_path(cv.whole), len(scores) - 1, None)), scores[-1]
 
 
-def _path(sample: Sample) -> Iterator[Classifier]:
+def _path(runs: TrainingSet) -> Iterator[Classifier]:
     """The classifier at each penalty, each started from the last."""
-    components = sample.spectrum.components.first(_COMPONENTS)
-    basis = Basis.of(sample.z, 30 * sample.z.shape[1])
-    phi = np.c_[components(sample.kernel[:, sample.columns]), np.ones(len(sample.z))].astype(np.float32)
-    psi = basis(sample.z).astype(np.float32)
+    components = runs.spectrum.components.first(_COMPONENTS)
+    basis = Basis.of(runs.z, 30 * runs.z.shape[1])
+    phi = np.c_[components(runs.kernel[:, runs.columns]), np.ones(len(runs.z))].astype(np.float32)
+    psi = basis(runs.z).astype(np.float32)
     curvature = 0.05 * np.outer((phi**2).mean(axis=0), psi.var(axis=0))
     weights = np.zeros_like(curvature)
     for penalty in _PENALTIES.tolist():

@@ -5,21 +5,23 @@ sharp on few runs, where the classifier cannot, but it fails where output is bim
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.linalg
 
 from sre_core.arrays import Array, spread
-from sre_core.estimators.heads.base import Evidence, Head, Sample
+from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
 from sre_core.estimators.smoothing import Basis, Regression, length_scales, matern, regress
 from sre_core.estimators.spectral import Affine, eigen, ridge
 from sre_core.estimators.training import Scorer
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _DEGREES = 5
 _EXTRA = (0, 1, 3)
 """One score each from the first d, d + 1 and d + 3 features."""
+_POOLING, _SHRINKAGE = 0.02, 0.1
+"""They keep a covariance that few runs have set from being nearly singular."""
 
 
 @stored("emulator head")
@@ -30,6 +32,10 @@ class Emulator:
     residuals: Array
     width: float
     """The squared distance, in length scales, over which residuals are averaged."""
+    degrees: float
+    extra: tuple[int, ...]
+    pooling: float
+    shrinkage: float
 
     def bind(self, series: Array, kernel: Array) -> Scorer:
         features, products = self.features(kernel), _products(self.residuals)
@@ -37,61 +43,67 @@ class Emulator:
         def score(z: Array) -> Array:
             distances = self.mean.distances(z)
             errors = features - self.mean.output(matern(distances))[:, None]
-            nested = _log_student(errors, _local_covariance(distances, self.width, products))
-            return nested[:, :, np.add(_EXTRA, z.shape[1] - 1)].T
+            return self.log_densities(errors, distances, products)[:, :, np.add(self.extra, z.shape[1] - 1)].T
 
         return score
 
+    def log_densities(self, errors: Array, distances: Array, products: Array) -> Array:
+        """Σ is the local mean of `products`, pulled towards their global mean and then towards its own diagonal."""
+        pooled = (1 - self.pooling) * _local_mean(distances, self.width, products) + self.pooling * products.mean(
+            axis=0
+        )
+        identity = np.eye(products.shape[1])
+        covariance = pooled * (1 - self.shrinkage + self.shrinkage * identity) + 1e-8 * identity
+        return _log_student(errors, covariance, self.degrees)
 
-def learn_principal(evidence: Evidence) -> tuple[Head, Array]:
+
+def learn_principal(cv: CrossValidation) -> tuple[Head, Array]:
     """The emulator of K's leading principal components."""
-    return _learn(evidence, _principal)
+    return _learn(cv, _principal)
 
 
-def learn_supervised(evidence: Evidence) -> tuple[Head, Array]:
+def learn_supervised(cv: CrossValidation) -> tuple[Head, Array]:
     """The emulator of those functions of z that K predicts best."""
-    return _learn(evidence, _supervised)
+    return _learn(cv, _supervised)
 
 
-def _learn(evidence: Evidence, extract: Callable[[Sample], tuple[Affine, Array]]) -> tuple[Head, Array]:
-    count = evidence.whole.z.shape[1] + _EXTRA[-1]
+def _learn(cv: CrossValidation, extract: Callable[[TrainingSet], tuple[Affine, Array]]) -> tuple[Head, Array]:
+    count = cv.whole.z.shape[1] + _EXTRA[-1]
 
-    def standard(sample: Sample) -> tuple[Affine, Array]:
+    def standard(runs: TrainingSet) -> tuple[Affine, Array]:
         """Exactly `count` standardised features: zeros make up for those that identical series lack."""
-        features, values = extract(sample)
+        features, values = extract(runs)
         select = np.eye(values.shape[1], count) / spread(values)[:, None]
         shift = -values.mean(axis=0) @ select
         return features.then(select, shift), values @ select + shift
 
-    lengths = length_scales(evidence.whole.z, standard(evidence.whole)[1])
+    lengths = length_scales(cv.whole.z, standard(cv.whole)[1])
 
-    def learn(sample: Sample) -> Emulator:
-        features, values = standard(sample)
-        mean, residuals = regress(sample.z, values, lengths)
-        residuals = residuals[: len(mean.centres)]
-        return Emulator(
-            features, mean, residuals, _width(mean.distances(sample.z[: min(200, len(residuals))]), residuals)
-        )
+    def learn(runs: TrainingSet) -> Emulator:
+        features, values = standard(runs)
+        mean, residuals = regress(runs.z, values, lengths)
+        emulator = Emulator(features, mean, residuals[: len(mean.centres)], 1.0, _DEGREES, _EXTRA, _POOLING, _SHRINKAGE)
+        return _with_best_width(emulator, runs.z)
 
-    return evidence.cross_fit(learn)
+    return cv.cross_fit(learn)
 
 
-def _principal(sample: Sample) -> tuple[Affine, Array]:
-    spectrum, count = sample.spectrum, sample.z.shape[1] + _EXTRA[-1]
+def _principal(runs: TrainingSet) -> tuple[Affine, Array]:
+    spectrum, count = runs.spectrum, runs.z.shape[1] + _EXTRA[-1]
     return spectrum.components.first(count), spectrum.vectors[:, :count] * np.sqrt(spectrum.values[:count])
 
 
-def _supervised(sample: Sample) -> tuple[Affine, Array]:
+def _supervised(runs: TrainingSet) -> tuple[Affine, Array]:
     """Regress basis functions of z on K; keep the directions with the most signal per unit of residual.
 
     Training runs get their leave-one-out values, which are distributed as a new run's would be.
     """
-    n, d = sample.z.shape
-    psi = Basis.of(sample.z, min(10 * d, n // 2))(sample.z)
+    n, d = runs.z.shape
+    psi = Basis.of(runs.z, min(10 * d, n // 2))(runs.z)
     psi -= psi.mean(axis=0)
     values, vectors = eigen(psi.T @ psi, floor=1e-3)
     targets = psi @ vectors * np.sqrt(n / (values + 0.01 * values[0]))
-    predict, residuals = ridge(sample.spectrum, targets, shared=True)
+    predict, residuals = ridge(runs.spectrum, targets, shared=True)
     # Leaving a run out moves the mean away from it by y / (n − 1). Undo that, or with series that say
     # nothing, the features would be an exact function of z.
     predictions = targets - residuals * (n - 1) / n
@@ -105,17 +117,14 @@ def _products(residuals: Array) -> Array:
     return residuals[:, :, None] * residuals[:, None, :]
 
 
-def _local_covariance(distances: Array, width: float, products: Array) -> Array:
-    """Gaussian-weighted means (m, k, k) of `products`, pulled towards the global mean and their own diagonal."""
+def _local_mean(distances: Array, width: float, products: Array) -> Array:
+    """Gaussian-weighted means (m, k, k) of `products`."""
     exponents = (distances.min(axis=1, keepdims=True) - distances).astype(np.float32) / np.float32(2 * width)
     weights = np.exp(np.maximum(exponents, -30)).astype(float)
-    local = np.tensordot(weights, products, 1) / weights.sum(axis=1)[:, None, None]
-    covariance = 0.98 * local + 0.02 * products.mean(axis=0)
-    identity = np.eye(products.shape[1])
-    return covariance * (0.9 + 0.1 * identity) + 1e-8 * identity
+    return np.tensordot(weights, products, 1) / weights.sum(axis=1)[:, None, None]
 
 
-def _log_student(errors: Array, covariance: Array) -> Array:
+def _log_student(errors: Array, covariance: Array, degrees: float) -> Array:
     """Log densities (m, g, k) of the first 1 … k coordinates of errors (m, g, k), up to constants.
 
     One Cholesky factor serves them all, since its leading blocks factor the marginals.
@@ -127,12 +136,14 @@ def _log_student(errors: Array, covariance: Array) -> Array:
         white[:, :, i] = (errors[:, :, i] - known) / factor[:, i, i, None]
     volume = np.log(np.diagonal(factor, axis1=1, axis2=2)).cumsum(axis=1)[:, None]
     dimensions = np.arange(1, errors.shape[2] + 1)
-    return -volume - (_DEGREES + dimensions) / 2 * np.log1p((white**2).cumsum(axis=2) / (_DEGREES - 2))
+    return -volume - (degrees + dimensions) / 2 * np.log1p((white**2).cumsum(axis=2) / (degrees - 2))
 
 
-def _width(distances: Array, residuals: Array) -> float:
-    """The width with the best leave-one-out likelihood, from the first runs' distances to all."""
+def _with_best_width(emulator: Emulator, z: Array) -> Emulator:
+    """By the leave-one-out likelihood of the first runs."""
+    distances = emulator.mean.distances(z[: min(200, len(emulator.residuals))])
     widths = max(float(np.median(distances)), 1e-9) * np.logspace(-2.5, 1, 8)
     np.fill_diagonal(distances, np.inf)
-    errors, products = residuals[: len(distances), None], _products(residuals)
-    return max(widths, key=lambda w: _log_student(errors, _local_covariance(distances, w, products))[:, 0, -1].sum())
+    errors, products = emulator.residuals[: len(distances), None], _products(emulator.residuals)
+    candidates = (replace(emulator, width=width) for width in widths)
+    return max(candidates, key=lambda one: one.log_densities(errors, distances, products)[:, 0, -1].sum())

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 from sre_core.arrays import Array
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.spectral import Affine, ridge, spectrum
-from sre_core.store.codec import stored
+from sre_core.files.codec import stored
 
 _FLOOR = 1e-3
 """Added to mean squares, relative to their average, so that a run with no noise is not infinitely likely."""

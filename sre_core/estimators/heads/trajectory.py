@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.covariance import ledoit_wolf
 
 from sre_core.arrays import Array, spread, squared_distances
-from sre_core.estimators.heads.base import Evidence, Head, Sample
+from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
 from sre_core.estimators.heads.noise import Noise, noise_basis
 from sre_core.estimators.smoothing import Basis, Regression, length_scales, regress
 from sre_core.estimators.spectral import Affine, eigen
 from sre_core.estimators.training import Scorer
+from sre_core.files.codec import stored
 from sre_core.series.scaling import coarsen
-from sre_core.store.codec import stored
 
 _POINTS = 32
 _VALUES = 128
@@ -33,9 +33,12 @@ class Trajectory:
     """The channel of each whitened value; −1 for those that never vary."""
     basis: Basis
     noise: Noise
+    points: int
+    values: int
+    """A series is averaged down to at most `points` per channel, and `values` in all."""
 
     def bind(self, series: Array, kernel: Array) -> Scorer:
-        white = _values(series, self.mask)[0] @ self.whitening
+        white = _values(series, self.mask, self.points, self.values)[0] @ self.whitening
 
         def score(z: Array) -> Array:
             mean, psi = self.mean(z), self.basis(z)
@@ -48,34 +51,35 @@ class Trajectory:
         return score
 
 
-def learn(evidence: Evidence) -> tuple[Head, Array]:
-    mask, whole = evidence.layout.mask, evidence.whole
-    values, _ = _values(whole.series, mask)
+def learn(cv: CrossValidation) -> tuple[Head, Array]:
+    mask, whole = cv.layout.mask, cv.whole
+    values, _ = _values(whole.series, mask, _POINTS, _VALUES)
     lengths = length_scales(whole.z, (values @ _axes(values))[:, : whole.z.shape[1] + 3])
 
-    def fit(sample: Sample) -> Trajectory:
-        values, channels = _values(sample.series, mask)
+    def fit(runs: TrainingSet) -> Trajectory:
+        values, channels = _values(runs.series, mask, _POINTS, _VALUES)
         varies = np.ptp(values, axis=0) > 1e-9
         # On principal axes, signal and noise fall apart, and each gets the smoothing that suits it.
         axes = _axes(values)
-        mean, residuals = regress(sample.z, values @ axes, lengths)
+        mean, residuals = regress(runs.z, values @ axes, lengths)
         residuals = residuals @ axes.T
         whitening = _whitening(residuals * varies)
         squares = (residuals @ whitening) ** 2
         channels = np.where(varies, channels, -1)
         members = channels[:, None] == np.arange(mask.shape[1])
         counts = np.maximum(members.sum(axis=0), 1)
-        basis = noise_basis(sample.z)
-        noise = Noise.of(basis(sample.z), squares @ members / counts, counts)
+        basis = noise_basis(runs.z)
+        noise = Noise.of(basis(runs.z), squares @ members / counts, counts)
         output: Affine = mean.output.then(axes.T @ whitening)
-        return Trajectory(mask, Regression(lengths, mean.centres, output), whitening, channels, basis, noise)
+        mean = Regression(lengths, mean.centres, output)
+        return Trajectory(mask, mean, whitening, channels, basis, noise, _POINTS, _VALUES)
 
-    return evidence.cross_fit(fit)
+    return cv.cross_fit(fit)
 
 
-def _values(series: Array, mask: Array) -> tuple[Array, Array]:
+def _values(series: Array, mask: Array, points: int, values: int) -> tuple[Array, Array]:
     """The observed cells as one vector per series, averaged down if there are many, and each one's channel."""
-    points = min(_POINTS, _VALUES // mask.shape[1])
+    points = min(points, values // mask.shape[1])
     parts = [coarsen(series[:, seen, c, None], points)[:, :, 0] for c, seen in enumerate(mask.T)]
     return np.concatenate(parts, axis=1), np.repeat(np.arange(len(parts)), [part.shape[1] for part in parts])
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from sre_core import Estimator, InputError, Prior, fit, models, simulate
-from sre_core.comparison.metrics import wasserstein
-from sre_core.estimators.methods import METHODS
+from sre_core.benchmark.metrics import wasserstein
+from sre_core.estimators.methods import METHODS, Method
 
 NORMAL = Prior({"a": stats.norm(), "b": stats.norm()})
 
@@ -123,8 +123,8 @@ def test_integer_parameters_stay_whole():
 
 
 def test_runs_with_one_theta_share_a_fold(monkeypatch):
-    seen, train = [], METHODS["signature"]
-    monkeypatch.setitem(METHODS, "signature", lambda training: seen.append(training) or train(training))
+    seen, train = [], METHODS["signature"].train
+    monkeypatch.setitem(METHODS, "signature", Method(lambda training: seen.append(training) or train(training)))
     theta, series = noisy_level(63)
     fit(NORMAL, np.tile(theta[:21], (3, 1)), series)
     folds = list(seen[0].folds())

@@ -65,7 +65,7 @@ def test_lbfgs_solves_a_quadratic():
 def test_nested_student_densities_equal_scipys():
     rng = np.random.default_rng(2)
     covariance, errors = stats.wishart(6, np.eye(3)).rvs(4, rng), rng.normal(size=(4, 1, 3))
-    found = emulator._log_student(errors, covariance)[:, 0]
+    found = emulator._log_student(errors, covariance, 5)[:, 0]
     for k in (1, 2, 3):
         expected = [
             stats.multivariate_t(shape=0.6 * c[:k, :k], df=5).logpdf(e[0, :k])

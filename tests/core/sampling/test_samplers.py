@@ -4,7 +4,7 @@ from scipy import stats
 
 from sre_core import Prior
 from sre_core.errors import RunError
-from sre_core.rounds.gaussian import Gaussian, Mixture
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.sampling.abc import smc_abc
 from sre_core.sampling.posterior import sample
 

@@ -6,8 +6,8 @@ import psutil
 import pytest
 
 from sre_core import InputError
+from sre_core.run.records import Job, Recorder
 from sre_core.simulators.runner import Runner
-from sre_core.simulators.verdict import Job, Judge
 from sre_core.study.study import Study
 from support import ROOT, Family, program, until
 
@@ -28,8 +28,8 @@ def gone(pid):
 def judged(study, params=None):
     with Runner(study.program) as one:
         outcome = one.run(params or CALM, 7, 60)
-    judge = Judge(study, study.labels(study.observation.times, study.observation.channels))
-    return judge.record(Job(0, 1, "fit", 7, (), None), outcome, proven=False)
+    recorder = Recorder(study, study.labels(study.observation.times, study.observation.channels))
+    return recorder.record(Job(0, 1, "fit", 7, (), None), outcome, any_succeeded=False)
 
 
 @pytest.mark.parametrize(

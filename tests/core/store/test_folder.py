@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +10,14 @@ import pytest
 
 from sre_core import InputError
 from sre_core.errors import RunError
+from sre_core.run import loop
+from sre_core.run.experiment import Experiment
+from sre_core.run.opening import opened
 from sre_core.series.labelled import Series
-from sre_core.store.folder import RunFolder, writing
+from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record, Simulations
-from sre_core.study.session import Session
 from sre_core.study.study import Study
+from support import contents
 
 
 def record(index, number=1, status="ok"):
@@ -20,10 +25,15 @@ def record(index, number=1, status="ok"):
     return Record(index, number, 5, status, "fit", 0.1, "", (0.1 * index, 0.2), series)
 
 
+def planned(plan, index, status="ok"):
+    return replace(record(index, status=status), theta=tuple(plan.theta[index]))
+
+
 def start(bench, status="ok"):
-    with writing(study := Study.load(bench.study), bench.out) as folder:
-        Session(study, folder).add_plan(40, "fit")
-        folder.simulations.put([record(0, status=status)])
+    with opened(study := Study.load(bench.study), bench.out) as experiment:
+        experiment.folder.add(plan := loop.first_plan(study))
+        experiment.folder.simulations.put([planned(plan, 0, status)])
+    return plan
 
 
 def test_rows_are_replaced_in_place_and_files_stay_few(tmp_path):
@@ -50,9 +60,9 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
 def test_a_second_writer_is_refused(bench):
     study = Study.load(bench.study)
     with (
-        writing(study, bench.out),
+        opened(study, bench.out),
         pytest.raises(InputError, match="being written by process"),
-        writing(study, bench.out),
+        opened(study, bench.out),
     ):
         pytest.fail("got the lock twice")
 
@@ -61,60 +71,100 @@ def test_a_second_writer_is_refused(bench):
     ("change", "message"),
     [
         (lambda bench: bench.model("# edited"), r"files changed \(model\.py\)"),
-        (
-            lambda bench: bench.edit('slope = { dist = "normal", mean = 0', 'slope = { dist = "normal", mean = 1'),
-            "prior of slope changed",
-        ),
-        (lambda bench: bench.settings(extra="seed = 1"), "seed changed from 0 to 1"),
+        (lambda bench: bench.edit("size = 763", "size = 800"), "fixed value size changed from 763 to 800"),
+        (lambda bench: bench.edit("size = 763", "size = 763.0"), r"fixed value size changed from 763 to 763\.0"),
+        (lambda bench: bench.edit("size = 763", ""), "fixed value size changed from 763 to none"),
+        (lambda bench: bench.edit("rounds", "seed = 1\nrounds"), "seed changed from 0 to 1"),
     ],
 )
 def test_changes_are_refused_until_accepted(bench, change, message):
-    start(bench)
+    bench.edit("[observed]", "size = 763\n[observed]")
+    plan = start(bench)
     change(bench)
-    study = Study.load(bench.study)
-    with pytest.raises(InputError, match=f"{message}.*--accept-changes"), writing(study, bench.out):
+    study, before = Study.load(bench.study), contents(bench.out)
+    with pytest.raises(InputError, match=f"{message}.*--accept-changes"), opened(study, bench.out):
         pytest.fail("was not refused")
+    assert contents(bench.out) == before
     for accept in (True, False):
-        with writing(study, bench.out, accept) as folder:
-            assert list(folder.simulations.records) == [0]
-            np.testing.assert_allclose(study.prior.from_normal(folder.plans[0].z), folder.plans[0].theta)
+        with opened(study, bench.out, accept) as experiment:
+            runs = experiment.runs()
+        np.testing.assert_array_equal([runs.theta, runs.z], [plan.theta[:1], plan.z[:1]])
+        np.testing.assert_array_equal(runs.series[0, :, 0], record(0).series.values[:10, 0])
+        (accepted,) = RunFolder(bench.out).manifest["accepted"]
+        assert re.search(message, accepted["change"])
+    assert contents(bench.out, "*/round-*").items() < before.items()
+
+
+def test_other_parameters_are_refused_even_if_accepted(bench):
+    start(bench)
+    bench.edit('slope = { dist = "normal", mean = 0, sd = 1 }', "slope = 0")
+    with (
+        pytest.raises(InputError, match="holds runs of the parameters"),
+        opened(Study.load(bench.study), bench.out, True),
+    ):
+        pytest.fail("was not refused")
 
 
 def test_before_any_success_a_change_starts_afresh_and_keeps_the_failures(bench):
     start(bench, status="error")
     bench.model("# fixed")
-    with writing(Study.load(bench.study), bench.out) as folder:
-        assert not folder.simulations.records
+    with opened(Study.load(bench.study), bench.out) as experiment:
+        assert not experiment.records
     assert pd.read_parquet(next(bench.out.glob("archive/*/simulations"))).status.tolist() == ["error"]
 
 
 def test_only_runs_without_output_are_retried_and_timeouts_get_longer(bench):
     bench.settings(simulator="timeout = 5")
-    start(bench)
-    session = Session(Study.load(bench.study), RunFolder(bench.out))
-    session.folder.simulations.put([replace(record(1, status="timeout"), seconds=5.0), record(2, status="error")])
-    assert session.jobs(session.folder.plans[0])[0].index == 3
-    assert [(job.index, job.timeout) for job in session.jobs(session.folder.plans[0], True)[:3]] == [
-        (1, 10),
-        (2, 5),
-        (3, 5),
-    ]
-    assert np.isnan(session.runs().series).all(axis=(1, 2)).tolist() == [False, True]  # The timeout is left out.
+    plan = start(bench)
+    experiment = Experiment(Study.load(bench.study), RunFolder(bench.out))
+    experiment.folder.simulations.put([replace(planned(plan, 1, "timeout"), seconds=5.0), planned(plan, 2, "error")])
+    (first,) = experiment.rounds
+    assert [job.index for job in loop.jobs(experiment, first)] == list(range(3, 40))
+    assert [(job.index, job.timeout) for job in loop.jobs(experiment, first, True)[:3]] == [(1, 10), (2, 5), (3, 5)]
+    assert np.isnan(experiment.runs().series).all(axis=(1, 2)).tolist() == [False, True]  # The timeout is left out.
+    lowered = Experiment(Study.load(bench.study, budget=25), experiment.folder)
+    assert [job.index for job in loop.jobs(lowered, first)] == list(range(3, 25))
+
+
+def test_a_plan_is_never_replaced_nor_an_index_reused(bench):
+    plan = start(bench)
+    for again in (replace(plan, indices=plan.indices + 40), replace(plan, round=2, indices=plan.indices + 39)):
+        with pytest.raises(ValueError, match="would reuse"):
+            RunFolder(bench.out).add(again)
+
+
+def edit(name, **changes):
+    return lambda out: (out / name).write_text(json.dumps(json.loads((out / name).read_text()) | changes))
+
+
+def write(name, text):
+    return lambda out: (out / name).write_text(text)
+
+
+PLAN, RUNS = "plans/round-00001.json", "simulations/round-001-00000.parquet"
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda out: (out / "manifest.json").write_text("{"), "manifest.json is damaged"),
-        (lambda out: (out / "plans/round-00001.json").unlink(), "round-00001.json is missing"),
-        (
-            lambda out: (out / "manifest.json").write_text(json.dumps({"format": 99, "study": 0, "identity": 0})),
-            "newer version",
-        ),
+        (write("manifest.json", "{"), "manifest.json is damaged"),
+        (write("manifest.json", "{}"), "is not the manifest"),
+        (write("manifest.json", '{"format": 1}'), r"manifest.json is damaged \(it lacks 'study'\)"),
+        (edit("manifest.json", format="two"), "manifest.json is damaged"),
+        (edit("manifest.json", schedule=None), "manifest.json is damaged"),
+        (edit("manifest.json", identity={}), "manifest.json is damaged"),
+        (lambda out: (out / PLAN).unlink(), "round-00001.json is missing"),
+        *((write(PLAN, text), "round-00001.json is damaged") for text in ("{}", "[]", "null", "", '{"format": 2}')),
+        (edit(PLAN, theta=[[0, 0]]), "round-00001.json is damaged"),
+        (edit(PLAN, theta=[[0, 0]] * 40), "round-00001.json does not match the stored run 0"),
+        (lambda out: shutil.copy(out / PLAN, out / "plans/round-00001 (1).json"), "stray copy"),
+        (lambda out: pd.read_parquet(out / RUNS).drop(columns="seed").to_parquet(out / RUNS), "it lacks 'seed'"),
     ],
 )
-def test_damage_is_named(bench, damage, message):
+def test_damage_is_named_and_nothing_is_touched(bench, damage, message):
     start(bench)
     damage(bench.out)
-    with pytest.raises(InputError, match=message):
-        RunFolder(bench.out)
+    before = contents(bench.out)
+    with pytest.raises(InputError, match=message), opened(Study.load(bench.study), bench.out):
+        pytest.fail("was not refused")
+    assert contents(bench.out) == before

@@ -1,0 +1,47 @@
+"""`sre design` and `sre import`."""
+
+import shlex
+from pathlib import Path
+
+import numpy as np
+
+from sre_core.checks.warnings import poor_coverage
+from sre_core.run import imports, loop
+from sre_core.run.executor import LocalExecutor
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.store.folder import RunFolder
+from sre_core.store.results import write_table
+from sre_core.study.study import Study
+from sre_flows.commands.display import line, warning
+
+
+def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -> None:
+    study = Study.load(path, **overrides)
+    study.check_budget()
+    plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else loop.first_plan(study)
+    write_table(out, imports.design_table(plan, study.prior))
+    line(
+        f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."
+    )
+    if study.rounds > plan.round:
+        line("For the next round, add --after with the folder that you imported into.")
+
+
+def import_runs(path: Path, runs: Path, out: Path, accept_changes: bool) -> None:
+    study = Study.load(path)
+    plans = RunFolder(out).plans if RunFolder.exists(out.expanduser()) else []
+    records = imports.read_runs(runs, study, [index for plan in plans for index in plan.indices.tolist()])
+    with opened(study, out, accept_changes) as experiment:
+        result = imports.import_runs(experiment, records)
+    folder, z = experiment.folder, [z for _, z in experiment.finished()]
+    held = [record for record in experiment.records.values() if record.purpose != "predictive"]
+    failed = sum(record.status != "ok" for record in held)
+    line(f"Imported {result.added} runs. {folder.path} now holds {len(held)}, of which {failed} failed.")
+    if result.known:
+        line(f"{result.known} runs were there already.")
+    if result.renumbered:
+        line(f"{result.renumbered} runs got new indices, since theirs were taken.")
+    for found in poor_coverage(np.array(z), study.prior.names) if z else ():
+        warning(found.code, found.message)
+    line("To fit: " + shlex.join(["sre", "run", str(path), "--out", str(out)]))

@@ -1,0 +1,51 @@
+"""`sre run`. Each way of running imports only what it uses, since Prefect and Dask take seconds to load."""
+
+from pathlib import Path
+from typing import Any
+
+from sre_core.report.verdict import verdict
+from sre_flows.commands import display
+from sre_flows.commands.display import line
+
+
+def run(study: Path, out: Path, prefect: bool, **options: Any) -> None:
+    with display.interruptible():
+        summary = (_under_prefect if prefect else _without_prefect)(study, out, **options)
+    display.posterior(summary["parameters"])
+    grade, headline = verdict(summary)
+    runs = summary["simulations"]
+    line(
+        f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).",
+        {"good": "green", "caution": "yellow", "bad": "bold red"}[grade],
+    )
+    if outside := summary["runs_outside_prior"]:
+        line(f"{outside} of the runs lie outside the current prior. They stay stored, but were not fitted on.")
+    for warning in summary["warnings"]:
+        display.warning(**warning)
+    line(f"Draws:  {out / 'posterior.csv'}")
+    line(f"Report: {out / 'report.html'}")
+
+
+def _under_prefect(path: Path, out: Path, **options: Any) -> dict[str, Any]:
+    from sre_flows.calibration import calibrate
+
+    return calibrate(path, out, **options)
+
+
+def _without_prefect(
+    path: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any
+) -> dict[str, Any]:
+    from sre_core.run import loop
+    from sre_core.run.local import calibrate_here
+    from sre_core.run.preflight import validate
+    from sre_core.run.terminal import Terminal
+    from sre_core.study.study import Study
+    from sre_tasks.address import with_default_scheduler
+
+    validate(study := Study.load(path, **overrides))
+    if with_default_scheduler(study.spec.cluster).local:
+        return calibrate_here(study, out, retry_failed, accept_changes)
+    from sre_tasks.executor import DaskExecutor
+
+    with DaskExecutor(study.spec.cluster) as executor:
+        return loop.calibrate(study, out, executor, Terminal(), retry_failed, accept_changes)

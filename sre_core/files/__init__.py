@@ -1,0 +1,1 @@
+"""Writing files safely, and reading what any release wrote."""

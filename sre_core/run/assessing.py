@@ -1,0 +1,103 @@
+"""Running all the checks, on the runs that a folder holds."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from sre_core.checks import predictive, warnings
+from sre_core.checks.assessment import Assessment
+from sre_core.checks.calibration import calibration
+from sre_core.checks.learning import learning_curve
+from sre_core.checks.misspecification import misspecification
+from sre_core.checks.predictive import Predictive
+from sre_core.checks.warnings import Caution
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import Runs, fewest_valid
+from sre_core.estimators.pooled import Pooled
+from sre_core.priors.prior import log_normal
+from sre_core.rounds.design import probes
+from sre_core.run.experiment import Experiment
+from sre_core.sampling.posterior import Posterior
+from sre_core.series.labelled import is_interpolated
+from sre_core.store.simulations import MISSING
+
+
+def assess(
+    experiment: Experiment, estimator: Estimator, posterior: Posterior, fit: Callable[[Runs], Estimator]
+) -> Assessment:
+    """Uses only stored runs."""
+    observation, rng = experiment.study.observation, np.random.default_rng(experiment.study.inference.seed)
+    runs = experiment.runs()
+    valid = observation.layout.valid(runs.series)
+    good = runs.take(valid)
+    used = good.within(estimator.region)
+    calibrated = calibration(estimator.held_out, rng)
+    odd = misspecification(used.series, observation.values, observation.layout)
+    missing = np.reshape([z for record, z in experiment.finished() if record.status in MISSING], (-1, runs.z.shape[1]))
+    is_missing = np.arange(len(runs) + len(missing)) >= len(runs)
+    found = [
+        *warnings.misspecified(odd, observation),
+        *warnings.overconfident(calibrated),
+        *warnings.sampler_trouble(posterior),
+        *warnings.truncated(posterior, estimator),
+        *unexplored(experiment, posterior),
+        *warnings.prior_edge(posterior),
+        *warnings.failures(posterior, np.r_[runs.z, missing], np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
+        *warnings.uninformed(posterior),
+        *_about_the_runs(experiment, estimator),
+    ]
+    return Assessment(
+        calibrated, odd, _predictive(experiment, estimator, good), learning_curve(estimator, used, fit, rng), found
+    )
+
+
+def _predictive(experiment: Experiment, estimator: Estimator, good: Runs) -> Predictive:
+    layout, fresh = estimator.layout, experiment.runs(experiment.predictive_rounds()).series
+    if len(fresh := fresh[layout.valid(fresh)]):
+        return predictive.bands(layout.fill(fresh), np.ones(len(fresh)), fresh=True)
+    # A run lies there, however unlikely the stand-in for an unknown design makes that.
+    log_design = log_normal(good.z) + np.log(np.maximum(experiment.intensity(good.z), 1))
+    return predictive.reweighted(estimator, experiment.study.observation.values, good.z, good.series, log_design)
+
+
+def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Caution]:
+    study, found = experiment.study, []
+    if any(plan.purpose == "import" for plan in experiment.folder.plans):
+        found += warnings.poor_coverage(np.array([z for _, z in experiment.finished()]), study.prior.names)
+    series = next(record.series for record, _ in experiment.finished() if record.status == "ok" and record.series)
+    if is_interpolated(series, study.observation):
+        message = (
+            "Some observed times fall between the simulator's, so its output was interpolated, "
+            "which smooths its noise. "
+            "If that matters, make it report at the observed times."
+        )
+        found.append(Caution("interpolated", message))
+    if isinstance(estimator.ratio, Pooled) and estimator.ratio.embedding.rejected:
+        message = (
+            "These series are too rough for the increment lift, whose Gram matrix came out non-finite or indefinite. "
+            "The other views were used, so nothing needs doing."
+        )
+        found.append(Caution("kernel", message))
+    if damaged := sorted(experiment.folder.path.glob("damaged/*/*")):
+        message = (
+            f"{', '.join(path.name for path in damaged)} could not be read, "
+            f"and went to {experiment.folder.path / 'damaged'}. "
+            "Its runs were simulated again, or must be imported again. Check the disk, then delete that folder."
+        )
+        found.append(Caution("damaged", message))
+    if missing := experiment.folder.missing_rounds():
+        message = (
+            f"The plan and runs of round {', '.join(map(str, missing))} have been deleted from the folder, and other "
+            "runs took their share of the budget. If you have a backup, restore them, and they will be used too."
+        )
+        found.append(Caution("damaged", message))
+    return found
+
+
+def unexplored(experiment: Experiment, posterior: Posterior) -> list[Caution]:
+    """For runs that were drawn under another prior: where they are thinner than the fewest that can be fitted on."""
+    if all(one.native or one.plan.purpose == "import" for one in experiment.rounds):
+        return []
+    d = len(experiment.study.prior)
+    of_prior, of_posterior = ((experiment.intensity(z) < fewest_valid(d)).mean() for z in (probes(d), posterior.z))
+    return warnings.unexplored(of_prior, of_posterior)

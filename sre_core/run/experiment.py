@@ -1,0 +1,142 @@
+"""A study together with its folder: what has been simulated, and what there is to fit on. It decides nothing."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.estimators.fitting import Problem, Runs
+from sre_core.estimators.methods import METHODS
+from sre_core.estimators.training import Options
+from sre_core.files import formats
+from sre_core.priors.prior import Prior
+from sre_core.rounds.design import Design, Round
+from sre_core.rounds.plan import Plan
+from sre_core.run.records import Recorder
+from sre_core.series.labelled import EndedEarly, Misfit, align
+from sre_core.store.folder import RunFolder
+from sre_core.store.simulations import MISSING, Record
+from sre_core.study.study import Study
+
+_ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend"}
+"""Any later [inference] key counts only where it is set, so that adding one outdates no stored result."""
+
+
+def problem_of(study: Study, methods: Sequence[str] = ()) -> Problem:
+    """For the study's own method, or for those given."""
+    settings, observation = study.inference, study.observation
+    with_summary = any("summary" in METHODS[name].reads for name in methods or [settings.method])
+    options = Options(settings.negatives, study.summary if with_summary else None, settings.backend)
+    return Problem(study.prior, observation.layout, observation.values, settings.method, settings.seed, options)
+
+
+@dataclass
+class Experiment:
+    study: Study
+    folder: RunFolder
+    _seen: dict[int, Round] = field(default_factory=dict)
+
+    @property
+    def records(self) -> dict[int, Record]:
+        return self.folder.simulations.records
+
+    @cached_property
+    def problem(self) -> Problem:
+        return problem_of(self.study)
+
+    @cached_property
+    def recorder(self) -> Recorder:
+        return Recorder(self.study, self.study.labels(**self.folder.manifest["labels"]))
+
+    @cached_property
+    def _priors(self) -> list[Prior]:
+        with formats.parsing(self.folder.path / "manifest.json"):
+            return [Prior.from_description(described) for described in self.folder.manifest["priors"]]
+
+    def round_of(self, plan: Plan) -> Round:
+        if plan.round not in self._seen:
+            self._seen[plan.round] = Round.of(plan, self.study.prior, self._priors)
+        return self._seen[plan.round]
+
+    @property
+    def rounds(self) -> list[Round]:
+        """Those whose runs are fitted on: all but predictive ones."""
+        return [self.round_of(plan) for plan in self.folder.plans if plan.purpose != "predictive"]
+
+    @property
+    def design(self) -> Design:
+        return Design(self.study.prior, self.rounds)
+
+    def predictive_rounds(self) -> list[Round]:
+        """Those made for the current result."""
+        key = self.result_key()
+        return [self.round_of(p) for p in self.folder.plans if p.purpose == "predictive" and p.target == key]
+
+    def review(self) -> None:
+        """Refuse an observation that the stored runs do not cover, and rescue runs that a corrected study can use."""
+        any_succeeded = self.folder.has_success()
+        self.runs()
+        stale = [record for record in self.records.values() if record.status in ("shape", "nonfinite")]
+        reviewed = [self.recorder.review(record, any_succeeded) for record in stale]
+        self.folder.simulations.put(new for new, old in zip(reviewed, stale, strict=True) if new.status != old.status)
+        if not self.folder.has_success():
+            for record in reviewed:
+                if record.series:  # With no series there is nothing to judge again; see `jobs`.
+                    self.recorder.require_shape(record)
+
+    def finished(self, rounds: Sequence[Round] | None = None) -> list[tuple[Record, Array]]:
+        """The stored runs of these rounds (by default, of `rounds`) that lie in the prior, each with its z."""
+        pairs = (
+            pair
+            for one in (self.rounds if rounds is None else rounds)
+            for pair in zip(one.indices.tolist(), one.z, strict=True)
+        )
+        return [(self.records[index], z) for index, z in pairs if index in self.records]
+
+    def outside(self, rounds: Sequence[Round] | None = None) -> int:
+        """How many of their stored runs lie outside the prior."""
+        indices = (
+            i for one in (self.rounds if rounds is None else rounds) for i in one.plan.indices[~one.inside].tolist()
+        )
+        return sum(index in self.records for index in indices)
+
+    def runs(self, rounds: Sequence[Round] | None = None) -> Runs:
+        """Those runs at the observation's times. The model's failures are NaN; missing runs are left out."""
+        rows = [(record, z) for record, z in self.finished(rounds) if record.status not in MISSING]
+        d, shape = len(self.study.prior), self.study.observation.values.shape[1:]
+        series = np.full((len(rows), *shape), np.nan)
+        for i, (record, _) in enumerate(rows):
+            if record.series and record.status != "shape":
+                try:
+                    series[i] = align(record.series, self.study.observation, self.study.inference.ended_early)
+                except Misfit as misfit:
+                    # A failed run that does not even fit the observation is simply a failed run.
+                    if record.status == "ok":
+                        advice = (
+                            ""
+                            if isinstance(misfit, EndedEarly)
+                            else " Stored runs cannot be changed; another simulator needs a new folder."
+                        )
+                        raise InputError(f"{self.folder.path}: stored run {record.index} {misfit}{advice}") from None
+        return Runs(np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d)), series)
+
+    def intensity(self, z: Array) -> Array:
+        """`Design.intensity` of the runs that have been made."""
+        return self.design.intensity(z, [len(self.finished([one])) / max(len(one.z), 1) for one in self.rounds])
+
+    def result_key(self) -> str:
+        """Changes whenever the posterior could."""
+        inference = self.study.inference
+        keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {"budget", "predictive", "rounds"}
+        content = (
+            self.study.observation.digest,
+            inference.model_dump(include=keys),
+            self.study.rounds == 1,
+            len(self.folder.manifest["accepted"]),
+            [(record.index, record.status) for record, _ in self.finished()],
+        )
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

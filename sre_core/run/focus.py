@@ -1,0 +1,70 @@
+"""Which of the stored runs to fit on, for the observation at hand."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from sre_core import limits
+from sre_core.errors import InputError
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import Runs, fewest_valid
+from sre_core.priors.gaussian import Mixture
+from sre_core.run.experiment import Experiment
+
+Fit: TypeAlias = Callable[[Runs, Mixture | None], Estimator]
+
+
+def valid_within(experiment: Experiment, runs: Runs, region: Mixture | None = None) -> int:
+    return int(experiment.problem.layout.valid(runs.within(region).series).sum())
+
+
+def broad_size(experiment: Experiment) -> int:
+    """How many prior draws the search for a region starts from: a first round's worth."""
+    study, rounds = experiment.study, experiment.rounds
+    first = len(rounds[0].plan.indices) if rounds else 0
+    return max(limits.fewest_runs(len(study.prior)), min(first, study.inference.budget // study.rounds))
+
+
+def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
+    """The sharpest estimator that the stored runs allow.
+
+    Runs aimed at this observation give their latest region. Regions aimed at another, or under another prior, say
+    nothing about this posterior, so the search starts again from broad runs, and narrows while enough remain.
+    """
+    study, runs, rounds = experiment.study, experiment.runs(), experiment.rounds
+    d, aimed = len(study.prior), sum(one.plan.target is not None for one in rounds)
+    if (valid := valid_within(experiment, runs)) < fewest_valid(d) and (outside := experiment.outside()):
+        raise InputError(
+            f"Only {valid} valid runs lie in this prior; {outside} more are stored, but lie outside it. Raise the "
+            f"budget to at least {experiment.folder.spent() + limits.fewest_runs(d)}: "
+            "new runs go where they are missing."
+        )
+    if study.rounds == 1 or not aimed:
+        return fit(runs, None)
+    for one in reversed(rounds):
+        if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
+            break
+        current = one.native and one.plan.target == study.observation.digest
+        if current and valid_within(experiment, runs, one.plan.proposal) >= fewest_valid(d):
+            return fit(runs, one.plan.proposal)
+    first = _broad_runs(experiment)
+    estimator = fit(first if valid_within(experiment, first) >= fewest_valid(d) else runs, None)
+    for _ in range(min(aimed, study.rounds - 1)):
+        region = estimator.propose(study.observation.values, study.inference.seed).mixture
+        if valid_within(experiment, runs, region) < limits.fewest_runs(d):
+            break
+        estimator = fit(runs, region)
+    return estimator
+
+
+def _broad_runs(experiment: Experiment) -> Runs:
+    """Those that were not aimed. Those aimed under another prior may be all that lie here, so they are only thinned."""
+    design, level, broad = experiment.design, broad_size(experiment), []
+    for one in design.rounds:
+        if one.plan.target is None:
+            broad.append(one)
+        elif not one.native:
+            chances = np.random.default_rng(one.plan.round).uniform(size=len(one.z))
+            broad.append(one.thinned(chances * design.intensity(one.z) < level))
+    return experiment.runs(broad)

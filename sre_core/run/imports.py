@@ -1,0 +1,186 @@
+"""Runs made elsewhere: the table that asks for them, and the one that brings them in."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sre_core import limits
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.priors.prior import Prior, Value
+from sre_core.rounds.plan import Plan
+from sre_core.run.experiment import Experiment
+from sre_core.run.loop import first_plan
+from sre_core.series.dates import read_times
+from sre_core.series.labelled import Series
+from sre_core.series.numbers import MISSING, is_number, numbers
+from sre_core.series.settings import TextFormat
+from sre_core.series.table import Table, matching, plain, read_table, time_column
+from sre_core.store.simulations import Record
+from sre_core.study.study import Study
+
+_ROUNDING = 1e-4
+"""Parameters that another program printed with fewer digits are still the planned ones."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    added: int
+    known: int
+    renumbered: int
+
+
+def design_table(plan: Plan, prior: Prior) -> pd.DataFrame:
+    parameters = pd.DataFrame([prior.as_dict(values) for values in plan.theta])
+    return pd.concat([pd.DataFrame({"index": plan.indices, "seed": plan.seeds}), parameters], axis=1)
+
+
+def read_runs(path: Path, study: Study, planned: Collection[int] = ()) -> list[Record]:
+    """A long table (index, time, parameters, channels) as one record per index.
+
+    A run may lie outside the prior only if its index was `planned`, as under an earlier prior.
+    """
+    prior, observation = study.prior, study.observation
+    table = read_table(path, TextFormat(), ["index", *prior.names], limits.IMPORT_BYTES)
+    section = study.spec.observed
+    style = TextFormat(decimal=None if table.delimiter == "," else section.decimal, missing=section.missing)
+    remedy = "It needs the columns index, time, every parameter and every observed channel."
+    keys = [table.find(name, remedy) for name in ("index", *prior.names)]
+    needed = [table.find(name, remedy) for name in observation.channels]
+    free = ["" if i in (*keys, *needed) else name for i, name in enumerate(table.names)]
+    for column in list(_fixed_columns(table, free, prior.fixed, style)):
+        free[column] = ""
+    if (time := time_column(free, "time", observation.time_name)) is None:
+        raise InputError(f"{path} has no time column. {remedy}")
+    extras = {name: matching(name, free)[:1] for name in ("seed", "seconds")}
+    channels = needed + [
+        i for i, name in enumerate(free) if name and i != time and [i] not in extras.values() and _is_numeric(table, i)
+    ]
+    values = numbers(table, [*keys, *channels], style)
+    known = {
+        name: numbers(table, column, style)[:, 0] if column else np.zeros(len(values))
+        for name, column in extras.items()
+    }
+    index, theta = values[:, 0], values[:, 1 : len(keys)]
+    _require(
+        table,
+        keys[0],
+        (index >= 0) & (index % 1 == 0) & (index < 2**53),
+        "a run's index must be a whole number from 0 up",
+    )
+    for column, cells in zip(keys[1:], theta.T, strict=True):
+        _require(table, column, np.isfinite(cells), "the parameter's value is missing or infinite")
+    if not (inside := prior.contains(theta) | np.isin(index, list(planned))).all():
+        row = int(inside.argmin())
+        raise InputError(
+            f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} "
+            "lies outside the prior. Widen the prior, or delete that run."
+        )
+    times = read_times(table, time, style, observation.clock)[0]
+    order = np.lexsort((times, index))
+    same = np.diff(index[order]) == 0
+    _require(table, time, _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
+    _require(
+        table,
+        keys[0],
+        _rows(order, ~same | ~np.diff(theta[order], axis=0).any(axis=1)),
+        "this run's parameters change from row to row",
+    )
+    names = tuple(table.names[i] for i in channels)
+    seeds, seconds = (np.nan_to_num(known[name]) for name in ("seed", "seconds"))
+
+    def record(rows: Array) -> Record:
+        i, series = rows[0], Series(times[rows], names, values[rows, len(keys) :])
+        return Record(int(index[i]), 0, int(seeds[i]), "ok", "import", seconds[i], "", tuple(theta[i].tolist()), series)
+
+    return [record(rows) for rows in np.split(order, np.flatnonzero(~same) + 1)]
+
+
+def import_runs(experiment: Experiment, records: list[Record]) -> Imported:
+    """Store runs under the plan that asked for them, or else under a new one. Importing twice adds nothing."""
+    folder, study = experiment.folder, experiment.study
+    any_succeeded = folder.has_success() or any(
+        experiment.recorder.review(record, False).status == "ok" for record in records
+    )
+    records = [experiment.recorder.review(record, any_succeeded) for record in records]
+    for record in records:
+        if record.status == "shape":
+            raise InputError(f"The imported run {record.index} {record.message}")
+    stored = {_content(record) for record in experiment.records.values() if record.series}
+    plans = folder.plans or [first_plan(study)]
+    planned: list[Record] = []
+    unplanned: list[Record] = []
+    for record, plan in zip(records, _plans_of(records, plans), strict=True):
+        old = experiment.records.get(record.index)
+        if plan:
+            row = int(np.searchsorted(plan.indices, record.index))
+            record = replace(
+                record,
+                round=plan.round,
+                purpose=plan.purpose,
+                seed=int(plan.seeds[row]),
+                theta=tuple(plan.theta[row].tolist()),
+            )
+        if _content(record) in stored:
+            continue
+        (planned if plan and not (old and old.status == "ok") else unplanned).append(record)
+    if planned and not folder.plans:
+        folder.add(plans[0])
+    renumbered = 0
+    if unplanned:
+        shift = max(0, folder.next_index() - unplanned[0].index)
+        renumbered, number = len(unplanned) * bool(shift), folder.next_round()
+        unplanned = [
+            replace(record, index=record.index + shift, round=number, purpose="import") for record in unplanned
+        ]
+        indices, seeds, theta = (
+            np.array([getattr(record, name) for record in unplanned]) for name in ("index", "seed", "theta")
+        )
+        # They were drawn under no prior that we know of, so their z is worked out whenever they are used.
+        folder.add(Plan(number, "import", indices, seeds, theta, np.zeros_like(theta)))
+    folder.simulations.put(planned + unplanned)
+    return Imported(len(planned + unplanned), len(records) - len(planned + unplanned), renumbered)
+
+
+def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], style: TextFormat) -> Iterator[int]:
+    """Those that repeat a fixed value. With another value, the run is one of another simulator."""
+    for name, value in fixed.items():
+        for column in matching(name, free):
+            if isinstance(value, bool | str):
+                spellings = {plain(str(value)), *([str(int(value))] if isinstance(value, bool) else [])}
+                same = np.array([plain(cell) in spellings for cell in table.columns[column]])
+            else:
+                same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=_ROUNDING, atol=0)
+            _require(table, column, same, f"the study fixes {name} at {value!r}, so this run is not one of its runs")
+            yield column
+
+
+def _plans_of(records: list[Record], plans: list[Plan]) -> Iterator[Plan | None]:
+    wanted = {
+        index: (plan, theta) for plan in plans for index, theta in zip(plan.indices.tolist(), plan.theta, strict=True)
+    }
+    for record in records:
+        plan, theta = wanted.get(record.index, (None, np.nan))
+        yield plan if np.allclose(record.theta, theta, rtol=_ROUNDING, atol=0) else None
+
+
+def _content(record: Record) -> int:
+    assert record.series
+    return hash((record.theta, record.series.values.tobytes()))
+
+
+def _is_numeric(table: Table, column: int) -> bool:
+    return all(is_number(cell) or cell.casefold() in MISSING for cell in set(table.columns[column]))
+
+
+def _rows(order: Array, fine: Array) -> Array:
+    """A verdict on each row after the first in sorted order, put back in the file's order."""
+    return np.r_[True, fine][np.argsort(order)]
+
+
+def _require(table: Table, column: int, fine: Array, problem: str) -> None:
+    if not fine.all():
+        raise InputError(f"{table.place(int(fine.argmin()), column)}: {problem}.")

@@ -1,0 +1,64 @@
+"""Calibrating on this machine, with neither Prefect nor Dask."""
+
+import logging
+import tempfile
+from contextlib import nullcontext
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rich import get_console
+
+from sre_core.errors import InputError
+from sre_core.run import loop
+from sre_core.run.executor import LocalExecutor
+from sre_core.run.preflight import load_simulator, validate
+from sre_core.run.result import Result
+from sre_core.run.terminal import Terminal, terminal_display
+from sre_core.study.study import Study
+
+
+def run_study(
+    study: Study | str | Path,
+    out: str | Path | None = None,
+    workers: int | None = None,
+    *,
+    retry_failed: bool = False,
+    accept_changes: bool = False,
+) -> Result:
+    """Calibrate a study, resuming or extending whatever the folder `out` holds.
+
+    out: by default a new temporary folder, which is left in place as `result.folder`.
+    workers: how many runs to make at once; by default the study's `workers`, or one per core.
+    retry_failed: rerun the runs that gave no output; those that timed out get longer.
+    accept_changes: keep the stored runs although the simulator or the seed has changed.
+    """
+    study, log, console = Study.given(study, workers=workers), logging.getLogger("sre_core"), get_console()
+    if not study.spec.cluster.local:
+        raise InputError(
+            f"{study.source} names a Dask cluster, but run_study uses this machine alone. "
+            "Call sre_flows.calibrate, or pass workers=... to run here."
+        )
+    validate(study)
+    folder = out or tempfile.mkdtemp(prefix="sre-")
+    watched = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
+    try:
+        with terminal_display() if watched else nullcontext():
+            calibrate_here(study, folder, retry_failed, accept_changes)
+    except BaseException as error:
+        if not out:
+            error.add_note(f"Any finished runs are in {folder}; pass that as `out` to resume.")
+        raise
+    result = Result.load(folder)
+    # A script that reads only the draws must still hear that they are in doubt.
+    for warning in result.warnings:
+        log.warning("Warning (%s): %s", warning["code"], warning["message"])
+    return result
+
+
+def calibrate_here(study: Study, out: str | Path, retry_failed: bool, accept_changes: bool) -> dict[str, Any]:
+    """For a study that has been validated."""
+    with LocalExecutor(study.spec.cluster.workers) as executor:
+        if study.program:
+            load_simulator(study, executor.runner(study.program))
+        return loop.calibrate(study, out, executor, Terminal(), retry_failed, accept_changes)

@@ -1,0 +1,204 @@
+"""The one calibration loop: what to simulate next, when to refit, and when to stop.
+
+Every way in comes through here, and differs only in its executor and its observer. A decision is saved as a
+plan before it is acted on, and depends on the folder alone, so an interruption changes nothing.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sre_core import limits
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import fewest_valid
+from sre_core.files import formats
+from sre_core.priors.gaussian import Mixture
+from sre_core.rounds.design import Round
+from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
+from sre_core.rounds.schedule import extend, split
+from sre_core.run.executor import Executor
+from sre_core.run.experiment import Experiment
+from sre_core.run.focus import broad_size, valid_within
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.run.preflight import require_runs
+from sre_core.run.records import Job
+from sre_core.run.stages import Stages
+from sre_core.sampling.posterior import Posterior
+from sre_core.store.results import read_summary, write_history
+from sre_core.study.study import Study
+
+_PREDICTIVE_STRIDE = 997  # Prime, so that fresh runs come from all over the sampler's chains.
+_WELL_STOCKED = 4
+"""A region needs no top-up once it holds this many times the fewest runs that can be fitted on."""
+
+
+def calibrate(
+    study: Study,
+    out: str | Path,
+    executor: Executor,
+    observer: Observer,
+    retry_failed: bool = False,
+    accept_changes: bool = False,
+) -> dict[str, Any]:
+    """Resume or extend whatever the folder holds, and give the result's summary."""
+    with opened(study, out, accept_changes) as experiment:
+        stages = Stages(experiment, executor, observer)
+        spend_budget(stages, retry_failed)
+        return _conclude(stages, stages.fit("all rounds"))
+
+
+def update(study: Study, out: str | Path, executor: Executor, observer: Observer, top_up: int) -> dict[str, Any] | None:
+    """Follow an observation that grows, with at most `top_up` runs beyond the budget. None if nothing is new."""
+    with opened(study, out) as experiment:
+        stages, folder = Stages(experiment, executor, observer), experiment.folder
+        spend_budget(stages)
+        previous = read_summary(folder.path)
+        if previous and previous["result"] == experiment.result_key():
+            return None
+        estimator = stages.fit("stored runs")
+        # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
+        served = any(one.native and one.plan.target == study.observation.digest for one in experiment.rounds)
+        if previous and top_up and study.program and not served:
+            region = stages.propose(estimator, "top-up")
+            wanted = _WELL_STOCKED * limits.fewest_runs(len(study.prior))
+            if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:
+                _simulate(stages, _aimed_round(experiment, size, "top-up", region))
+                estimator = stages.fit("top-up")
+        summary = _conclude(stages, estimator)
+        write_history(folder.path)
+        return summary
+
+
+def spend_budget(stages: Stages, retry_failed: bool = False) -> None:
+    """Finish the rounds that are planned, then plan and simulate those that the budget still allows."""
+    experiment = stages.experiment
+    require_runs(experiment)
+    sizes = _lay_out(experiment)
+    for one in experiment.rounds:
+        _simulate(stages, one, retry_failed)
+    for size in sizes if experiment.study.program else ():
+        _simulate(stages, _next_round(stages, size))
+
+
+def first_plan(study: Study) -> Plan:
+    """What an empty folder would start with."""
+    indices = np.arange(split(study.inference.budget, study.rounds)[0])
+    return _plan(study, 1, "fit", indices, prior_draws(study.inference.seed, indices, len(study.prior)))
+
+
+def plan_for_export(study: Study, out: str | Path, executor: Executor, observer: Observer) -> Plan:
+    """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
+    with opened(study, out) as experiment:
+        sizes, rounds = _lay_out(experiment), _budgeted(experiment)
+        if rounds and rounds[-1].native and not experiment.finished(rounds[-1:]):
+            return rounds[-1].plan
+        if not sizes:
+            raise InputError(
+                f"{experiment.folder.path} has all {study.inference.budget} runs planned. "
+                "Raise the budget for another round."
+            )
+        return _next_round(Stages(experiment, executor, observer), sizes[0]).plan
+
+
+def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list[Job]:
+    """The round's runs that are still to be made. A run that timed out gets at least twice as long."""
+    study, plan, found = experiment.study, one.plan.take(one.inside), []
+    # Less than the plan only if the budget has been lowered, or spent under another prior.
+    room = study.inference.budget - experiment.folder.spent() if plan.purpose in BUDGETED else len(plan.indices)
+    any_succeeded = experiment.folder.has_success()
+    for index, seed, theta in zip(plan.indices.tolist(), plan.seeds.tolist(), plan.theta.tolist(), strict=True):
+        old, limit = experiment.records.get(index), study.timeout
+        if old is None:
+            wanted, room = room > 0, room - 1
+        else:
+            wanted = not old.series and (retry_failed or (old.status == "shape" and not any_succeeded))
+            limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
+        if wanted:
+            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit))
+    return found
+
+
+def _lay_out(experiment: Experiment) -> list[int]:
+    """The sizes of the rounds still to be planned. They are saved, and kept on resuming, unless the prior has gaps."""
+    study, folder, rounds = experiment.study, experiment.folder, _budgeted(experiment)
+    sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
+    sizes += [gap] if (gap := _gap(experiment)) else folder.manifest["schedule"][len(rounds) :]
+    outdated = sum(not one.native and one.plan.purpose != "import" for one in rounds)
+    folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.prior), outdated)
+    formats.write(folder.path / "manifest.json", folder.manifest)
+    return folder.manifest["schedule"][len(rounds) :]
+
+
+def _budgeted(experiment: Experiment) -> list[Round]:
+    return [one for one in experiment.rounds if one.plan.purpose in BUDGETED]
+
+
+def _gap(experiment: Experiment) -> int:
+    """How many runs the prior lacks before a round may be aimed, since a mode with no runs near is never found."""
+    if experiment.study.rounds == 1 or not experiment.rounds:
+        return 0
+    return experiment.design.shortfall(broad_size(experiment))
+
+
+def _next_round(stages: Stages, size: int) -> Round:
+    """Aimed at the observation if the stored runs allow it; else spread over the prior, where they are fewest."""
+    experiment = stages.experiment
+    study, number, indices = experiment.study, experiment.folder.next_round(), _new_indices(experiment, size)
+    d, seed, gap = len(study.prior), study.inference.seed, _gap(experiment)
+    if study.rounds > 1 and not gap and valid_within(experiment, experiment.runs()) >= fewest_valid(d):
+        region = stages.propose(stages.fit(f"round {number - 1}"), f"round {number}")
+        return _aimed_round(experiment, size, "fit", region)
+    if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
+        z, level = experiment.design.fill(size, round_generator(seed, indices))
+        return _add(experiment, "fit", z, level=level)
+    return _add(experiment, "fit", prior_draws(seed, indices, d))
+
+
+def _aimed_round(experiment: Experiment, size: int, purpose: str, region: Mixture) -> Round:
+    study = experiment.study
+    z = region.draw(size, round_generator(study.inference.seed, _new_indices(experiment, size)))
+    return _add(experiment, purpose, z, proposal=region, target=study.observation.digest)
+
+
+def _new_indices(experiment: Experiment, size: int) -> Array:
+    return experiment.folder.next_index() + np.arange(size)
+
+
+def _add(experiment: Experiment, purpose: str, z: Array, **drawn: Any) -> Round:
+    folder = experiment.folder
+    folder.add(
+        plan := _plan(experiment.study, folder.next_round(), purpose, _new_indices(experiment, len(z)), z, **drawn)
+    )
+    return experiment.round_of(plan)
+
+
+def _plan(study: Study, number: int, purpose: str, indices: Array, z: Array, **drawn: Any) -> Plan:
+    return Plan(
+        number, purpose, indices, seeds_for(study.inference.seed, indices), study.prior.from_normal(z), z, **drawn
+    )
+
+
+def _simulate(stages: Stages, one: Round, retry_failed: bool = False) -> None:
+    if stages.experiment.study.program and (waiting := jobs(stages.experiment, one, retry_failed)):
+        plan = one.plan
+        stages.simulate(waiting, f"round {plan.round}" if plan.purpose == "fit" else f"{plan.purpose} runs")
+
+
+def _conclude(stages: Stages, estimator: Estimator) -> dict[str, Any]:
+    posterior = stages.sample(estimator)
+    _simulate_predictive(stages, posterior)
+    return stages.report(estimator, posterior, stages.check(estimator, posterior))
+
+
+def _simulate_predictive(stages: Stages, posterior: Posterior) -> None:
+    experiment = stages.experiment
+    have, wanted = sum(len(one.z) for one in experiment.predictive_rounds()), experiment.study.inference.predictive
+    if experiment.study.program and wanted > have:
+        z = posterior.z[[i * _PREDICTIVE_STRIDE % len(posterior.z) for i in range(have, wanted)]]
+        _add(experiment, "predictive", z, target=experiment.result_key())
+    for one in experiment.predictive_rounds():
+        _simulate(stages, one)

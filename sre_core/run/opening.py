@@ -1,0 +1,84 @@
+"""Opening a run folder for a study: starting it, bringing it up to date, or refusing it."""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from sre_core.errors import InputError
+from sre_core.files import formats
+from sre_core.run import identity
+from sre_core.run.experiment import Experiment
+from sre_core.store.folder import RunFolder, now, set_aside
+from sre_core.store.lock import locked
+from sre_core.store.results import read_summary
+from sre_core.study.study import Study
+
+_PACKAGES = ("signature-sre", "numpy", "scipy", "numba", "scikit-learn", "emcee", "pyarrow", "prefect", "distributed")
+
+
+@contextmanager
+def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Iterator[Experiment]:
+    """Holds the folder's lock. Refuses runs of another simulator, unless the change is accepted."""
+    path, current = Path(out).expanduser().resolve(), identity.of(study)
+    with locked(path):
+        old, changes = _existing(path), []
+        if old:
+            with formats.parsing(path / "manifest.json"):
+                conflicts = identity.conflicts(old.manifest["identity"], current)
+                changes = conflicts + identity.prior_changes(old.manifest["identity"], current)
+            if changes and not old.has_success() and not old.simulations.damaged:
+                set_aside([path / "simulations", path / "plans"], path / "archive" / f"failed-{now().replace(':', '')}")
+                old, changes = None, []
+            elif conflicts:
+                _require_acceptance(study, old, conflicts, accept_changes)
+        manifest = _manifest(study, old, current, changes)
+        formats.write(path / "manifest.json", manifest)
+        folder = old or RunFolder(path)
+        folder.manifest = manifest
+        set_aside(folder.simulations.damaged, path / "damaged" / now().replace(":", ""))
+        yield Experiment(study, folder)
+
+
+def _existing(path: Path) -> RunFolder | None:
+    if RunFolder.exists(path):
+        read_summary(path)  # Refuses a newer version's result now, before any run is made.
+        return RunFolder(path)
+    if taken := [name for name in ("simulations", "plans", "posterior.csv", "report.html") if (path / name).exists()]:
+        raise InputError(
+            f"{path} has {taken[0]} but no manifest.json. Restore the manifest, or choose another --out folder."
+        )
+    return None
+
+
+def _require_acceptance(study: Study, old: RunFolder, conflicts: list[str], accepted: bool) -> None:
+    if list(study.prior.names) != old.manifest["parameters"]:
+        raise InputError(
+            f"{old.path} holds runs of the parameters {old.manifest['parameters']}, but {study.source} has "
+            f"{list(study.prior.names)}. Undo that, or choose a new --out folder."
+        )
+    if not accepted:
+        raise InputError(
+            f"{old.path} holds runs made before {'; '.join(conflicts)}. Undo that, choose a new --out folder, "
+            "or pass --accept-changes (in Python, accept_changes=True) if the stored runs are still valid."
+        )
+
+
+def _manifest(study: Study, old: RunFolder | None, current: dict[str, Any], changes: list[str]) -> dict[str, Any]:
+    before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "priors": [], "identity": {}}
+    labels = {"times": study.observation.times.tolist(), "channels": study.observation.channels}
+    prior = study.prior.describe()
+    same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
+    return {
+        "created": before["created"],
+        "study": study.to_json(),
+        "parameters": list(study.prior.names),
+        "identity": {**current, "simulator": current["simulator"] or before["identity"].get("simulator")},
+        "priors": before["priors"] + ([prior] if prior and prior not in before["priors"] else []),
+        "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes],
+        "labels": before["labels"] if old and old.has_success() else labels,
+        "schedule": before["schedule"] if same_rounds else [],
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+    }

@@ -1,0 +1,65 @@
+"""Everything that can be refused before any budget is spent."""
+
+from pathlib import Path
+
+import numpy as np
+
+from sre_core.errors import InputError
+from sre_core.estimators.methods import METHODS
+from sre_core.run.experiment import Experiment, problem_of
+from sre_core.run.opening import opened
+from sre_core.series.labelled import Misfit, Series, align
+from sre_core.simulators.runner import Runner
+from sre_core.study.study import Study
+
+
+def validate(study: Study) -> None:
+    """Read all that the study names."""
+    _ = study.prior
+    METHODS[study.inference.method].require(problem_of(study).options)
+    if study.program is None:
+        return
+    study.check_budget()
+    section = study.spec.simulator
+    if section and (section.times or section.channels):
+        times, channels = study.labels(study.observation.times, study.observation.channels)
+        try:
+            align(
+                Series(times, channels, np.zeros((len(times), len(channels)))),
+                study.observation,
+                study.inference.ended_early,
+            )
+        except Misfit as misfit:
+            raise InputError(f"{study.source}: by `times` and `channels`, the simulator {misfit}") from None
+
+
+def load_simulator(study: Study, runner: Runner) -> None:
+    try:
+        runner.load()
+    except InputError as error:
+        raise InputError(f"{study.source}: {error}") from None
+
+
+def validate_here(study: Study) -> None:
+    """`validate`, and load the simulator too if this is the machine that will run it."""
+    validate(study)
+    if study.program and study.spec.cluster.local:
+        with Runner(study.program) as runner:
+            load_simulator(study, runner)
+
+
+def require_runs(experiment: Experiment) -> None:
+    """Stored runs must cover the observation, and without a simulator there must be some."""
+    experiment.review()
+    if experiment.study.program is None and not experiment.folder.spent():
+        raise InputError(
+            f"{experiment.study.source} has no [simulator], and {experiment.folder.path} holds no runs. Add a "
+            "simulator, or make the runs elsewhere with `sre design` and `sre import`."
+        )
+
+
+def preflight(study: Study, out: str | Path, accept_changes: bool = False) -> None:
+    """For a caller that has a server to start before it can run the loop."""
+    validate_here(study)
+    with opened(study, out, accept_changes) as experiment:
+        require_runs(experiment)

@@ -1,0 +1,93 @@
+"""A run's record, with the status that its output deserves given the observation."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from sre_core.arrays import Array
+from sre_core.errors import InputError, RunError
+from sre_core.series.labelled import EndedEarly, Misfit, align
+from sre_core.simulators.output import as_series
+from sre_core.simulators.program import Outcome
+from sre_core.store.simulations import Record
+from sre_core.study.study import Study
+
+PATIENCE = 10
+"""This many failures, with no success, stop a study."""
+
+
+class Job(NamedTuple):
+    """One run to make."""
+
+    index: int  # type: ignore[assignment]
+    round: int
+    purpose: str
+    seed: int
+    theta: tuple[float, ...]
+    timeout: float | None
+
+
+@dataclass(frozen=True)
+class Recorder:
+    """Turns outcomes into the records that are stored."""
+
+    study: Study
+    labels: tuple[Array, tuple[str, ...]]
+    """For a bare array."""
+
+    def record(self, job: Job, outcome: Outcome, any_succeeded: bool) -> Record:
+        """Once any run has succeeded, the simulator and the observation are known to belong together."""
+        record = Record(
+            job.index,
+            job.round,
+            job.seed,
+            outcome.status,
+            job.purpose,
+            outcome.seconds,
+            outcome.message,
+            job.theta,
+            None,
+        )
+        if outcome.output is None:
+            return record
+        section = self.study.spec.simulator
+        try:
+            series = as_series(outcome.output, self.study.observation, section.time if section else None)
+        except Misfit as misfit:
+            text = outcome.output[:2000].decode(errors="replace") if isinstance(outcome.output, bytes) else ""
+            return replace(record, status="shape", message=f"{misfit}\n{text}".strip())
+        return self.review(replace(record, series=series), any_succeeded)
+
+    def review(self, record: Record, any_succeeded: bool) -> Record:
+        """The record with the status that its series deserves now."""
+        if record.series is None:
+            return record
+        observation = self.study.observation
+        try:
+            series = record.series.labelled(*self.labels)
+            # With "fail", an early end is judged at fit time, so that the policy can be changed afterwards.
+            policy = self.study.inference.ended_early
+            values = align(series, observation, "hold" if policy == "fail" else policy)
+        except Misfit as misfit:
+            if not (any_succeeded and isinstance(misfit, EndedEarly)):
+                return replace(record, status="shape", message=str(misfit))
+        else:
+            if not observation.layout.valid(values[None])[0]:
+                return replace(record, series=series, status="nonfinite", message="its output holds NaN or infinity")
+        return replace(record, series=series, status="ok", message="")
+
+    def require_shape(self, record: Record) -> None:
+        if record.status == "shape":
+            raise InputError(f"{self.study.source}: the simulator {record.message.splitlines()[0]}")
+
+
+def all_failed(records: Iterable[Record], replayable: bool) -> RunError:
+    failed = list(records)
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(record.status for record in failed).items())
+    replay = f"Rerun it with `sre replay DIR {failed[0].index}`. " * replayable
+    return RunError(
+        f"The first {len(failed)} runs all failed ({counts}), so the study has stopped. Run {failed[0].index}: "
+        f"{failed[0].message}\n{replay}After fixing the simulator, run again "
+        "(with --retry-failed if none of its files changed)."
+    )

@@ -1,0 +1,92 @@
+"""Using a run folder without changing it: `sre infer`, `sre status` and `sre replay`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sre_core.checks.misspecification import misspecification
+from sre_core.checks.warnings import Caution, misspecified, sampler_trouble
+from sre_core.errors import InputError
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import fit_runs
+from sre_core.run import identity
+from sre_core.run.assessing import unexplored
+from sre_core.run.experiment import Experiment
+from sre_core.run.records import Job
+from sre_core.sampling.posterior import Posterior
+from sre_core.simulators.runner import Runner
+from sre_core.store.folder import RunFolder
+from sre_core.store.results import require_summary
+from sre_core.store.simulations import Record
+from sre_core.study.study import Study
+
+
+@dataclass(frozen=True)
+class Replay:
+    stored: Record | None
+    again: Record
+    changes: list[str]
+
+    @property
+    def same(self) -> bool:
+        old, new = self.stored and self.stored.series, self.again.series
+        return bool(old and new and np.array_equal(old.values, new.values, equal_nan=True))
+
+
+def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterior, list[Caution]]:
+    """The posterior for another observation, read as the study's own was. New times or gaps cost a fit, but no run."""
+    folder = RunFolder(path)
+    summary = require_summary(folder.path)
+    stored = summary["study"]
+    stored["objects"] = [name for name in stored.get("objects", ()) if name != "observed"]
+    section = stored["settings"]["observed"]
+    section |= {
+        "file": str(observed.resolve()),
+        "channels": section.get("channels", summary["observation"]["channels"]),
+    }
+    study = Study.from_json(stored)
+    observation, experiment = study.observation, Experiment(study, folder)
+    estimator = Estimator.load(folder.path, study.prior, experiment.problem.options.summary)
+    if estimator.region and observation.digest != summary["observation"]["digest"]:
+        raise InputError(
+            f"{folder.path} was fitted in several rounds, on runs aimed at its own observation, so it knows too little "
+            f"of the rest of the prior to serve {observed}. "
+            "Name that file in the study and `sre run` again, which reuses "
+            "the runs; or use rounds = 1, which serves any observation."
+        )
+    runs = experiment.runs().within(estimator.region)
+    if not estimator.layout.matches(observation.layout):
+        estimator = fit_runs(experiment.problem, runs)
+    posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
+    found = misspecification(runs.series[observation.layout.valid(runs.series)], observation.values, observation.layout)
+    return posterior, [
+        *misspecified(found, observation),
+        *sampler_trouble(posterior),
+        *unexplored(experiment, posterior),
+    ]
+
+
+def replay(path: Path, index: int) -> Replay:
+    """Run one simulation again with its output on the terminal. Nothing is stored."""
+    folder = RunFolder(path)
+    study = Study.from_json(folder.manifest["study"])
+    plan = next((plan for plan in folder.plans if index in plan.indices), None)
+    if plan is None:
+        raise InputError(f"{folder.path} has no run {index}; its indices are below {folder.next_index()}.")
+    row = plan.indices.tolist().index(index)
+    if "simulator" in study.objects:
+        values = dict(zip(folder.manifest["parameters"], plan.theta[row].tolist(), strict=True))
+        values |= folder.manifest["identity"].get("fixed", {})
+        raise InputError(
+            f"{folder.path} was made by a Python function, which it does not store. To see run {index}, call that "
+            f"with {values} and numpy.random.default_rng({plan.seeds[row]})."
+        )
+    if study.program is None:
+        raise InputError(f"{study.source} has no [simulator], so there is nothing to replay.")
+    job = Job(index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), None)
+    with Runner(study.program, echo=True) as runner:
+        outcome = runner.run(study.prior.as_dict(plan.theta[row]), job.seed, study.timeout)
+    again = Experiment(study, folder).recorder.record(job, outcome, folder.has_success())
+    before, now = folder.manifest["identity"], identity.of(study)
+    return Replay(folder.simulations.records.get(index), again, identity.conflicts(before, now))

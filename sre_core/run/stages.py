@@ -1,0 +1,121 @@
+"""The work of each stage, timed and told to the observer. The loop says which comes when."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from sre_core.checks.assessment import Assessment
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import fit_runs
+from sre_core.priors.gaussian import Mixture
+from sre_core.report import page
+from sre_core.run.assessing import assess
+from sre_core.run.executor import Executor
+from sre_core.run.experiment import Experiment
+from sre_core.run.focus import focused_fit
+from sre_core.run.observer import Observer, T
+from sre_core.run.records import PATIENCE, Job, all_failed
+from sre_core.run.summary import summarise
+from sre_core.sampling.posterior import Posterior
+from sre_core.simulators.program import Call
+from sre_core.store.results import write_results
+from sre_core.store.simulations import Record
+
+_SAVE_SECONDS = 0.25
+"""A kill loses the runs that arrived since the last save, and each save rewrites a file."""
+
+
+@dataclass(frozen=True)
+class Stages:
+    experiment: Experiment
+    executor: Executor
+    observer: Observer
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    """Wall time by stage."""
+
+    def simulate(self, jobs: Sequence[Job], label: str) -> None:
+        """Make the runs, storing each within a fraction of a second of its arrival."""
+        self._timed("simulate", label, partial(self._simulate, jobs, label))
+
+    def fit(self, label: str) -> Estimator:
+        def blocks(kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
+            return self.observer.stage("gram blocks", "", lambda: list(self.executor.map(kernel, paths)))
+
+        fit = partial(fit_runs, self.experiment.problem, mapper=blocks)
+        return self._timed("fit", label, partial(focused_fit, self.experiment, fit))
+
+    def propose(self, estimator: Estimator, label: str) -> Mixture:
+        study = self.experiment.study
+        return self._timed(
+            "propose", label, partial(estimator.propose, study.observation.values, study.inference.seed)
+        ).mixture
+
+    def sample(self, estimator: Estimator) -> Posterior:
+        study = self.experiment.study
+        return self._timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
+
+    def check(self, estimator: Estimator, posterior: Posterior) -> Assessment:
+        fit = partial(fit_runs, self.experiment.problem, mapper=self.executor.map)
+        return self._timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
+
+    def report(self, estimator: Estimator, posterior: Posterior, found: Assessment) -> dict[str, Any]:
+        """Store the result, and give its summary."""
+        study, folder = self.experiment.study, self.experiment.folder
+
+        def work() -> dict[str, Any]:
+            start = time.perf_counter()
+            images = page.figures(study, posterior, found)
+            seconds = {**self.seconds, "report": time.perf_counter() - start}
+            summary = summarise(self.experiment, estimator, posterior, found, seconds)
+            html = page.render(study, folder, posterior, found, summary, images)
+            write_results(folder.path, estimator, posterior.draws, summary, html)
+            self.observer.finished(study.name, summary, images)
+            return summary
+
+        return self.observer.stage("report", "", work)
+
+    def _timed(self, name: str, label: str, work: Callable[[], T]) -> T:
+        def timed() -> T:
+            start = time.perf_counter()
+            result = work()
+            self.seconds[name] += time.perf_counter() - start
+            return result
+
+        return self.observer.stage(name, label, timed)
+
+    def _simulate(self, jobs: Sequence[Job], label: str) -> None:
+        study, recorder, store = self.experiment.study, self.experiment.recorder, self.experiment.folder.simulations
+        assert study.program
+        by_index = {job.index: job for job in jobs}
+        calls = [Call(job.index, study.prior.as_dict(np.array(job.theta)), job.seed, job.timeout) for job in jobs]
+        any_succeeded = self.experiment.folder.has_success()
+        unsaved: list[Record] = []
+        failed: list[Record] = []
+        done, saved_at = 0, 0.0
+        with (
+            self.observer.progress(f"Simulating {label}", len(jobs)) as report,
+            closing(self.executor.simulate(study.program, calls, lambda: any_succeeded)) as arrivals,
+        ):
+            try:
+                for outcomes in arrivals:
+                    for index, outcome in outcomes.items():
+                        unsaved.append(record := recorder.record(by_index[index], outcome, any_succeeded))
+                        any_succeeded = any_succeeded or record.status == "ok"
+                        if not any_succeeded:
+                            recorder.require_shape(record)
+                            failed.append(record)
+                    if not any_succeeded and len(failed) >= min(PATIENCE, len(jobs)):
+                        raise all_failed(failed, replayable=study.program.pickled is None)
+                    if time.monotonic() - saved_at > _SAVE_SECONDS:
+                        store.put(unsaved)
+                        done, unsaved, saved_at = done + len(unsaved), [], time.monotonic()
+                        report(done)
+            finally:
+                store.put(unsaved)
+            report(len(jobs))

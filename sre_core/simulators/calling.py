@@ -1,0 +1,33 @@
+"""What every call of a Python simulator has in common, in this process or in a child."""
+
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sre_core.arrays import Array
+
+
+def seed_globals(seed: int) -> None:
+    """For simulators that ignore the generator that they are given."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+
+
+def plain_output(result: Any) -> dict[str, Array] | Array:
+    """Only numpy's own types, so that no class of the user's has to be importable elsewhere."""
+    if hasattr(result, "reset_index"):  # pandas
+        default = type(result.index).__name__ == "RangeIndex" and result.index.name is None and result.index.start == 0
+        table = result if hasattr(result, "columns") or result.name is None else result.to_frame()
+        if not hasattr(table, "columns") or not any(isinstance(name, str) for name in table.columns):
+            return np.array(table, dtype=float)
+        result = {**({} if default else {table.index.name or "index": table.index}), **dict(table.items())}
+    if isinstance(result, Mapping):
+        columns = {str(name): np.array(column) for name, column in result.items()}
+        return {
+            name: column.astype(str) if column.dtype.kind not in "biuf" else column for name, column in columns.items()
+        }
+    if result is None:
+        raise TypeError
+    return np.array(result, dtype=float)

@@ -1,0 +1,83 @@
+"""The loop's executor on Dask: keeping a cluster's workers busy with runs, and collecting what they return."""
+
+import pickle
+import time
+import uuid
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+
+from distributed import Future, KilledWorker
+
+from sre_core.run.executor import POLL
+from sre_core.simulators.backlog import Backlog
+from sre_core.simulators.program import Call, Outcome, Program
+from sre_core.simulators.runner import Runner
+from sre_tasks import batches
+from sre_tasks.batches import run_batch
+from sre_tasks.cluster import Cluster
+
+_LARGEST_BATCH = 500
+
+
+class DaskExecutor(Cluster):
+    _shipped: tuple[Program, Future] | None = None
+
+    def simulate(
+        self, program: Program, calls: Sequence[Call], trusted: Callable[[], bool]
+    ) -> Generator[dict[int, Outcome], None, None]:
+        client, runner, topic = self.client, self._runner(program), f"sre-{uuid.uuid4().hex}"
+        inbox: SimpleQueue[Future | dict[int, Outcome]] = SimpleQueue()
+        client.subscribe_topic(topic, lambda event: inbox.put(pickle.loads(event[1])))
+        backlog = Backlog(calls)
+        flying: dict[Future, list[Call]] = {}
+        recent: deque[float] = deque(maxlen=_LARGEST_BATCH)
+        slots, counted = self.slots(), time.monotonic()
+        try:
+            while backlog.open:
+                if time.monotonic() - counted > 1:
+                    slots, counted = self.slots(), time.monotonic()
+                # A second task waits at each worker, so that none idles while a result travels.
+                while backlog.waiting and len(flying) < (2 * slots if trusted() else slots):
+                    size = _batch_size(recent, len(backlog.waiting) // slots) if trusted() else 1
+                    batch = [backlog.waiting.popleft() for _ in range(size)]
+                    future = self.submit(run_batch, runner, batch, topic)
+                    future.add_done_callback(inbox.put)
+                    flying[future] = batch
+                try:
+                    item = inbox.get(timeout=POLL)
+                except Empty:
+                    yield {}
+                    continue
+                batch = flying.pop(item) if isinstance(item, Future) else []
+                final = backlog.settle(batch, _outcomes(item, batch) if isinstance(item, Future) else item)
+                recent.extend(outcome.seconds for outcome in final.values())
+                yield final
+        finally:
+            with suppress(OSError):
+                client.cancel(list(flying))
+                client.unsubscribe_topic(topic)
+
+    def _runner(self, program: Program) -> Future:
+        """Dask copies it to each worker once, and drops it, with its child processes, when this client goes."""
+        if self._shipped is None or self._shipped[0] != program:
+            self._shipped = program, self.submit(Runner, program)
+        return self._shipped[1]
+
+
+def _batch_size(recent: deque[float], fair_share: int) -> int:
+    """Enough runs to fill `batches.SECONDS`, but no more than have been timed, or than a worker's share."""
+    each = sum(recent) / max(len(recent), 1) + 0.001
+    return max(1, min(int(batches.SECONDS / each), len(recent), fair_share))
+
+
+def _outcomes(future: Future, batch: list[Call]) -> dict[int, Outcome]:
+    try:
+        return future.result()
+    except KilledWorker:
+        return dict.fromkeys(
+            (call.number for call in batch), Outcome("lost", message="its worker died, several times over")
+        )
+    finally:
+        future.release()

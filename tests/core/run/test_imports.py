@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from support import sre
+
+NORMAL = 'level = { dist = "normal", mean = 0, sd = 1 }'
+
+
+def made_elsewhere(design):
+    long = pd.read_csv(design).merge(pd.DataFrame({"time": range(12)}), how="cross")
+    return long.assign(x=long.level + np.random.default_rng(0).normal(0, 0.5, len(long)))
+
+
+def test_runs_made_elsewhere_round_by_round(bench, run):
+    bench.settings(budget=80, rounds=2)
+    bench.edit('[simulator]\npython = "model.py:simulate"', "")
+    design, runs = bench.folder / "design.csv", bench.folder / "runs.csv"
+    for after in ([], ["--after", bench.out]):
+        assert sre("design", bench.study, "--out", design, *after)[0] == 0
+        long = pd.read_csv(design).merge(pd.DataFrame({"Time": range(12)}), how="cross")
+        long["x"] = (
+            long.level
+            + long.slope * (long.Time - 5.5) / 5
+            + np.random.default_rng(len(after)).normal(0, 0.5, len(long))
+        )
+        long.loc[long["index"] == 3, "x"] = np.nan
+        long.sample(frac=1, random_state=0).iloc[:, ::-1].to_csv(runs, index=False, float_format="%.6g")
+        assert "Imported 40 runs" in sre("import", bench.study, runs, "--out", bench.out)[1]
+    assert "Imported 0 runs" in sre("import", bench.study, runs, "--out", bench.out)[1]
+    summary = run()
+    assert summary["simulations"]["by_status"] == {"ok": 79, "nonfinite": 1}
+    assert not summary["serves_any_observation"]
+    assert summary["parameters"]["level"]["mean"] == pytest.approx(0.5, abs=0.3)
+
+
+def test_importing_a_grid_with_bounds_and_repeats(bench, run):
+    bench.edit('[simulator]\npython = "model.py:simulate"', "")
+    bench.edit('level = { dist = "normal", mean = 0, sd = 1 }', 'level = { dist = "uniform", low = -1, high = 1 }')
+    points = pd.MultiIndex.from_product(
+        [np.linspace(-1, 1, 9), np.linspace(-0.2, 0.2, 3), range(3)], names=["level", "slope", "copy"]
+    )
+    long = points.to_frame(index=False).reset_index().merge(pd.DataFrame({"time": range(10)}), how="cross")
+    long["x"] = long.level + np.random.default_rng(0).normal(0, 0.5, len(long))
+    runs = bench.folder / "runs.parquet"
+    for broken, message in [
+        (long.drop(columns="slope"), "no column 'slope'"),
+        (long.assign(level=2), "outside the prior"),
+        (long.assign(level=None), "value is missing"),
+        (long.assign(time=0), "time twice"),
+    ]:
+        broken.to_parquet(runs)
+        code, _, errors = sre("import", bench.study, runs, "--out", bench.out)
+        assert code == 2
+        assert message in errors
+    long.to_parquet(runs)
+    assert "prior of slope poorly" in sre("import", bench.study, runs, "--out", bench.out)[1]
+    summary = run()
+    assert "prior_coverage" in [warning["code"] for warning in summary["warnings"]]
+    assert summary["parameters"]["level"]["mean"] == pytest.approx(0.5, abs=0.3)
+
+
+def test_fixed_values_go_out_with_the_design_and_are_checked_on_the_way_back(bench):
+    bench.edit('[simulator]\npython = "model.py:simulate"', "")
+    bench.edit("[observed]", 'population = 763\nclosed = true\npolicy = "=A1"\n[observed]')
+    design, runs = bench.folder / "design.csv", bench.folder / "runs.csv"
+    sre("design", bench.study, "--out", design)
+    assert design.read_text().splitlines()[1].endswith(",763,True,'=A1")
+    long = made_elsewhere(design)
+    for change in ({"population": 800}, {"closed": "FALSE"}, {"policy": "none"}):
+        long.assign(**change).to_csv(runs, index=False)
+        assert f"the study fixes {next(iter(change))} at" in sre("import", bench.study, runs, "--out", bench.out)[2]
+    long.assign(closed="TRUE").to_csv(runs, index=False)
+    assert "Imported 40 runs" in sre("import", bench.study, runs, "--out", bench.out)[1]
+    assert list(bench.stored().channels[0]) == ["x"]
+
+
+def test_runs_designed_under_an_earlier_prior_still_come_in(bench):
+    bench.settings(budget=80, rounds=2)
+    bench.edit('[simulator]\npython = "model.py:simulate"', "")
+    design, runs = bench.folder / "design.csv", bench.folder / "runs.csv"
+    for last in (False, True):
+        sre("design", bench.study, "--out", design, "--after", bench.out)
+        made_elsewhere(design).to_csv(runs, index=False)
+        if last:
+            bench.edit(NORMAL, 'level = { dist = "uniform", low = 0.5, high = 3 }')
+        assert "Imported 40 runs" in sre("import", bench.study, runs, "--out", bench.out)[1]
+    assert bench.stored()["index"].tolist() == list(range(80))
+    assert bench.stored().query("round == 2").level.min() < 0.5
+    sre("design", bench.study, "--out", design, "--after", bench.out, "--budget", 100)
+    following = pd.read_csv(design)
+    assert following["index"].min() == 80
+    assert following.level.median() > 1.75  # Where the runs so far are not.

@@ -1,0 +1,219 @@
+"""What each release stored, as `write.py` had that release write it, must serve every later one."""
+
+import json
+import re
+import runpy
+import shutil
+import sys
+import tarfile
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy import stats
+
+from sre_core import Estimator, InputError, Prior, Result, Study, run_study
+from sre_core.benchmark.grid import Results
+from sre_core.benchmark.request import Request
+from sre_core.estimators import settings
+from sre_core.estimators.methods import METHODS
+from sre_core.files import codec, formats
+from sre_core.run import loop
+from sre_core.run.executor import LocalExecutor
+from sre_core.run.experiment import Experiment
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.run.stages import Stages
+from sre_core.store import simulations
+from sre_core.store.folder import RunFolder
+from support import contents, sre
+
+HERE = Path(__file__).parent
+KINDS = ("signature", "signature-paper", "k2", "gru-resnet", "bespoke-resnet")
+FOLDERS = (*KINDS, "rounds", "panel", "python-prior", "monitored", "imported", "narrowed")
+ESTIMATORS = [f"folders/{name}" for name in FOLDERS] + [f"estimators/{name}" for name in KINDS]
+
+
+@pytest.fixture(scope="module", params=sorted(HERE.glob("format-*.tar.xz")), ids=lambda path: path.name.split(".")[0])
+def release(request, tmp_path_factory):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(top := tmp_path_factory.mktemp("release"), filter="data")
+    return top
+
+
+@pytest.fixture
+def copy(release, tmp_path):
+    return lambda name: shutil.copytree(release / "folders" / name, tmp_path / name)
+
+
+def load(release, name):
+    folder, dependent = release / name, name.startswith("estimators") or "python-prior" in name
+    prior = Prior(runpy.run_path(release / "prior.py")["prior"]) if dependent else None
+    summary = runpy.run_path(release / "model.py")["summary"]
+    return Estimator.load(folder / "out" if name.startswith("folders") else folder, prior, summary)
+
+
+def assert_as_released(release, name):
+    estimator, expected = load(release, name), json.loads((release / name / "expected.json").read_text())
+    found = estimator.log_ratio(expected["observed"], expected["theta"])
+    np.testing.assert_allclose(found, expected["log_ratio"], rtol=1e-5, atol=1e-5, err_msg=name)
+    assert estimator.supports(np.random.default_rng(0).normal(0, 1.5, (200, 2))).tolist() == expected["supports"]
+
+
+def runs(out):
+    return pd.read_parquet(out / "simulations").sort_values("index", ignore_index=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*does not record its prior")
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_the_log_ratio_is_the_same(release, name):
+    assert_as_released(release, name)
+
+
+@pytest.mark.filterwarnings("ignore:.*does not record its prior")
+def test_the_log_ratio_owes_nothing_to_todays_constants(release, monkeypatch):
+    import_module("sre_core.estimators.networks")
+    changed = []
+    for name, module in list(sys.modules.items()):
+        if name.startswith(("sre_core.estimators", "sre_core.priors.gaussian")):
+            for key, value in list(vars(module).items()):
+                if key.isupper() and key not in ("METHODS", "TYPE_CHECKING"):
+                    # Half is still a valid size of work. Anything else that is read fails at once.
+                    monkeypatch.setattr(module, key, value // 2 if isinstance(value, int) else None)
+                    changed.append(key)
+    assert {"POINTS", "_DEGREES", "_LAGS", "_SIZES", "_REGION"} < set(changed)
+    for name in ESTIMATORS:
+        assert_as_released(release, name)
+
+
+@pytest.mark.filterwarnings("ignore:.*does not record its prior")
+def test_the_fixtures_give_every_head_some_weight(release):
+    ratios = [load(release, name).ratio for name in ESTIMATORS]
+    weights = np.array([[w.max() for w in ratio.weights] for ratio in ratios if hasattr(ratio, "heads")])
+    assert (weights.max(axis=0) > 0.01).all()
+
+
+@pytest.mark.parametrize("name", FOLDERS)
+def test_a_folder_opens_whole_resumes_and_extends(copy, name):
+    folder = copy(name)
+    out, before, old = folder / "out", contents(folder / "out"), runs(folder / "out")
+    result = Result.load(out)
+    pd.testing.assert_frame_equal(result.runs, old)
+    pd.testing.assert_frame_equal(result.draws, pd.read_csv(out / "posterior.csv"))
+    assert "Latest result" in sre("status", out)[1]
+    assert contents(out) == before
+
+    study = Study.load(folder / "study.toml")
+    if name != "narrowed":
+        with opened(study, out) as experiment, LocalExecutor(1) as executor:
+            loop.spend_budget(Stages(experiment, executor, Observer()))
+            assert experiment.result_key() == result.summary["result"]
+        assert contents(out, "*/round-*").items() <= before.items()
+
+    if name == "imported":
+        (folder / "study.toml").write_text('[simulator]\npython = "model.py:simulate"' + study.path.read_text())
+    budget = RunFolder(out).spent() + 10
+    extended = run_study(Study.load(folder / "study.toml", budget=budget, predictive=0), out, workers=1)
+    pd.testing.assert_frame_equal(extended.runs[: len(old)], old)
+    assert extended.runs["index"].is_unique
+    assert len(extended.runs) == len(runs(out)) == len(old) + 10
+    assert {key: data for key, data in before.items() if key.startswith("plans")}.items() < contents(out).items()
+    assert before["posterior.csv"] in contents(out, "archive/*/posterior.csv").values()
+
+
+def test_a_resumed_folder_keeps_its_posterior_and_its_predictive_runs(copy):
+    folder = copy("rounds")
+    before = Result.load(folder / "out")
+    assert {"error", "timeout", "nonfinite"} < set(before.runs.status)
+    after = run_study(folder / "study.toml", folder / "out")
+    pd.testing.assert_frame_equal(after.runs, before.runs)
+    assert not (folder / "out/archive").exists()
+    assert ((after.draws.mean() - before.draws.mean()).abs() < 0.2 * before.draws.std()).all()
+
+
+def test_indices_that_a_release_reused_are_paired_with_their_own_parameters(copy):
+    folder = copy("narrowed")
+    first, second = (json.loads(path.read_text())["indices"] for path in sorted(folder.glob("out/plans/*")))
+    assert set(first) & set(second)
+    study = Study.load(folder / "study.toml")
+    found = Experiment(study, RunFolder(folder / "out")).runs()
+    np.testing.assert_allclose(study.prior.from_normal(found.z), found.theta)
+    assert len(found) == (runs(folder / "out").level < 0.72).sum()
+
+
+def test_a_benchmark_resumes(release):
+    folder = release / "benchmark"
+    request = Request(
+        folder / "out", None, ["k2"], [20], 1, None, folder / "study.toml", folder / "reference.csv", None, None, None
+    )
+    assert request.stored_reference("benchmark") is not None
+    assert list(Results(folder / "out").rows) == request.cells()
+
+
+def test_a_prior_that_format_1_did_not_record_is_checked_or_else_doubted(release):
+    other = Prior({"level": stats.uniform(0, 2), "pull": lambda level: stats.uniform(-level, 2 * level)})
+    for name in ("signature", "python-prior"):
+        with pytest.raises(InputError, match="fitted with another prior of level, pull"):
+            Estimator.load(release / "folders" / name / "out", other)
+    with pytest.warns(UserWarning, match="cannot be checked"):
+        Estimator.load(release / "estimators/k2", other)
+
+
+def test_the_released_python_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (HERE / "python-page-1.md").read_text())), names)
+    for draws in (names["draws"], names["sharper"]):
+        assert draws.mean().tolist() == pytest.approx([0.5, 1], abs=0.1)
+
+
+@pytest.mark.parametrize("file", ["manifest.json", "plans/round-00001.json", "summary.json", "estimator.json", "runs"])
+def test_a_newer_format_is_refused_and_left_alone(copy, file):
+    folder = copy("signature")
+    if file == "runs":
+        (path,) = folder.glob("out/simulations/*")
+        pq.write_table(pa.table({"else": [1]}, metadata={"sre_format": str(formats.current() + 1)}), path)
+    else:
+        (folder / "out" / file).write_text(json.dumps({"format": formats.current() + 1}))
+    before = contents(folder / "out", "**/[!.]*")
+    with pytest.raises(InputError, match=r"newer version.*Upgrade"):
+        Estimator.load(folder / "out") if file == "estimator.json" else run_study(folder / "study.toml", folder / "out")
+    assert contents(folder / "out", "**/[!.]*") == before
+
+
+def test_a_later_format_can_add_a_column(copy, monkeypatch):
+    def add_host(table):
+        return table.append_column("host", pa.array(["unknown"] * len(table)))
+
+    out = copy("rounds") / "out"
+    count = len(runs(out))
+    monkeypatch.setattr(simulations, "COLUMNS", (*simulations.COLUMNS, "host"))
+    with pytest.raises(InputError, match="it lacks 'host'"):
+        RunFolder(out)
+    monkeypatch.setattr(formats, "STEPS", [*formats.STEPS, {"runs": add_host}])
+    stored = RunFolder(out).simulations
+    assert (len(stored.records), stored.damaged) == (count, [])
+
+
+def test_a_later_inference_key_outdates_a_result_only_where_it_is_set(copy):
+    class Later(settings.InferenceSection):
+        heads: int = 5
+
+    folder = copy("signature")
+    study, keys = Study.load(folder / "study.toml"), []
+    for given in ({}, {"heads": 6}):
+        study.spec = study.spec.model_copy(update={"inference": Later(**study.inference.model_dump() | given)})
+        keys.append(Experiment(study, RunFolder(folder / "out")).result_key())
+    assert keys[0] == Result.load(folder / "out").summary["result"] != keys[1]
+
+
+def test_what_is_stored_changes_only_with_the_format():
+    """If this fails, add a step to `formats.STEPS`, and then bring `fields.json` up to date."""
+    assert set(METHODS) == set(settings.MethodName.__args__)
+    found = {name: " ".join(codec.stored_fields(cls)) for name, cls in codec._CLASSES.items()}
+    found |= {"format": formats.current(), "runs": " ".join(simulations.COLUMNS)}
+    assert found == json.loads((HERE / "fields.json").read_text())
