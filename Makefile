@@ -1,7 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Few of the libraries' modules are ever imported, so each is compiled on first use, and cached.
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: example test lint
 
@@ -24,6 +26,7 @@ $(VENV)/.product: pyproject.toml constraints.txt
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.tests: $(VENV)/.product
+$(VENV)/.tests: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable '.[test]'
-	touch $@
+	touch $@ $(VENV)/.product

@@ -6,6 +6,7 @@ appended to FILE, so the command resumes.
 
 import argparse
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +21,7 @@ from scipy.special import softmax
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
-from sre_core import Estimator, Prior, fit, models, simulate
+from sre_core import Estimator, Prior, Study, fit, models, run_study, simulate
 from sre_core.arrays import Array
 from sre_core.benchmark import builtin
 from sre_core.benchmark.metrics import wasserstein
@@ -170,6 +171,24 @@ def abc(data: Path, runs: int, seed: int) -> Row:
     return {"distance": wasserstein(draws, read(folder / "posterior_00.csv")), "tolerance": population.tolerance}
 
 
+def widened(data: Path, seed: int) -> Row:
+    """OU's prior, after 200 runs under a third of each range that leaves the truth out; beside new folders."""
+    folder, model = data / "paper" / "ou", models.get("ou")
+    observed = pd.DataFrame({"x": read(folder / "observed_00.csv")[:, 1]})
+    narrow = Prior({"theta1": stats.uniform(1 / 3, 1 / 3), "theta2": stats.uniform(-2 / 3, 4 / 3)})
+
+    def distance(prior: Prior, budget: int, out: Path) -> float:
+        result = run_study(Study(model.simulate, prior, observed, budget=budget, seed=seed), out)
+        return wasserstein(result.draws.to_numpy(), read(folder / "posterior_00.csv"))
+
+    with tempfile.TemporaryDirectory() as top:
+        return {
+            "before": distance(narrow, 200, Path(top, "kept")),
+            "100 more": distance(model.prior, 300, Path(top, "kept")),
+            **{f"{budget} anew": distance(model.prior, budget, Path(top, str(budget))) for budget in (100, 300)},
+        }
+
+
 def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     """Each trial, as a function of the seed, and its number of seeds."""
     found: dict[str, tuple[Callable[[int], Row], int]] = {}
@@ -186,6 +205,7 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     for runs in (10**6, 10**7):
         found[f"abc {runs}"] = partial(abc, data, runs), 1
     found["two modes"] = two_modes, 10
+    found["widened"] = partial(widened, data), 5
     for name in ("boarding_school", "lynx_hare"):
         found[name] = partial(real_data, data, name), 5
     found["sbibm sir"] = partial(sbibm, data, "sir", 200), 5

@@ -9,6 +9,8 @@ _home = tempfile.TemporaryDirectory(prefix="sre-tests-")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_"))]:
     del os.environ[name]
 os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "COLUMNS": "200"}
+# Tests run side by side, and a library's idle threads would spin on the other one's core.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 import sre_tasks  # noqa: E402, F401
 from sre_core import Study, run_study  # noqa: E402

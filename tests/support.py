@@ -80,11 +80,11 @@ class Bench:
         pd.DataFrame({"time": range(points), "x": x[:points]}).to_csv(self.folder / name, index=False)
         return self.folder / name
 
-    def exact(self):
-        """Means and sds of the posterior under the standard normal prior."""
+    def exact(self, level_precision=1):
+        """Means and sds of the posterior, under normal priors around zero."""
         observed = pd.read_csv(self.folder / "observed.csv")
         design = np.c_[np.ones(len(observed)), (observed.time - 5.5) / 5]
-        covariance = np.linalg.inv(np.eye(2) + 4 * design.T @ design)
+        covariance = np.linalg.inv(np.diag([level_precision, 1]) + 4 * design.T @ design)
         return 4 * covariance @ design.T @ observed.x.to_numpy(), np.sqrt(np.diag(covariance))
 
     def calls(self):
@@ -131,6 +131,21 @@ def assert_same_results(bench, one, other):
     pd.testing.assert_frame_equal(a[columns], b[columns], check_exact=True)
     assert [np.stack(s).tolist() for s in a.series.dropna()] == [np.stack(s).tolist() for s in b.series.dropna()]
     assert (one / "posterior.csv").read_bytes() == (other / "posterior.csv").read_bytes()
+
+
+@contextmanager
+def other_constants():
+    """The estimators' modules as a later release might have them; gives the names that were changed."""
+    changed = set()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, module in list(sys.modules.items()):
+            if name.startswith(("sre_core.estimators", "sre_core.priors.gaussian")):
+                for key, value in list(vars(module).items()):
+                    if key.isupper() and key != "METHODS":
+                        # Half is still a valid size for a chunk of work. Anything else fails as soon as it is read.
+                        patch.setattr(module, key, value // 2 if isinstance(value, int) else None)
+                        changed.add(key)
+        yield changed
 
 
 def contents(folder, pattern="**/*"):

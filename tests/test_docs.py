@@ -11,6 +11,8 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/python.md").read_text())), names)
+    assert names["result"].verdict == "The checks found no problem"
+    assert names["result"].draws.growth.mean() == pytest.approx(0.2, abs=0.01)
     for draws in (names["draws"], names["sharper"]):
         assert draws.mean().tolist() == pytest.approx([0.5, 1], abs=0.1)
 

@@ -9,7 +9,7 @@ level L are drawn from p·max(0, L − C), so that old and new together look lik
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -52,12 +52,6 @@ class Round:
     @property
     def indices(self) -> Array:
         return self.plan.indices[self.inside]
-
-    def thinned(self, keep: Array) -> "Round":
-        """With only some of the runs that lie inside."""
-        inside = self.inside.copy()
-        inside[inside] = keep
-        return replace(self, inside=inside, z=self.z[keep])
 
     @property
     def from_prior(self) -> bool:

@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from sre_core import limits
 
 
+def smallest_round(parameters: int) -> int:
+    """The least that the defaults spend on a round: enough to fit on by itself, even if half of it misses."""
+    return 2 * limits.fewest_runs(parameters)
+
+
 def default_rounds(budget: int, parameters: int) -> int:
-    """About √budget / 4 rounds, at most 8, each large enough to fit on by itself."""
-    return max(1, min(8, round(budget**0.5 / 4), budget // (2 * limits.fewest_runs(parameters))))
+    """About √budget / 4 rounds, at most 8."""
+    return max(1, min(8, round(budget**0.5 / 4), budget // smallest_round(parameters)))
 
 
 def split(budget: int, rounds: int) -> list[int]:

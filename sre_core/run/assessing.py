@@ -96,7 +96,7 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
 
 def unexplored(experiment: Experiment, posterior: Posterior) -> list[Caution]:
     """For runs that were drawn under another prior: where they are thinner than the fewest that can be fitted on."""
-    if all(one.native or one.plan.purpose == "import" for one in experiment.rounds):
+    if not experiment.prior_changed:
         return []
     d = len(experiment.study.prior)
     of_prior, of_posterior = ((experiment.intensity(z) < fewest_valid(d)).mean() for z in (probes(d), posterior.z))

@@ -71,6 +71,11 @@ class Experiment:
     def design(self) -> Design:
         return Design(self.study.prior, self.rounds)
 
+    @property
+    def prior_changed(self) -> bool:
+        """Whether any of the runs were drawn under another prior."""
+        return any(not one.native and one.plan.purpose != "import" for one in self.rounds)
+
     def predictive_rounds(self) -> list[Round]:
         """Those made for the current result."""
         key = self.result_key()

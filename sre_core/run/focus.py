@@ -10,6 +10,8 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Runs, fewest_valid
 from sre_core.priors.gaussian import Mixture
+from sre_core.priors.prior import log_normal
+from sre_core.rounds.schedule import smallest_round
 from sre_core.run.experiment import Experiment
 
 Fit: TypeAlias = Callable[[Runs, Mixture | None], Estimator]
@@ -30,7 +32,7 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
     """The sharpest estimator that the stored runs allow.
 
     Runs aimed at this observation give their latest region. Regions aimed at another, or under another prior, say
-    nothing about this posterior, so the search starts again from broad runs, and narrows while enough remain.
+    nothing about this posterior, so the search starts again from the whole prior, and narrows while enough remain.
     """
     study, runs, rounds = experiment.study, experiment.runs(), experiment.rounds
     d, aimed = len(study.prior), sum(one.plan.target is not None for one in rounds)
@@ -46,25 +48,29 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
         if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
             break
         current = one.native and one.plan.target == study.observation.digest
-        if current and valid_within(experiment, runs, one.plan.proposal) >= fewest_valid(d):
+        if current and _is_stocked(experiment, runs, one.plan.proposal, fewest_valid(d)):
             return fit(runs, one.plan.proposal)
-    first = _broad_runs(experiment)
+    # Runs aimed under another prior may be most of what lies in this one.
+    first = runs if experiment.prior_changed else experiment.runs([one for one in rounds if one.plan.target is None])
     estimator = fit(first if valid_within(experiment, first) >= fewest_valid(d) else runs, None)
     for _ in range(min(aimed, study.rounds - 1)):
         region = estimator.propose(study.observation.values, study.inference.seed).mixture
-        if valid_within(experiment, runs, region) < limits.fewest_runs(d):
+        if not _is_stocked(experiment, runs, region, limits.fewest_runs(d)):
             break
         estimator = fit(runs, region)
     return estimator
 
 
-def _broad_runs(experiment: Experiment) -> Runs:
-    """Those that were not aimed. Those aimed under another prior may be all that lie here, so they are only thinned."""
-    design, level, broad = experiment.design, broad_size(experiment), []
-    for one in design.rounds:
-        if one.plan.target is None:
-            broad.append(one)
-        elif not one.native:
-            chances = np.random.default_rng(one.plan.round).uniform(size=len(one.z))
-            broad.append(one.thinned(chances * design.intensity(one.z) < level))
-    return experiment.runs(broad)
+def _is_stocked(experiment: Experiment, runs: Runs, region: Mixture | None, least: int) -> bool:
+    """Whether a region holds enough valid runs to be fitted on by itself.
+
+    Those of another prior may crowd against its old edge and leave the rest bare, so a count says little. Nine tenths
+    of the region must then hold runs as densely as a small round aimed at it would.
+    """
+    if valid_within(experiment, runs, region) < least:
+        return False
+    if region is None or not experiment.prior_changed:
+        return True
+    z = region.draw(2000, np.random.default_rng(0))
+    worth = experiment.intensity(z) * np.exp(log_normal(z) - region.log_density(z))
+    return bool(np.quantile(worth, 0.1) >= smallest_round(z.shape[1]))

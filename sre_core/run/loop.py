@@ -126,7 +126,11 @@ def _lay_out(experiment: Experiment) -> list[int]:
     """The sizes of the rounds still to be planned. They are saved, and kept on resuming, unless the prior has gaps."""
     study, folder, rounds = experiment.study, experiment.folder, _budgeted(experiment)
     sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
-    sizes += [gap] if (gap := _gap(experiment)) else folder.manifest["schedule"][len(rounds) :]
+    if gap := _gap(experiment):
+        left = study.inference.budget - sum(sizes)
+        sizes.append(gap if left - gap >= limits.fewest_runs(len(study.prior)) else max(gap, left))  # Too few to aim.
+    else:
+        sizes += folder.manifest["schedule"][len(rounds) :]
     outdated = sum(not one.native and one.plan.purpose != "import" for one in rounds)
     folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.prior), outdated)
     formats.write(folder.path / "manifest.json", folder.manifest)

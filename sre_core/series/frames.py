@@ -16,6 +16,8 @@ def frame_table(frame: pd.DataFrame, time: str | None) -> Table:
     """`time` names the time column, if the study does."""
     if frame.size > limits.OBSERVED_BYTES // 2:
         raise InputError(f"{SOURCE} holds more than the limit of {limits.OBSERVED_BYTES // 2:,} values.")
+    if frame.empty:
+        raise InputError(f"{SOURCE} holds no rows of data.")
     columns = [(str(name).strip(), column) for name, column in frame.items()]
     columns = [*_index_columns(frame.index, [name for name, _ in columns], time), *columns]
     table = pa.table({str(i): _arrow(column) for i, (_, column) in enumerate(columns)})

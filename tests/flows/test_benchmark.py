@@ -2,8 +2,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sre_core import models
+from sre_core.benchmark import builtin
+from sre_core.benchmark.metrics import mean_distance, wasserstein
+from sre_core.estimators.fitting import fit_runs
 from sre_flows import benchmark
 from support import sre
+
+
+def test_the_distances_have_their_known_values():
+    points = np.random.default_rng(0).normal(size=(200, 2))
+    points -= points.mean(axis=0)
+    assert [distance(points, points + np.array([3, 4])) for distance in (wasserstein, mean_distance)] == pytest.approx(
+        [5, 5]
+    )
+    assert wasserstein(points, 2 * points) == pytest.approx(np.linalg.norm(points, axis=1).mean())
+    assert mean_distance(points, 2 * points) == pytest.approx(0)
 
 
 def test_the_command_compares_methods_and_resumes(tmp_path, server, scheduler):
@@ -28,8 +42,14 @@ def test_the_command_compares_methods_and_resumes(tmp_path, server, scheduler):
     results = pd.read_parquet(tmp_path / "results.parquet")
     assert list(results) == ["model", "method", "budget", "seed", "wasserstein", "mean_distance", "seconds"]
     assert len(results) == 4
-    assert set(first.seconds) < set(results.seconds)
-    assert (results.mean_distance < results.wasserstein + 0.1).all()
+    pd.testing.assert_frame_equal(results.query("budget == 30").reset_index(drop=True), first, check_exact=True)
+    # One row again, by hand, on the first runs of the larger budget.
+    model, runs = models.get("ou"), builtin.runs("ou", 80, 0).first(30)
+    observed = builtin.default_observation(model)
+    draws = fit_runs(builtin.problem(model, observed), runs).posterior(observed, draws=1000).draws.to_numpy()
+    exact, row = model.exact_posterior(observed), results.query("method == 'signature' and budget == 30").iloc[0]
+    assert row.mean_distance == pytest.approx(np.hypot(*(draws.mean(axis=0) - exact.mean(axis=0))))
+    assert row.wasserstein == pytest.approx(wasserstein(draws, exact))
     assert results.query("method == 'signature' and budget == 80").wasserstein.item() < 0.3
     assert (tmp_path / "error.png").read_bytes().startswith(b"\x89PNG")
     code, _, errors = sre(*command, "--abc-runs", 1000)

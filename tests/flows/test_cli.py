@@ -23,6 +23,11 @@ NORMAL = 'level = { dist = "normal", mean = 0, sd = 1 }'
         (NORMAL, 'level = { dist = "uniform", low = 2, high = 1 }', "[prior] level: low (2) must be below high (1)"),
         (NORMAL, 'level = { dist = "normal", mean = 0, sd = -1 }', "sd must be above 0"),
         (NORMAL, 'level = { dist = "normal", mean = 0, sigma = 1 }', "unknown key `sigma`"),
+        (NORMAL, 'level = { dist = "uniform", low = 1, high = 1 }', "to fix the value, write it alone"),
+        (NORMAL, 'level = "uniform(0, 1)"', "[prior] level: 'uniform(0, 1)' is text"),
+        (NORMAL, "level = [0, 1]", "[prior] level: must be a table"),
+        (NORMAL, "level = nan", "must be finite"),
+        (NORMAL, "seed = 1", "stored column or a placeholder"),
         ("slope =", "seed =", "stored column or a placeholder"),
         ("observed.csv", "absent.csv", "absent.csv: No such file"),
         ("model.py:", "absent.py:", "absent.py does not exist"),
@@ -54,6 +59,14 @@ def test_check_runs_once_unless_told_not_to(bench):
     assert not bench.calls()
     assert "Estimated cost" in sre("check", bench.study)[1]
     assert len(bench.calls()) == 1
+
+
+def test_the_simulator_gets_fixed_values_as_they_were_written(bench):
+    bench.edit("[observed]", 'population = 763\nclosed = false\nregion = "north"\nstep = 0.5\n[observed]')
+    bench.model("assert repr(list(params.values())[2:]) == \"[763, False, 'north', 0.5]\", params")
+    code, output, errors = sre("check", bench.study)
+    assert code == 0, errors
+    assert "Fixed: population = 763, closed = False, region = 'north', step = 0.5" in output
 
 
 def test_each_study_gets_its_own_python_prior(tmp_path, bench):

@@ -4,9 +4,7 @@ import json
 import re
 import runpy
 import shutil
-import sys
 import tarfile
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +28,7 @@ from sre_core.run.opening import opened
 from sre_core.run.stages import Stages
 from sre_core.store import simulations
 from sre_core.store.folder import RunFolder
-from support import contents, sre
+from support import contents, other_constants, sre
 
 HERE = Path(__file__).parent
 KINDS = ("signature", "signature-paper", "k2", "gru-resnet", "bespoke-resnet")
@@ -75,19 +73,11 @@ def test_the_log_ratio_is_the_same(release, name):
 
 
 @pytest.mark.filterwarnings("ignore:.*does not record its prior")
-def test_the_log_ratio_owes_nothing_to_todays_constants(release, monkeypatch):
-    import_module("sre_core.estimators.networks")
-    changed = []
-    for name, module in list(sys.modules.items()):
-        if name.startswith(("sre_core.estimators", "sre_core.priors.gaussian")):
-            for key, value in list(vars(module).items()):
-                if key.isupper() and key not in ("METHODS", "TYPE_CHECKING"):
-                    # Half is still a valid size of work. Anything else that is read fails at once.
-                    monkeypatch.setattr(module, key, value // 2 if isinstance(value, int) else None)
-                    changed.append(key)
-    assert {"POINTS", "_DEGREES", "_LAGS", "_SIZES", "_REGION"} < set(changed)
-    for name in ESTIMATORS:
-        assert_as_released(release, name)
+def test_the_log_ratio_owes_nothing_to_todays_constants(release):
+    with other_constants() as changed:
+        assert {"POINTS", "_DEGREES", "_LAGS", "_SIZES", "_REGION"} < changed
+        for name in ESTIMATORS:
+            assert_as_released(release, name)
 
 
 @pytest.mark.filterwarnings("ignore:.*does not record its prior")

@@ -45,13 +45,18 @@ def findings(simulated, observations):
     return [misspecification(simulated, x[None], layout) for x in observations]
 
 
-@pytest.mark.parametrize("runs", [100, 400])
 @pytest.mark.parametrize("name", models.NAMES)
-def test_misspecified_is_rare_when_the_model_is_right(name, runs):
-    model = models.get(name)
-    series = simulate(model.simulate, model.prior, model.prior.sample(runs + 100, 0), 0)
+def test_misspecified_fires_at_its_stated_rate_when_the_model_is_right(name):
+    model, rng = models.get(name), np.random.default_rng(0)
+    series = simulate(model.simulate, model.prior, model.prior.sample(600, 0), 0)
     layout = Layout(model.times, np.ones(series.shape[1:], dtype=bool))
-    assert sum(misspecification(series[:runs], x[None], layout).flagged for x in series[runs:]) <= 10
+    # Each against its own hundred simulations, so that the p-values are nearly independent.
+    found = [
+        misspecification(np.delete(series, i, 0)[rng.permutation(599)[:100]], series[i : i + 1], layout)
+        for i in range(300)
+    ]
+    assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.05)
+    assert 0.015 < np.mean([one.flagged for one in found]) < 0.07
 
 
 SHIFT = (np.arange(51) >= 25)[:, None]
@@ -82,7 +87,11 @@ def test_warnings_about_the_posterior_fire_only_when_they_should():
     sharp = posterior(0.2 * normal)
     assert not [*warnings.uninformed(sharp), *warnings.prior_edge(sharp), *warnings.sampler_trouble(sharp)]
     assert "about b:" in warnings.uninformed(posterior(normal * [0.2, 1]))[0].message
-    assert "of a lies in the highest" in warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]))[0].message
+    (edge,) = warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]))
+    assert "of a lies in the highest" in edge.message
+    assert "in the same folder: the stored runs are kept" in edge.message
+    shares = [(0.02, 0), (0.3, 0), (0.3, 0.5)]
+    assert [[w.code for w in warnings.unexplored(*pair)] for pair in shares] == [[], ["prior_coverage"], ["truncated"]]
     assert warnings.sampler_trouble(dataclasses.replace(sharp, effective_size=50))[0].code == "sampler"
     z, none = normal[:300], np.zeros(300, dtype=bool)
     assert not warnings.failures(sharp, z, z[:, 0] > 1, none)

@@ -1,3 +1,4 @@
+import dataclasses
 import sys
 
 import numpy as np
@@ -7,7 +8,9 @@ from scipy import stats
 
 from sre_core import Estimator, InputError, Prior, fit, models, simulate
 from sre_core.benchmark.metrics import wasserstein
+from sre_core.estimators import fitting
 from sre_core.estimators.methods import METHODS, Method
+from support import other_constants
 
 NORMAL = Prior({"a": stats.norm(), "b": stats.norm()})
 
@@ -141,25 +144,64 @@ def summary(series):
 def test_every_method_learns_and_survives_saving(method, tmp_path):
     theta, series = noisy_level(200)
     estimator = fit(NORMAL, pd.DataFrame(theta, columns=["a", "b"])[["b", "a"]], series, method, summary=summary)
+    grid = NORMAL.sample(50, 1)
+    found = estimator.log_ratio(observation(), grid)
+    assert np.corrcoef(found, -2 * (grid[:, 0] - 1) ** 2)[0, 1] > 0.7  # The exact log likelihood.
     draws = estimator.posterior(observation()).draws
-    assert draws.a.mean() == pytest.approx(0.8, abs=0.4)
-    assert draws.a.std() < 0.8
+    assert draws.a.mean() == pytest.approx(0.8, abs=0.3)
+    assert 0.3 < draws.a.std() < 0.7
     estimator.save(tmp_path)
-    pd.testing.assert_frame_equal(Estimator.load(tmp_path, summary=summary).posterior(observation()).draws, draws)
+    with other_constants():
+        np.testing.assert_array_equal(Estimator.load(tmp_path, summary=summary).log_ratio(observation(), grid), found)
 
 
-def test_the_paper_method_does_not_count_a_narrow_design_as_data():
-    rng = np.random.default_rng(0)
-    theta = rng.normal(0.5, 0.4, (200, 2))
-    estimator = fit(NORMAL, theta, rng.normal(size=(200, 8)), "signature-paper", negatives=2)
-    # With fresh prior draws as negatives, this difference would be about 3.
-    assert np.ptp(estimator.log_ratio(rng.normal(size=8), [[0.5, 0.5], [-0.3, -0.3]])) < 1
+def test_saving_keeps_the_gaps_the_failures_and_the_region(estimator, tmp_path):
+    theta, series = noisy_level(150)
+    series[theta[:, 1] > 0.5] = np.nan
+    observed = np.where(np.arange(16) == 3, np.nan, observation())
+    proposal = dataclasses.replace(estimator.propose(observation()), observed=observed[None, :, None])
+    (aimed := fit(NORMAL, theta, series, proposal=proposal)).save(tmp_path)
+    draws = aimed.posterior(observed).draws
+    assert draws.b.mean() < -0.3
+    with other_constants():
+        loaded = Estimator.load(tmp_path)
+        pd.testing.assert_frame_equal(loaded.posterior(observed).draws, draws, check_exact=True)
+    with pytest.raises(InputError, match="aimed at another observation"):
+        loaded.posterior(observed + 1)
+
+
+def test_the_paper_method_does_not_count_a_narrow_design_as_data(monkeypatch):
+    def contrast():
+        rng = np.random.default_rng(0)
+        estimator = fit(
+            NORMAL, rng.normal(0.5, 0.4, (200, 2)), rng.normal(size=(200, 8)), "signature-paper", negatives=2
+        )
+        return np.ptp(estimator.log_ratio(rng.normal(size=8), [[0.5, 0.5], [-0.3, -0.3]]))
+
+    assert contrast() < 0.5
+    monkeypatch.setattr(fitting, "unlike_prior", lambda z: np.zeros(2, dtype=bool))  # So negatives come from the prior.
+    assert contrast() > 2
+
+
+def test_a_saved_estimator_knows_its_prior_and_its_summary_function(tmp_path):
+    def dependent(sd):
+        return Prior({"a": stats.norm(), "b": lambda a: stats.norm(0 * a, sd)})
+
+    fit(dependent(1), *noisy_level(30), "bespoke-resnet", summary=summary).save(tmp_path)
+    assert Estimator.load(tmp_path, NORMAL, summary).prior is NORMAL  # The same prior, in other words.
+    with pytest.raises(InputError, match="fitted with another prior of b"):
+        Estimator.load(tmp_path, dependent(1.01), summary)
+    with pytest.raises(InputError, match="summary function is not the one"):
+        Estimator.load(tmp_path, NORMAL, lambda series: np.median(series, axis=0))
 
 
 def test_a_damaged_estimator_is_named(estimator, tmp_path):
     estimator.save(tmp_path)
     (tmp_path / "estimator.npz").write_bytes((tmp_path / "estimator.npz").read_bytes()[:-9])
     with pytest.raises(InputError, match=r"estimator\.npz is missing or damaged"):
+        Estimator.load(tmp_path)
+    (tmp_path / "estimator.json").write_text("{}")
+    with pytest.raises(InputError, match=r"estimator\.json is damaged"):
         Estimator.load(tmp_path)
 
 

@@ -41,6 +41,13 @@ def test_a_dependent_prior_is_uniform_on_its_triangle():
     np.testing.assert_allclose(prior.to_normal(prior.from_normal(z), np.random.default_rng(0)), z, atol=1e-8)
 
 
+def test_fixed_values_are_no_parameters_but_others_may_depend_on_them():
+    prior = Prior({"size": np.int64(10), "sick": lambda size: stats.randint(0, size), "on": True})
+    assert (prior.names, prior.sample(500, 0).max()) == (("sick",), 9)
+    assert repr(prior.as_dict(np.array([4.0]))) == "{'sick': 4, 'size': 10, 'on': True}"
+    assert prior.log_density(np.array([[4.0], [10.0]])).tolist() == [pytest.approx(-np.log(10)), -np.inf]
+
+
 def test_bounds_are_inside_and_the_rest_is_refused():
     prior, rng = Prior({"p": stats.uniform(0, 1)}), np.random.default_rng(0)
     assert prior.to_normal(np.array([[0.0], [1.0]]), rng).ravel().tolist() == [-3, 3]

@@ -120,15 +120,16 @@ def test_kinds_of_output(bench, result, status, times):
 
 
 @pytest.mark.parametrize("target", ["{output}", "-"])
-def test_an_executable_gets_whole_numbers_and_no_shell(bench, target):
+def test_an_executable_gets_whole_numbers_fixed_values_and_no_shell(bench, target):
     (bench.folder / "my model.py").write_text(
-        "import sys\nassert sys.argv[1:4] == ['--k=12', '7', '$(echo {x}); a b'], sys.argv\n"
+        "import sys\nassert sys.argv[1:4] == ['--k=12', '7', '$(echo {x}); a b 763 true x y'], sys.argv\n"
         "out = sys.stdout if sys.argv[4] == '-' else open(sys.argv[4], 'w')\n"
         "print('Starting', 'time,x', *(f'{t},{t / 2}' for t in range(10)), sep='\\n', file=out)"
     )
-    command = [sys.executable, "my model.py", "--k={level}", "{seed}", "$(echo {{x}}); a b", target]
+    command = [sys.executable, "my model.py", "--k={level}", "{seed}", "$(echo {{x}}); a b {n} {on} {s}", target]
     bench.edit('python = "model.py:simulate"', f"command = {command}")
     bench.edit('level = { dist = "normal", mean = 0, sd = 1 }', 'level = { dist = "integer", low = 1, high = 20 }')
+    bench.edit("[observed]", 'n = 763\non = true\ns = "x y"\n[observed]')
     study = Study.load(bench.study)
     assert judged(study, study.prior.as_dict(np.array([12.0, 0.0]))).series.values[:3, 0].tolist() == [0, 0.5, 1]
     failed = judged(study, study.prior.as_dict(np.array([11.0, 0.0])))
