@@ -1,5 +1,6 @@
 import os
 import tempfile
+from collections import defaultdict
 
 import pytest
 from hypothesis import settings
@@ -50,7 +51,13 @@ def bench(tmp_path):
 
 
 @pytest.fixture
-def run(bench):
+def no_figures(monkeypatch):
+    """Drawing takes half of a small study's time, and most tests never look at the report."""
+    monkeypatch.setattr("sre_core.report.page.figures", lambda *_: defaultdict(str))
+
+
+@pytest.fixture
+def run(bench, no_figures):
     """Calibrates the bench's study with no server and no cluster, and gives its summary."""
 
     def run(out=bench.out, retry_failed=False, accept_changes=False, **overrides):

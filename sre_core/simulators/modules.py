@@ -5,13 +5,12 @@ import sys
 import sysconfig
 from pathlib import Path
 
+_INSTALLED = ("/site-packages/", "/dist-packages/", f"{sysconfig.get_path('stdlib')}/", f"{Path(__file__).parents[1]}/")
+
 
 def is_installed(path: str) -> bool:
     """Whether a file or folder belongs to Python, to an installed library, or to this package."""
-    place = Path(path)
-    return bool({"site-packages", "dist-packages"} & set(place.parts)) or any(
-        place.is_relative_to(top) for top in (sysconfig.get_path("stdlib"), Path(__file__).parents[1])
-    )
+    return any(part in f"{path}/" for part in _INSTALLED)
 
 
 def own_root(module: str) -> Path | None:

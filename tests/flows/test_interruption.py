@@ -10,20 +10,13 @@ def command(bench, *options):
     return ["sre", "run", bench.study, "--out", bench.out, *options]
 
 
-def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
+def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
     bench.model(GATE)
     bench.settings(budget=120, rounds=2)
     log = bench.folder / "log"
+    own_server = {name: value for name, value in os.environ.items() if name not in ("PREFECT_API_URL", "PATH")}
 
     hold_at(bench, 25)
-    own_server = {name: value for name, value in os.environ.items() if name not in ("PREFECT_API_URL", "PATH")}
-    with Family(command(bench, "--workers", 2), log, own_server) as family:
-        wait_at_gate(bench)
-        assert family.named("local_server")
-        family.process.kill()
-        until(lambda: not family.members(), 30)
-
-    hold_at(bench, 75)
     with Family(command(bench, "--workers", 2), log, own_server) as family:
         wait_at_gate(bench)
         family.ctrl_c()
@@ -35,20 +28,22 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
         until(lambda: not family.members(), 5)
     assert not bench.repeated()
 
-    hold_at(bench, 95)
-    with Family(command(bench, "--workers", 2), log) as family:
+    hold_at(bench, 75)
+    with Family(command(bench, "--workers", 2), log, own_server) as family:
         wait_at_gate(bench)
-        workers = family.named("spawn_main")
-        workers[0].kill()
-        hold_at(bench, 10**6)
-        until(lambda: len(bench.stored()) == 120)
-        family.process.kill()  # While it fits.
+        assert family.named("local_server")
+        family.named("spawn_main")[0].kill()
+        hold_at(bench, 105)
+        until(lambda: len(bench.calls()) >= 105)
+        wait_at_gate(bench)
+        family.process.kill()
         until(lambda: not family.members(), 30)
     assert len(bench.repeated()) <= 15  # The lost worker's batch: 0.3 s of runs.
 
-    calls = len(bench.calls())
+    hold_at(bench, 10**6)
+    stored, calls = len(bench.stored()), len(bench.calls())
     assert run()["simulations"]["failed"] == 0
-    assert len(bench.calls()) == calls
+    assert len(bench.calls()) == calls + 120 - stored
     run(bench.folder / "calm")
     assert_same_results(bench, bench.out, bench.folder / "calm")
 
@@ -68,19 +63,19 @@ def test_a_kill_in_full_flight_repeats_little_and_stops_remote_simulators(bench,
     assert not stored & bench.repeated()
 
 
-def test_without_prefect_kills_and_ctrl_c_lose_nothing_either(bench, run):
+def test_without_prefect_ctrl_c_and_a_kill_during_the_fit_lose_nothing(bench, run):
     bench.model(GATE)
-    bench.settings(budget=60, rounds=2)
-    for calls, ctrl_c in ((15, False), (45, True)):
-        hold_at(bench, calls)
-        with Family(command(bench, "--no-prefect", "--workers", 2), bench.folder / "log") as family:
-            wait_at_gate(bench)
-            assert not family.named("local_server") + family.named("local_cluster")
-            if ctrl_c:
-                family.ctrl_c()
-                assert "Interrupted" in (output := family.finish(1))
-                assert "Traceback" not in output
-            family.process.kill()
-            until(lambda: not family.members(), 30)
+    hold_at(bench, 15)
+    with Family(command(bench, "--no-prefect", "--workers", 2), bench.folder / "log") as family:
+        wait_at_gate(bench)
+        assert not family.named("local_server") + family.named("local_cluster")
+        family.ctrl_c()
+        assert "Interrupted" in (output := family.finish(1))
+        assert "Traceback" not in output
+        until(lambda: not family.members(), 5)
     hold_at(bench, 10**6)
-    assert run()["simulations"]["ok"] == len(bench.calls()) == 60
+    with Family(command(bench, "--no-prefect", "--workers", 2), bench.folder / "log") as family:
+        until(lambda: len(bench.stored()) == 40)
+        family.process.kill()
+        until(lambda: not family.members(), 30)
+    assert run()["simulations"]["ok"] == len(bench.calls()) == 40

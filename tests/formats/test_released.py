@@ -88,7 +88,7 @@ def test_the_fixtures_give_every_head_some_weight(release):
 
 
 @pytest.mark.parametrize("name", FOLDERS)
-def test_a_folder_opens_whole_resumes_and_extends(copy, name):
+def test_a_folder_opens_whole_resumes_and_extends(copy, name, no_figures):
     folder = copy(name)
     out, before, old = folder / "out", contents(folder / "out"), runs(folder / "out")
     result = Result.load(out)

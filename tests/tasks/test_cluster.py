@@ -94,6 +94,7 @@ def test_the_slurm_example_with_a_stand_in_sbatch(tmp_path):
         (tmp_path / name).write_text(text)
         (tmp_path / name).chmod(0o755)
     env = {**os.environ, "PATH": f"{tmp_path}:{PATH}", "JOBS": str(tmp_path), "RUNS": str(study.parent / "runs")}
+    env["DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT"] = "1s"  # Dask's wait before it replaces a job.
     with Family(
         ["bash", "job.sh", "--budget", 60, "--rounds", 1, "--no-prefect"], tmp_path / "log", env, study.parent
     ) as family:

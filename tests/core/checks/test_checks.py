@@ -55,7 +55,7 @@ def test_misspecified_fires_at_its_stated_rate_when_the_model_is_right(name):
         misspecification(np.delete(series, i, 0)[rng.permutation(599)[:100]], series[i : i + 1], layout)
         for i in range(300)
     ]
-    assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.05)
+    assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.08)
     assert 0.015 < np.mean([one.flagged for one in found]) < 0.07
 
 

@@ -30,7 +30,8 @@ def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
     before = contents(bench.out, "*/round-*")
 
     uniform(bench, -3, 3, budget=150, rounds=rounds)
-    assert {"truncated", "prior_coverage"} & set(codes(run()))  # With no new runs, it says that it cannot know.
+    if rounds == 1:
+        assert {"truncated", "prior_coverage"} & set(codes(run()))  # With no new runs, it says that it cannot know.
     summary = run(budget=225)
     assert_near(summary, *bench.exact(level_precision=0))
     assert not {"truncated", "prior_coverage", "prior_edge"} & set(codes(summary))

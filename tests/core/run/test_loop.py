@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sre_core import InputError, Result, Study
+from sre_core import InputError, Result, Study, run_study
 from sre_core.errors import RunError
 from sre_core.run import loop
 from sre_core.run.executor import LocalExecutor
@@ -138,7 +138,7 @@ def test_a_run_that_is_killed_gets_a_second_try(bench, run):
     assert struck.status.nunique() == 2
 
 
-def test_monitoring_updates_tops_up_and_keeps_a_history(bench):
+def test_monitoring_updates_tops_up_and_keeps_a_history(bench, no_figures):
     bench.settings(budget=60, rounds=2)
 
     def updated():
@@ -155,7 +155,7 @@ def test_monitoring_updates_tops_up_and_keeps_a_history(bench):
     assert history.level_mean.tolist() == pytest.approx([0.5, -1], abs=0.45)
 
 
-def test_the_report_in_a_browser_keeps_names_as_text(bench, run):
+def test_the_report_in_a_browser_keeps_names_as_text(bench):
     names = ["<script>document.title='owned'</script>", r"$\frac{a$", "=1+1"]
     channel = "<img src=x onerror=alert(1)>$_$"
     bench.edit(
@@ -166,7 +166,7 @@ def test_the_report_in_a_browser_keeps_names_as_text(bench, run):
     pd.DataFrame({"time": range(10), channel: [0.0] * 5 + [40.0] * 5}).to_csv(
         bench.folder / "observed.csv", index=False
     )
-    summary = run(predictive=20)
+    summary = run_study(Study.load(bench.study, predictive=20), bench.out).summary
     assert summary["simulations"]["predictive"] == (bench.stored().purpose == "predictive").sum() == 20
     assert list(pd.read_csv(bench.out / "posterior.csv"))[2:] == [*names[:2], "'=1+1"]
     with browser_page() as page:
