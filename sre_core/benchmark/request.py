@@ -17,7 +17,7 @@ from sre_core.benchmark.grid import PAPER_BUDGETS, PAPER_METHODS, Cell, parse_me
 from sre_core.errors import InputError
 from sre_core.estimators.fitting import Problem
 from sre_core.estimators.methods import METHODS
-from sre_core.files import atomic
+from sre_core.files import atomic, formats
 from sre_core.run import identity
 from sre_core.run.experiment import problem_of
 from sre_core.run.preflight import validate_here
@@ -120,12 +120,14 @@ class Request:
         if not (path := self._reference_path(name)).exists():
             return None
         stored = atomic.read_json(path)
-        if stored["question"] != self._question(name):
+        with formats.parsing(path):
+            question, draws = stored["question"], np.array(stored["draws"], dtype=float)
+        if question != self._question(name):
             raise InputError(
                 f"{self.out} holds results for another observation, reference or version of {name}. "
                 "Choose a new --out folder."
             )
-        return np.array(stored["draws"])
+        return draws
 
     def store_reference(self, name: str, draws: Array) -> None:
         atomic.write_json(self._reference_path(name), {"question": self._question(name), "draws": draws.tolist()})

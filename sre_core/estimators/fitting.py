@@ -16,7 +16,7 @@ from sre_core.estimators.methods import METHODS
 from sre_core.estimators.training import FOLDS, Options, Training
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.gaussian import Gaussian, Mixture
-from sre_core.priors.prior import Prior, unlike_prior
+from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
@@ -84,6 +84,10 @@ def fit(
         raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
     if negatives < 1 or backend not in ("numba", "sigkernel"):
         raise InputError("negatives must be at least 1, and backend 'numba' or 'sigkernel'.")
+    if proposal and (
+        proposal.prior.names != prior.names or changed_parameters(proposal.prior.quantiles(), prior.quantiles())
+    ):
+        raise InputError("The proposal was made under another prior. Fit without it, and propose again.")
     observed = proposal.observed if proposal else observed
     panel = None if observed is None else as_panel(observed, values.shape[1:])
     mask: Array = np.ones(values.shape[1:], dtype=bool) if panel is None else np.isfinite(panel[0])
@@ -93,6 +97,7 @@ def fit(
     if grid.shape != (len(mask),) or not (np.diff(grid) > 0).all():
         raise InputError(f"times must be {len(mask)} increasing numbers, one for each row of a series.")
     runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
+    runs = runs.take(prior.reaches(parameters))
     problem = Problem(prior, Layout(grid, mask), panel, method, seed, Options(negatives, summary, backend))
     return fit_runs(problem, runs, proposal.mixture if proposal else None)
 

@@ -44,11 +44,11 @@ def read(kind: Kind, path: Path) -> dict[str, Any]:
     """A JSON file in today's format. Format 1 did not mark every kind of file."""
     stored = atomic.read_json(path)
     with parsing(path):
-        return {**upgrade(kind, stored, stored.get("format", 1), path), "format": current()}
+        return upgrade(kind, stored, stored.get("format", 1), path)
 
 
 def write(path: Path, content: Mapping[str, Any]) -> None:
-    atomic.write_json(path, {"format": current(), **content})
+    atomic.write_json(path, {**content, "format": current()})
 
 
 @contextmanager

@@ -88,8 +88,16 @@ class Prior:
             if self.discrete[i]:
                 cut = rng.uniform(size=len(values)) * distribution.pmf(values)
                 below, above = below - cut, above + cut
-            z[:, i] = np.where(below < above, special.ndtri(below), -special.ndtri(above))
-        return np.clip(np.nan_to_num(z, posinf=_BOUND, neginf=-_BOUND), -_TAIL, _TAIL)
+            found = np.where(below < above, special.ndtri(below), -special.ndtri(above))
+            # Far in a tail z is infinite too, but only by underflow.
+            z[:, i] = np.where(np.isinf(found) & _on_bound(distribution, values), _BOUND * np.sign(found), found)
+        return np.clip(np.nan_to_num(z), -_TAIL, _TAIL)
+
+    def reaches(self, theta: Array) -> Array:
+        """Which rows have a z of their own: those in the support, but not so far in a tail that z is cut off."""
+        inside = self.contains(theta)
+        inside[inside] = (np.abs(self.to_normal(theta[inside], np.random.default_rng(0))) < _TAIL).all(axis=1)
+        return inside
 
     def log_density(self, theta: Array) -> Array:
         """log p(θ) for each row, with masses for discrete parameters; −∞ outside the support."""
@@ -182,6 +190,11 @@ def _entry(name: str, entry: Any) -> Any:
 def changed_parameters(old: Mapping[str, list[float]], new: Mapping[str, list[float]]) -> list[str]:
     """Those whose `quantiles` differ by more than two platforms' rounding would."""
     return [name for name in old if not np.allclose(old[name], new[name], rtol=1e-6, atol=0)]
+
+
+def _on_bound(distribution: Any, values: Array) -> Array:
+    (low, high), slack = distribution.support(), 1e-12 * np.abs(values)
+    return (values <= low + slack) | (values >= high - slack)
 
 
 def _is_discrete(distribution: Any) -> bool:

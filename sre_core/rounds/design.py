@@ -43,7 +43,7 @@ class Round:
     def of(cls, plan: Plan, prior: Prior, earlier: Sequence[Prior] = ()) -> "Round":
         if _drawn_under(plan, prior):
             return cls(plan, np.ones(len(plan.z), dtype=bool), plan.z, True, prior)
-        inside = prior.contains(plan.theta)
+        inside = prior.reaches(plan.theta)
         z = prior.to_normal(plan.theta[inside], np.random.default_rng(plan.round))
         # A mass and a density have no ratio.
         origin = next((old for old in earlier if old.discrete == prior.discrete and _drawn_under(plan, old)), None)

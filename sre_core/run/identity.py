@@ -1,5 +1,7 @@
 """What a folder's runs were made with: the simulator and its fixed values, the prior and the seed."""
 
+import ast
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +20,35 @@ def of(study: Study) -> dict[str, Any]:
     return identity | ({"fixed": prior.fixed} if prior.fixed else {})
 
 
+def apart_from_prior(study: Study) -> dict[str, Any]:
+    """If one of the simulator's files also defines the prior: its digest without that definition.
+
+    So editing the prior there is no change of simulator, provided that no other code mentions it.
+    """
+    reference, files = study.spec.prior.get("python"), study.program.files if study.program else {}
+    target, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+    file = target if target.endswith(".py") else target.replace(".", "/") + ".py"
+    if file not in files:
+        return {}
+    try:
+        trees = {other: ast.parse(data) for other, data in files.items() if other.endswith(".py")}
+    except (SyntaxError, ValueError):
+        return {}
+    trees[file].body = [node for node in trees[file].body if not _defines(node, name)]
+    if any(
+        name in (getattr(node, key, None) for key in ("id", "attr", "name"))
+        for tree in trees.values()
+        for node in ast.walk(tree)
+    ):
+        return {}
+    return {"apart_from_prior": {file: hashlib.sha256(ast.unparse(trees[file]).encode()).hexdigest()}}
+
+
+def _defines(node: ast.stmt, name: str) -> bool:
+    targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", node)]
+    return all(name in (getattr(target, "id", None), getattr(target, "name", None)) for target in targets)
+
+
 def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """The changes that may make stored runs wrong. In words, each continuing "runs made before …"."""
     found = []
@@ -25,7 +56,8 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         was, now = old["simulator"], new["simulator"]
         if was["call"] != now["call"]:
             found.append(f"the simulator changed from {was['call']} to {now['call']}")
-        if names := _differing(was["files"], now["files"]):
+        same = dict(old.get("apart_from_prior", {}).items() & new.get("apart_from_prior", {}).items())
+        if names := [name for name in _differing(was["files"], now["files"]) if name not in same]:
             found.append(f"the simulator's files changed ({_some(names)})")
         if names := _differing(was.get("captured", {}), now.get("captured", {})):
             found.append(f"the simulator's code or the values that it uses changed ({_some(names)})")

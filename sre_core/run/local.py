@@ -1,6 +1,7 @@
 """Calibrating on this machine, with neither Prefect nor Dask."""
 
 import logging
+import shutil
 import tempfile
 from contextlib import nullcontext
 from importlib.util import find_spec
@@ -46,8 +47,10 @@ def run_study(
         with terminal_display() if watched else nullcontext():
             calibrate_here(study, folder, retry_failed, accept_changes)
     except BaseException as error:
-        if not out:
-            error.add_note(f"Any finished runs are in {folder}; pass that as `out` to resume.")
+        if not out and Path(folder, "simulations").exists():
+            error.add_note(f"The finished runs are in {folder}; pass that as `out` to resume.")
+        elif not out:
+            shutil.rmtree(folder)
         raise
     result = Result.load(folder)
     # A script that reads only the draws must still hear that they are in doubt.

@@ -70,6 +70,7 @@ def _stacked(runs: list[Series]) -> Array:
         if set(run.channels) != set(first.channels) or not np.array_equal(run.times, first.times):
             raise Misfit(
                 f"returned other times or channels in run {i} than in run 0. "
+                "A column with a name such as time, t or day is taken as the time. "
                 "Make them the same, or use run_study, which reads each run at the observed times."
             )
     names = [name for name in first.channels if name != "index"]

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -35,6 +37,8 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             f"Study: observed must be a DataFrame or a path, not a {type(data).__name__}. "
             "Give it a time column, and a column for each channel."
         )
+    with suppress(KeyError, TypeError, ValueError):  # TOML writes a date without quotes; Python cannot.
+        content["observed"]["origin"] = datetime.fromisoformat(content["observed"]["origin"])
     if "prior" in content and not isinstance(_entries(content["prior"]).get("python"), str):
         objects["prior"] = prior = as_prior(content["prior"], "Study: [prior]")
         content["prior"] = prior.describe() or prior.fixed

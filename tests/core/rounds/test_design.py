@@ -59,6 +59,14 @@ def test_the_intensity_predicts_where_the_runs_of_three_priors_lie(chain):
     assert intensity.min() == pytest.approx(level)
 
 
+def test_runs_far_in_the_tail_of_a_sharper_prior_are_left_out_not_moved():
+    old, new = Prior({"a": stats.norm()}), Prior({"a": stats.norm(0, 0.02)})
+    (seen,) = design(new, [plan(old, normal(200))], [old]).rounds
+    assert seen.inside.tolist() == (np.abs(seen.plan.theta[:, 0]) < 0.16).tolist()
+    np.testing.assert_allclose(new.from_normal(seen.z), seen.plan.theta[seen.inside])
+    assert new.to_normal(np.array([[-1.0], [1.0]]), np.random.default_rng(0)).ravel().tolist() == [-8, 8]
+
+
 def test_runs_of_an_unknown_design_still_show_their_gaps():
     old, new = Prior({"a": stats.uniform(1, 1)}), Prior({"a": stats.uniform(0, 3)})
     for purpose in ("fit", "import"):

@@ -22,6 +22,8 @@ def test_four_rounds_keep_both_modes():
     assert draws.abs().std() == pytest.approx(0.2 / 10**0.5 / 2, rel=0.5)
     with pytest.raises(InputError, match="aimed at another observation"):
         estimator.posterior(observed + 1)
+    with pytest.raises(InputError, match="made under another prior"):
+        fit(Prior({"a": stats.norm()}), np.concatenate(theta), np.concatenate(series), proposal=proposal)
 
 
 def test_a_proposal_splits_only_where_there_are_modes():

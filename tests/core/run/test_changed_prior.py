@@ -5,6 +5,7 @@ import pytest
 
 from sre_core import InputError, Study
 from sre_core.run.experiment import Experiment
+from sre_core.run.opening import opened
 from sre_core.store.folder import RunFolder
 from support import codes, contents, sre
 
@@ -81,15 +82,24 @@ prior = {{"level": stats.uniform(-1, {width}), "slope": lambda level: stats.norm
 
 def test_an_edited_python_prior_is_refused_by_infer_and_followed_by_run(bench, run):
     text = bench.study.read_text()
-    bench.edit(text[text.index("level =") : text.index("[observed]")], 'python = "prior.py:prior"\n')
-    (bench.folder / "prior.py").write_text(PRIOR.format(width=2))
+    bench.edit(text[text.index("level =") : text.index("[observed]")], 'python = "model.py:prior"\nsize = 3\n')
+    model = (bench.folder / "model.py").read_text()
+    (bench.folder / "model.py").write_text(model + PRIOR.format(width=2))
     run()
     infer = "infer", bench.out, bench.folder / "observed.csv", "--out", bench.folder / "draws.csv"
     assert sre(*infer)[0] == 0
-    (bench.folder / "prior.py").write_text(PRIOR.format(width=6))
+    (bench.folder / "model.py").write_text(model + PRIOR.format(width=6))
     code, _, errors = sre(*infer)
     assert code == 2
     assert "fitted with another prior of level" in errors
     run(budget=70)
     assert (bench.stored().query("round == 2").level > 1).mean() > 0.9
     assert sre(*infer)[0] == 0
+    for edited in (model.replace("0.5 *", "0.6 *"), model.replace("0.5 *", "len(prior) / 4 *")):
+        (bench.folder / "model.py").write_text(edited + PRIOR.format(width=7))
+        with pytest.raises(InputError, match=r"files changed \(model\.py\)"):
+            run()
+    with opened(Study.load(bench.study), bench.out, accept_changes=True):
+        (bench.folder / "model.py").write_text(edited + PRIOR.format(width=8))
+    with pytest.raises(InputError, match="files changed"):  # Now the simulator itself reads the prior.
+        run()

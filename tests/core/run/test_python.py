@@ -68,7 +68,8 @@ def simulate(params, rng):
     return {{"time": times(), "x": params["level"] + NOISE.rvs(10) + 0 * len(KINDS)}}
 
 times(), NOISE.rvs()
-result = run_study(Study(simulator=simulate, prior={{"level": stats.norm()}}, observed="observed.csv", budget=20), "out")
+study = Study(simulator=simulate, prior={{"level": stats.norm()}}, observed="observed.csv", budget=20)
+result = run_study(study, "out")
 assert len({{series[0][1] - series[0][0] for series in result.runs.series}}) == 20
 assert not {{"prefect", "dask", "distributed", "torch"}} & set(sys.modules)
 """
@@ -120,6 +121,7 @@ DAYS = pd.date_range("2024-02-27", periods=5)
         FRAME.assign(time=DAYS.tz_localize("Asia/Tokyo")),
         FRAME.assign(time=DAYS.date),
         {"file": FRAME.assign(time=DAYS.strftime("%m|%d|%y")), "date_format": "%m|%d|%y"},
+        {"file": FRAME.assign(time=DAYS), "origin": "2024-02-27"},
         {"file": FRAME.assign(time=DAYS), "date_format": "%m|%d|%y"},
         {
             "file": FRAME.rename(columns={"time": "when"}).set_index("when").assign(note="a"),

@@ -37,7 +37,7 @@ def pooled(params, rng):
     with multiprocessing.Pool(1) as pool:
         return pool.map(square, [params["a"], table.v[len(pattern.findall("a"))]])
 def shifted(params, rng, by): return [params["a"] + by, 0]
-simulators = {"function": pooled, "object": Model(), "method": Model().__call__, "partial": functools.partial(shifted, by=7)}
+simulators = dict(function=pooled, object=Model(), method=Model().__call__, partial=functools.partial(shifted, by=7))
 """
 
 
