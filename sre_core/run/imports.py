@@ -154,6 +154,7 @@ def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], st
                 same = np.array([plain(cell) in spellings for cell in table.columns[column]])
             else:
                 same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=_ROUNDING, atol=0)
+            same |= np.isin(table.columns[column], ["", "NA"])  # Not every mark of a gap: "none" may be a value.
             _require(table, column, same, f"the study fixes {name} at {value!r}, so this run is not one of its runs")
             yield column
 

@@ -103,6 +103,10 @@ def from_arrow(table: pa.Table, source: str) -> Table:
 def parse_text(data: bytes, source: str, style: TextFormat, wanted: Sequence[str]) -> Table:
     lines = list(enumerate(io.StringIO(_decode(data, source, style.encoding), newline=None), 1))[style.skip or 0 :]
     lines = [(number, line) for number, line in lines if line.strip() and not line.lower().startswith("sep=")]
+    if broken := next((number for number, line in lines if "\0" in line), None):
+        raise InputError(
+            f"{source}, line {broken}: a NUL character, which text does not hold. Delete it, or set `encoding`."
+        )
     body = [(number, line) for number, line in lines if not _COMMENT.match(line)]
     delimiter = style.delimiter or _sniff([line.strip("\n")[:2000] for _, line in body[-30:]])
     rows = _split(body, delimiter, source)

@@ -70,7 +70,9 @@ def test_fixed_values_go_out_with_the_design_and_are_checked_on_the_way_back(ben
     for change in ({"population": 800}, {"closed": "FALSE"}, {"policy": "none"}):
         long.assign(**change).to_csv(runs, index=False)
         assert f"the study fixes {next(iter(change))} at" in sre("import", bench.study, runs, "--out", bench.out)[2]
-    long.assign(closed="TRUE").to_csv(runs, index=False)
+    runs.write_text(long.to_csv(index=False).replace("True", "Tr\0ue", 1))
+    assert "line 2: a NUL character" in sre("import", bench.study, runs, "--out", bench.out)[2]
+    long.assign(closed="TRUE", population=long.population.where(long.time == 0)).to_csv(runs, index=False)
     assert "Imported 40 runs" in sre("import", bench.study, runs, "--out", bench.out)[1]
     assert list(bench.stored().channels[0]) == ["x"]
 
