@@ -33,7 +33,7 @@ from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
 from sre_core.sampling.abc import smc_abc
 from sre_core.series.layout import Layout
-from sre_core.simulators.inline import Simulator
+from sre_core.simulators.calling import Simulator
 
 Row = dict[str, float]
 

@@ -11,7 +11,7 @@ from scipy.integrate import odeint
 from sre_core import Prior
 from sre_core.arrays import Array
 from sre_core.priors.families import distribution
-from sre_core.simulators.inline import Simulator
+from sre_core.simulators.calling import Simulator
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

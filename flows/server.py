@@ -19,9 +19,9 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 from prefect.utilities.callables import get_call_parameters
 
+import sre_core
 from sre_core.errors import InputError, RunError
 from sre_core.run.terminal import busy, say
-from sre_core.study.study import Study
 from sre_tasks import lifeline
 
 _START_SECONDS = 300
@@ -103,7 +103,8 @@ class ServedFlow(Flow[..., Any]):
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         """Prefect would store all of a Study, with its data and any secrets among its cluster's arguments."""
-        return super().serialize_parameters({k: repr(v) if isinstance(v, Study) else v for k, v in parameters.items()})
+        shown = {name: repr(value) for name, value in parameters.items() if isinstance(value, sre_core.Study)}
+        return super().serialize_parameters(parameters | shown)
 
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
         self.preflight(**get_call_parameters(self.fn, args, kwargs))

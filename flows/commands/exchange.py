@@ -10,7 +10,7 @@ from sre_core.run import imports, loop
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
-from sre_core.store.folder import RunFolder
+from sre_core.store.folder import planned_indices
 from sre_core.store.results import write_table
 from sre_core.study.study import Study
 from sre_flows.commands.display import line, warning
@@ -30,8 +30,7 @@ def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -
 
 def import_runs(path: Path, runs: Path, out: Path, accept_changes: bool) -> None:
     study = Study.load(path)
-    plans = RunFolder(out).plans if RunFolder.exists(out.expanduser()) else []
-    records = imports.read_runs(runs, study, [index for plan in plans for index in plan.indices.tolist()])
+    records = imports.read_runs(runs, study, planned_indices(out.expanduser().resolve()))
     with opened(study, out, accept_changes) as experiment:
         result = imports.import_runs(experiment, records)
     folder, z = experiment.folder, [z for _, z in experiment.finished()]

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.prior import Prior, log_normal
-from sre_core.simulators.inline import Simulator
+from sre_core.simulators.calling import Simulator
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ Value: TypeAlias = bool | int | float | str
 _TAIL = 8.0
 # A value exactly on a bound has no finite z. Put it in the tail, but not so far out as to dominate a fit.
 _BOUND = 3.0
+_SLACK = 1e-12
+"""A value this near a bound, relative to its size, lies on it."""
 
 
 class Prior:
@@ -121,7 +123,7 @@ class Prior:
         distribution, values = self._given(i, theta), theta[:, i]
         if self.discrete[i]:
             return distribution.pmf(values) > 0
-        (low, high), slack = distribution.support(), 1e-12 * np.abs(values)
+        (low, high), slack = distribution.support(), _SLACK * np.abs(values)
         return np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
 
     def as_dict(self, values: Array) -> dict[str, Any]:
@@ -193,7 +195,7 @@ def changed_parameters(old: Mapping[str, list[float]], new: Mapping[str, list[fl
 
 
 def _on_bound(distribution: Any, values: Array) -> Array:
-    (low, high), slack = distribution.support(), 1e-12 * np.abs(values)
+    (low, high), slack = distribution.support(), _SLACK * np.abs(values)
     return (values <= low + slack) | (values >= high - slack)
 
 

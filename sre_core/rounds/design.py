@@ -10,7 +10,6 @@ level L are drawn from p·max(0, L − C), so that old and new together look lik
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy.optimize import brentq
@@ -54,6 +53,11 @@ class Round:
         return self.plan.indices[self.inside]
 
     @property
+    def outdated(self) -> bool:
+        """Whether it was drawn under another prior. Imported runs were drawn under none."""
+        return not self.native and self.plan.purpose != "import"
+
+    @property
     def from_prior(self) -> bool:
         return self.native and self.plan.proposal is None and self.plan.level is None
 
@@ -81,21 +85,17 @@ class Design:
         """How many runs it takes to raise the intensity to `level` everywhere: E_p max(0, level − C)."""
         if sum(len(one.z) for one in self.rounds if one.from_prior) >= level:
             return 0
-        return round(np.maximum(level - self._probed, 0).mean())
+        return round(np.maximum(level - self.intensity(probes(len(self.prior))), 0).mean())
 
     def fill(self, size: int, rng: np.random.Generator) -> tuple[Array, float]:
         """z for `size` runs where the intensity is lowest, and the level that they raise it to."""
-        probed = self._probed
+        probed = self.intensity(probes(len(self.prior)))
         level = brentq(lambda to: np.maximum(to - probed, 0).mean() - size, 0, 2 * (size + np.median(probed)) + 1)
         kept = np.empty((0, len(self.prior)))
         while len(kept) < size:
             z = rng.standard_normal((_PROBES, len(self.prior)))
             kept = np.r_[kept, z[self.intensity(z) < level * rng.uniform(size=_PROBES)]]
         return kept[:size], level
-
-    @cached_property
-    def _probed(self) -> Array:
-        return self.intensity(probes(len(self.prior)))
 
     def _under(self, origin: Prior, z: Array) -> tuple[Array, Array]:
         """The same points as z under another prior, and the log of its density over the current one's."""

@@ -74,7 +74,7 @@ class Experiment:
     @property
     def prior_changed(self) -> bool:
         """Whether any of the runs were drawn under another prior."""
-        return any(not one.native and one.plan.purpose != "import" for one in self.rounds)
+        return any(one.outdated for one in self.rounds)
 
     def predictive_rounds(self) -> list[Round]:
         """Those made for the current result."""

@@ -20,7 +20,12 @@ def of(study: Study) -> dict[str, Any]:
     return identity | ({"fixed": prior.fixed} if prior.fixed else {})
 
 
-def apart_from_prior(study: Study) -> dict[str, Any]:
+def for_folder(study: Study) -> dict[str, Any]:
+    """With what it takes to tell one kind of change from another. A benchmark's folder hashes `of` alone."""
+    return of(study) | _apart_from_prior(study)
+
+
+def _apart_from_prior(study: Study) -> dict[str, Any]:
     """If one of the simulator's files also defines the prior: its digest without that definition.
 
     So editing the prior there is no change of simulator, provided that no other code mentions it.

@@ -131,7 +131,7 @@ def _lay_out(experiment: Experiment) -> list[int]:
         sizes.append(gap if left - gap >= limits.fewest_runs(len(study.prior)) else max(gap, left))  # Too few to aim.
     else:
         sizes += folder.manifest["schedule"][len(rounds) :]
-    outdated = sum(not one.native and one.plan.purpose != "import" for one in rounds)
+    outdated = sum(one.outdated for one in rounds)
     folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.prior), outdated)
     formats.write(folder.path / "manifest.json", folder.manifest)
     return folder.manifest["schedule"][len(rounds) :]

@@ -22,7 +22,7 @@ _PACKAGES = ("signature-sre", "numpy", "scipy", "numba", "scikit-learn", "emcee"
 @contextmanager
 def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Iterator[Experiment]:
     """Holds the folder's lock. Refuses runs of another simulator, unless the change is accepted."""
-    path, current = Path(out).expanduser().resolve(), identity.of(study) | identity.apart_from_prior(study)
+    path, current = Path(out).expanduser().resolve(), identity.for_folder(study)
     with locked(path):
         old, changes = _existing(path), []
         if old:

@@ -88,5 +88,5 @@ def replay(path: Path, index: int) -> Replay:
     with Runner(study.program, echo=True) as runner:
         outcome = runner.run(study.prior.as_dict(plan.theta[row]), job.seed, study.timeout)
     again = Experiment(study, folder).recorder.record(job, outcome, folder.has_success())
-    before, now = folder.manifest["identity"], identity.of(study) | identity.apart_from_prior(study)
+    before, now = folder.manifest["identity"], identity.for_folder(study)
     return Replay(folder.simulations.records.get(index), again, identity.conflicts(before, now))

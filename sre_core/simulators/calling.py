@@ -1,12 +1,14 @@
 """What every call of a Python simulator has in common, in this process or in a child."""
 
 import random
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sre_core.arrays import Array
+
+Simulator: TypeAlias = Callable[[dict[str, Any], np.random.Generator], Any]
 
 
 def seed_globals(seed: int) -> None:

@@ -1,9 +1,9 @@
 """Running a simulator in this process, for notebooks and benchmarks."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,8 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.prior import Prior
 from sre_core.series.labelled import Misfit, Series
-from sre_core.simulators.calling import plain_output, seed_globals
+from sre_core.simulators.calling import Simulator, plain_output, seed_globals
 from sre_core.simulators.output import as_series
-
-Simulator: TypeAlias = Callable[[dict[str, Any], np.random.Generator], Any]
 
 
 def simulate(simulator: Simulator, prior: Prior, theta: Array, rng: np.random.Generator | int | None = None) -> Array:

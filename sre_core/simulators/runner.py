@@ -85,11 +85,8 @@ class _Child:
                 stdin=subprocess.PIPE,  # Never written to: the child's watchdog waits for it to close.
                 stdout=None if echo else self._log,
                 stderr=None if echo else self._log,
-                env={
-                    **os.environ,
-                    **env,
-                    "PYTHONHASHSEED": "0",
-                },  # So that the order of a set is the same in every run.
+                # A fixed hash seed, so that the order of a set is the same in every run.
+                env={**os.environ, **env, "PYTHONHASHSEED": "0"},
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )

@@ -32,21 +32,17 @@ class RunFolder:
         self.manifest = read_manifest(self.path)
         # Runs before plans: each plan is written first, so a reader never finds a run without one.
         self.simulations = Simulations(self.path / "simulations", self.manifest["parameters"])
-        plans = [self._read_plan(file) for file in sorted(self.path.glob("plans/round-*.json"))]
-        self.plans = _without_repeats(plans, self.simulations.records)
+        self.plans = _without_repeats(_read_plans(self.path, self.manifest), self.simulations.records)
         self._require_plans()
 
     @staticmethod
     def exists(path: Path) -> bool:
         return (path / "manifest.json").exists()
 
-    def plan_path(self, number: int) -> Path:
-        return self.path / "plans" / f"round-{number:05}.json"
-
     def add(self, plan: Plan) -> None:
         if plan.round < self.next_round() or plan.indices.min() < self.next_index():
             raise ValueError(f"Round {plan.round} would reuse a round's number or a run's index.")
-        formats.write(self.plan_path(plan.round), plan.to_json())
+        formats.write(_plan_path(self.path, plan.round), plan.to_json())
         self.plans.append(plan)
 
     def next_round(self) -> int:
@@ -66,13 +62,6 @@ class RunFolder:
     def has_success(self) -> bool:
         return any(record.status == "ok" for record in self.simulations.records.values())
 
-    def _read_plan(self, path: Path) -> Plan:
-        with formats.parsing(path):
-            plan = Plan.from_json(formats.read("plan", path), len(self.manifest["parameters"]))
-        if path != self.plan_path(plan.round):
-            raise InputError(f"{path} holds round {plan.round}, so it is a stray copy. Move it out of the folder.")
-        return plan
-
     def _require_plans(self) -> None:
         """A run paired with any parameters but its own would corrupt the fit without a trace."""
         planned = {
@@ -82,13 +71,33 @@ class RunFolder:
         }
         for record in self.simulations.records.values():
             if planned.get((record.round, record.index)) != record.theta:
-                path = self.plan_path(record.round)
+                path = _plan_path(self.path, record.round)
                 problem = (
                     f"does not match the stored run {record.index}"
                     if path.exists()
                     else "is missing, but its runs are stored"
                 )
                 raise InputError(f"{path} {problem}. Restore it from a backup.")
+
+
+def planned_indices(folder: Path) -> list[int]:
+    """Without reading the runs, which are most of a folder."""
+    plans = _read_plans(folder, read_manifest(folder)) if RunFolder.exists(folder) else []
+    return [index for plan in plans for index in plan.indices.tolist()]
+
+
+def _plan_path(folder: Path, number: int) -> Path:
+    return folder / "plans" / f"round-{number:05}.json"
+
+
+def _read_plans(folder: Path, manifest: Mapping[str, Any]) -> list[Plan]:
+    plans = []
+    for path in sorted(folder.glob("plans/round-*.json")):
+        with formats.parsing(path):
+            plans.append(plan := Plan.from_json(formats.read("plan", path), len(manifest["parameters"])))
+        if path != _plan_path(folder, plan.round):
+            raise InputError(f"{path} holds round {plan.round}, so it is a stray copy. Move it out of the folder.")
+    return plans
 
 
 def _without_repeats(plans: list[Plan], records: Mapping[int, Record]) -> list[Plan]:
@@ -105,8 +114,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     stored = atomic.read_json(path)
     if not isinstance(stored, dict) or "format" not in stored:
         raise InputError(f"{path} is not the manifest of a run folder. Restore it, or choose another folder.")
-    manifest = formats.read("manifest", path)
     with formats.parsing(path):
+        manifest = formats.upgrade("manifest", stored, stored["format"], path)
         if wrong := [key for key, kind in _MANIFEST.items() if not isinstance(manifest[key], kind)]:
             raise TypeError(f"`{wrong[0]}` holds the wrong kind of value")
     return manifest

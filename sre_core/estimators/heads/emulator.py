@@ -49,9 +49,8 @@ class Emulator:
 
     def log_densities(self, errors: Array, distances: Array, products: Array) -> Array:
         """Σ is the local mean of `products`, pulled towards their global mean and then towards its own diagonal."""
-        pooled = (1 - self.pooling) * _local_mean(distances, self.width, products) + self.pooling * products.mean(
-            axis=0
-        )
+        local = _local_mean(distances, self.width, products)
+        pooled = (1 - self.pooling) * local + self.pooling * products.mean(axis=0)
         identity = np.eye(products.shape[1])
         covariance = pooled * (1 - self.shrinkage + self.shrinkage * identity) + 1e-8 * identity
         return _log_student(errors, covariance, self.degrees)
