@@ -11,9 +11,10 @@ class SquaredMMD:
     """Unbiased MMD² = mean_{i≠j} κ(x_i, x_j) + mean_{i≠j} κ(y_i, y_j) − 2·mean κ(x_i, y_j); it can be negative."""
 
     bandwidth: float
+    backend: str = "numba"
 
     def __call__(self, x: Array, y: Array | None = None) -> Array:
-        mean = SignatureKernel("mean", [(self.bandwidth, 1)])
+        mean = SignatureKernel("mean", [(self.bandwidth, 1)], backend=self.backend)
 
         def within(paths: Array) -> Array:
             return (mean.diagonal(paths) * paths.shape[1] - 1) / (paths.shape[1] - 1)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.kernels import solver
+from sre_core.kernels.cuda_backend import cuda_gram
 from sre_core.kernels.lanes import WIDTH
 from sre_core.kernels.sigkernel_backend import sigkernel_gram
 
@@ -41,6 +42,8 @@ class SignatureKernel:
         if self.backend == "sigkernel":
             other = x if y is None else y
             return np.stack([sigkernel_gram(x, other, width, self.dyadic_order) for width, _ in self.settings])
+        if self.backend == "cuda":
+            return cuda_gram(x, y, *self._grid(x, x if y is None else y))
         if y is None:
             out = self._solve(x, x, "upper", threads)
             for i in range(1, len(x)):
@@ -51,22 +54,26 @@ class SignatureKernel:
         return self._solve(x, y, "all", threads)
 
     def diagonal(self, x: Array) -> Array:
-        """k(x_i, x_i), as (settings, n)."""
+        """k(x_i, x_i), as (settings, n). On the CPU, since it is little work and a driver may have no GPU."""
         return self._solve(x, x, "paired", 1)[:, 0]
+
+    def _grid(self, x: Array, y: Array) -> tuple[int, int, Array, Array]:
+        """The solvers' lift, split, scales and gains."""
+        split = 2 ** int(self.dyadic_order)
+        bandwidths, gains = np.array(self.settings, dtype=float).T
+        gains = gains / split**2 / (1 if self.lift == "increment" else x.shape[1] * y.shape[1])
+        return _LIFTS[self.lift], split, -np.log2(np.e) / bandwidths, gains
 
     def _solve(self, x: Array, y: Array, pairs: Literal["all", "upper", "paired"], threads: int) -> Array:
         x, y = (np.require(paths, np.float64, ["C", "W"]) for paths in (x, y))  # One compiled signature.
-        split = 2 ** int(self.dyadic_order)
-        bandwidths, gains = np.array(self.settings, dtype=float).T
-        scales = -np.log2(np.e) / bandwidths
-        gains = gains / split**2 / (1 if self.lift == "increment" else x.shape[1] * y.shape[1])
+        lift, split, scales, gains = self._grid(x, y)
         paired = pairs == "paired"
         out = np.empty((len(scales), 1 if paired else len(x), len(y)))
 
         def fill(first: int, start: int, stop: int) -> None:
             if pairs == "upper":
                 stop = min(stop, first + WIDTH)
-            solver.solve(x, y, _LIFTS[self.lift], split, scales, gains, paired, first, start, stop, out)
+            solver.solve(x, y, lift, split, scales, gains, paired, first, start, stop, out)
 
         # Threads share out rows as well as lanes, so that a narrow matrix keeps them all busy.
         height = out.shape[1]
@@ -86,13 +93,13 @@ def signature_gram(
     *,
     lift: Literal["increment", "integral"] = "increment",
     gain: float = 1.0,
-    backend: Literal["numba", "sigkernel"] = "numba",
+    backend: Literal["numba", "sigkernel", "cuda"] = "numba",
 ) -> Array:
     """The Gram matrix (n, m) of the signature kernel over κ(a, b) = exp(−‖a − b‖² / bandwidth).
 
     x is (n, time, channels) and y is (m, time′, channels); a 2-D batch has one channel, and y=None gives
     the symmetric matrix of x. `threads` defaults to every core that this process may use.
-    `SignatureKernel` defines the lifts and the gain.
+    `SignatureKernel` defines the lifts and the gain. backend="cuda" uses an NVIDIA GPU, and no threads.
     """
     first = _paths(x, "x")
     second = None if y is None else _paths(y, "y")
@@ -106,10 +113,11 @@ def signature_gram(
         raise InputError(f"threads must be at least 1, not {threads}.")
     if lift not in ("increment", "integral"):
         raise InputError(f"lift must be 'increment' or 'integral', not {lift!r}.")
-    if backend != "numba" and (backend, lift, gain) != ("sigkernel", "increment", 1):
-        raise InputError("backend must be 'numba', or 'sigkernel' for the increment lift with a gain of 1.")
+    if backend not in ("numba", "cuda") and (backend, lift, gain) != ("sigkernel", "increment", 1):
+        raise InputError("backend must be 'numba', 'cuda', or 'sigkernel' for the increment lift with a gain of 1.")
     kernel = SignatureKernel(lift, [(bandwidth, gain)], dyadic_order, backend)
-    return require_finite(kernel(first, second, threads or cpu_count())[0])
+    # Counting the cores takes about as long as a GPU needs for a small matrix.
+    return require_finite(kernel(first, second, 1 if backend == "cuda" else threads or cpu_count())[0])
 
 
 def require_finite(gram: Array) -> Array:
