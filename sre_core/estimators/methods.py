@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import starmap
 
+from sre_core.arrays import Mapper
 from sre_core.estimators import neural, paper, pooled
 from sre_core.estimators.training import HeldOut, Options, Ratio, Scorer, Training
+from sre_core.kernels.cuda_backend import require_cuda
 from sre_core.kernels.sigkernel_backend import require_sigkernel
 
 
@@ -12,8 +15,10 @@ from sre_core.kernels.sigkernel_backend import require_sigkernel
 class Method:
     train: Callable[[Training], tuple[Ratio, HeldOut]]
     reads: tuple[str, ...] = ()
-    """The fields of `Options` that it uses."""
+    """The fields of `Options` that it uses, apart from `backend`."""
     needs_torch: bool = False
+    backends: tuple[str, ...] = ()
+    """The values of `backend` that it follows. With any other it uses the built-in solver, if it needs one."""
 
     def require(self, options: Options) -> None:
         """Refuse now what would otherwise fail after the budget is spent."""
@@ -21,14 +26,19 @@ class Method:
             neural.require_torch()
         if "summary" in self.reads:
             neural.require_summary(options.summary)
-        if "backend" in self.reads and options.backend == "sigkernel":
+        if options.backend == "sigkernel" and "sigkernel" in self.backends:
             require_sigkernel()
+
+    def require_device(self, options: Options, mapper: Mapper = starmap) -> None:
+        """Likewise for a GPU, which is needed only where `mapper` will compute the Gram blocks."""
+        if options.backend == "cuda" and "cuda" in self.backends:
+            list(mapper(require_cuda, [()]))
 
 
 METHODS = {
-    "signature": Method(pooled.train),
-    "signature-paper": Method(paper.train_signature, reads=("negatives", "backend")),
-    "k2": Method(paper.train_k2, reads=("negatives",)),
+    "signature": Method(pooled.train, backends=("cuda",)),
+    "signature-paper": Method(paper.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
+    "k2": Method(paper.train_k2, reads=("negatives",), backends=("cuda",)),
     "gru-resnet": Method(neural.train_gru, needs_torch=True),
     "bespoke-resnet": Method(neural.train_bespoke, reads=("summary",), needs_torch=True),
 }

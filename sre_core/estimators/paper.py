@@ -73,7 +73,7 @@ def _paths(kind: str, series: Array, progress: Array) -> Array:
 def _kernel(kind: str, bandwidth: float, order: int, backend: str) -> SignatureKernel | SquaredMMD:
     if kind == "signature":
         return SignatureKernel("increment", [(bandwidth, 1)], order, backend)
-    return SquaredMMD(bandwidth)
+    return SquaredMMD(bandwidth, "numba" if backend == "sigkernel" else backend)  # sigkernel has no mean lift.
 
 
 def _median_distance(paths: Array) -> float:

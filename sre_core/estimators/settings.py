@@ -19,4 +19,4 @@ class InferenceSection(Section):
     predictive: int = Field(default=0, ge=0, le=limits.BUDGET)
     negatives: int = Field(default=1, ge=1, le=100)
     summary: Reference | None = None
-    backend: Literal["numba", "sigkernel"] = "numba"
+    backend: Literal["numba", "sigkernel", "cuda"] = "numba"
