@@ -1,0 +1,93 @@
+"""Accuracy on simulators of ten kinds: python benchmarks/wide.py --out DIR [--methods signature npe npe-rounds]
+
+Each finished fit is appended to DIR/scores.jsonl, so the command resumes. NPE needs `pip install sbi`.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from suite.models import MODELS, Model
+from suite.scoring import exact_draws, scores
+
+from sre_core import Estimator, Study, run_study
+from sre_core.arrays import Array
+from sre_core.priors.prior import log_normal
+
+ROUNDS = 4
+KEYS = ["method", "series", "model", "seed"]
+
+
+def reference(out: Path, name: str, series: int, seed: int) -> Array:
+    path = out / "exact" / f"{name}-{series}-{seed}.npy"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, exact_draws(MODELS[name], MODELS[name].observe(seed, series)))
+    return np.load(path)
+
+
+def coverage(estimator: Estimator, panel: Array, draws: Array, exact: Array) -> float:
+    """The exact posterior's mass in our 90% highest-density region: the chance that this region holds the truth."""
+    ours, theirs = (estimator.prior.to_normal(theta, np.random.default_rng(0)) for theta in (draws, exact))
+    log_likelihood = estimator.bind(panel)
+    level = np.quantile(log_normal(ours) + log_likelihood(ours), 0.1)
+    return float(np.mean(estimator.supports(theirs) & (log_normal(theirs) + log_likelihood(theirs) >= level)))
+
+
+def calibrate(model: Model, panel: Array, seed: int, exact: Array) -> dict[str, Any]:
+    """A whole calibration, checks and report included. The simulator runs in another process, and is not timed."""
+    g, length, channels = panel.shape
+    table = pd.DataFrame(panel.reshape(-1, channels)).add_prefix("x")
+    table = table.assign(time=np.tile(np.arange(length), g), group=np.repeat(np.arange(g), length))
+    observed = {"file": table, "time": "time", "group": "group"}
+    study = Study(model.simulate, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.process_time()
+        result = run_study(study, folder, workers=1)
+        seconds, draws = time.process_time() - start, result.draws.to_numpy()
+        covered = coverage(Estimator.load(folder), panel, draws, exact)
+    codes = [warning["code"] for warning in result.warnings]
+    return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes}
+
+
+def trial(out: Path, method: str, series: int, name: str, seed: int) -> dict[str, Any]:
+    model, exact = MODELS[name], reference(out, name, series, seed)
+    panel = model.observe(seed, series)
+    if method == "signature":
+        return calibrate(model, panel, seed, exact)
+    from suite import npe
+
+    return scores(npe.draws(name, model, panel, 5 * model.budget, 1 if method == "npe" else ROUNDS, seed), exact)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--methods", nargs="+", default=["signature"], choices=["signature", "npe", "npe-rounds"])
+    parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
+    parser.add_argument("--series", nargs="+", type=int, default=[1], help="sizes of panel, for `signature` alone")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    arguments = parser.parse_args()
+    path = arguments.out / "scores.jsonl"
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    path.touch()
+    done = {tuple(row[key] for key in KEYS): row for row in map(json.loads, path.read_text().splitlines())}
+    wanted = list(product(arguments.methods, arguments.series, arguments.models, arguments.seeds))
+    for key in wanted:
+        if key not in done:
+            done[key] = dict(zip(KEYS, key, strict=True)) | trial(arguments.out, *key)
+            with path.open("a") as file:
+                print(json.dumps(done[key]), file=file)
+    table = pd.DataFrame([done[key] for key in wanted]).drop(columns="seed")
+    for keys in (KEYS[:3], KEYS[:2]):
+        print(table.groupby(keys, sort=False).mean(numeric_only=True).round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
