@@ -23,7 +23,7 @@ ROOM = 2**24
 """Doubles of device memory for a process: 128 MiB, which holds a pair at the limits and the highest dyadic order."""
 
 _TOLERANCE = 1e-8
-"""Rounding reaches a tenth of this at the highest dyadic order; single precision would fail it."""
+"""Leaves room for rounding over the millions of sub-cells of the highest dyadic order."""
 
 _TURN = threading.Lock()
 """Threads take turns with the one workspace. A single call fills the device anyway."""
@@ -69,12 +69,10 @@ def _tile(kernel: Any, front: Wavefront, settings: Array, x: Array, y: Array, sy
     packed = np.concatenate([settings, x.transpose(0, 2, 1), y.transpose(0, 2, 1)], axis=None, dtype=float)
     memory, end = _workspace(), len(packed) + len(settings) * n * m
     memory[: len(packed)].set(packed)
-    out = memory[len(packed) : end]
-    arrays = memory, memory[settings.size :], memory[settings.size + x.size :], out, memory[end:]
     grid = front.grid(n * (n + 1) // 2 if symmetric else n * m)
     for first in front.bands:
-        kernel(*grid, (*arrays, *np.array([n, m, nx, ny, channels, symmetric, front.team, first], np.int32)))
-    return out.get().reshape(-1, n, m)
+        kernel(*grid, (memory, *np.array([n, m, nx, ny, channels, symmetric, front.team, first], np.int32)))
+    return memory[len(packed) : end].get().reshape(-1, n, m)
 
 
 @cache
@@ -87,11 +85,11 @@ def _checked_kernel(variant: Variant) -> Any:
     """Compile a variant, and compare it with the CPU solver: in one band, and symmetric in several."""
     _workspace()  # First, since with no device this gives a plainer message than the compiler does.
     kernel = import_module("cupy").RawKernel(variant.source(), "sweep")
-    points, channels = max(3, 30 // variant.split), variant.channels or 11
+    points, channels = 5 * variant.rows - 1, variant.channels or 11
     walks = np.random.default_rng(0).normal(size=(5, points, channels)).cumsum(axis=1) / np.sqrt(points * channels)
     scales = -np.linspace(1, 2, variant.settings)
     gains = -scales / variant.split**2 / (1 if variant.lift == solver.INCREMENT else points**2)
-    for y, threads in ((walks[:3, 1:].copy(), THREADS), (None, max(2, variant.split // 8))):
+    for y, threads in ((walks[:3, 1:].copy(), THREADS), (None, 2 * variant.repeat)):
         other = walks if y is None else y
         expected, found = np.empty((2, variant.settings, len(walks), len(other)))
         solver.solve(walks, other, variant.lift, variant.split, scales, gains, False, 0, 0, len(walks), expected)

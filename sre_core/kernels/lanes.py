@@ -27,7 +27,7 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(64), WIDTH)
 
 # 2^f on [−½, ½] by Chebyshev interpolation; the relative error is below 1e-15.
-EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 10, domain=[-0.5, 0.5]).convert(kind=np.polynomial.Polynomial).coef
+_EXP2 = np.polynomial.Chebyshev.interpolate(np.exp2, 10, domain=[-0.5, 0.5]).convert(kind=np.polynomial.Polynomial).coef
 # Adding this rounds a double to an integer, which is left in the low bits of the sum.
 _ROUNDER = 1.5 * 2.0**52
 
@@ -70,8 +70,8 @@ def _exp2(builder: ir.IRBuilder, u: ir.Value) -> ir.Value:
     u = builder.select(builder.fcmp_ordered(">", u, floor), u, floor)
     rounded = builder.fadd(u, _constant(_ROUNDER))
     fraction = builder.fsub(u, builder.fsub(rounded, _constant(_ROUNDER)))
-    value = _constant(EXP2[-1])
-    for coefficient in EXP2[-2::-1]:
+    value = _constant(_EXP2[-1])
+    for coefficient in _EXP2[-2::-1]:
         value = _multiply_add(builder, value, fraction, _constant(coefficient))
     exponent = builder.shl(builder.bitcast(rounded, _INTEGERS), ir.Constant(_INTEGERS, [52] * WIDTH))
     return builder.bitcast(builder.add(builder.bitcast(value, _INTEGERS), exponent), _DOUBLES)

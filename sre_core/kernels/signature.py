@@ -62,7 +62,7 @@ class SignatureKernel:
         split = 2 ** int(self.dyadic_order)
         bandwidths, gains = np.array(self.settings, dtype=float).T
         gains = gains / split**2 / (1 if self.lift == "increment" else x.shape[1] * y.shape[1])
-        return _LIFTS[self.lift], split, -np.log2(np.e) / bandwidths, gains
+        return _LIFTS[self.lift], split, -1 / np.log(2) / bandwidths, gains
 
     def _solve(self, x: Array, y: Array, pairs: Literal["all", "upper", "paired"], threads: int) -> Array:
         x, y = (np.require(paths, np.float64, ["C", "W"]) for paths in (x, y))  # One compiled signature.

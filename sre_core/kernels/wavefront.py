@@ -5,11 +5,11 @@ This is arithmetic only, and needs no device.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.resources import files
 from math import isqrt
 
 from sre_core.errors import InputError
-from sre_core.kernels.lanes import EXP2
 from sre_core.kernels.solver import INCREMENT, INTEGRAL, MEAN
 
 THREADS = 256
@@ -23,7 +23,8 @@ _CELLS = 2**34
 
 # These keep a thread's state within its registers.
 _FINEST = 8
-_MOST_ROWS = 4
+_STATE = 64
+_MOST_ROWS = 8
 _MOST_SETTINGS = 4
 _MOST_CHANNELS = 8
 
@@ -38,6 +39,7 @@ class Variant:
     channels: int
 
     @classmethod
+    @lru_cache
     def of(cls, lift: int, split: int, settings: int, channels: int) -> "Variant":
         """The variant that takes as many of the settings as one sweep can."""
         split = 1 if lift == MEAN else split
@@ -49,12 +51,17 @@ class Variant:
         return min(self.split, _FINEST)
 
     @property
+    def repeat(self) -> int:
+        return self.split // self.fine
+
+    @property
     def rows(self) -> int:
-        return min(_MOST_ROWS, _FINEST // self.fine)
+        """For each thread. A row takes a point of x, and for each setting a side of K and a value of κ."""
+        return 1 if self.repeat > 1 else min(_MOST_ROWS, _STATE // (self.channels + self.settings * (self.fine + 1)))
 
     def cells(self, points: int) -> int:
         """Along a series of this length. Each has `fine` sub-cells a side."""
-        return (points - (self.lift == INCREMENT)) * self.split // self.fine
+        return (points - (self.lift == INCREMENT)) * self.repeat
 
     def source(self) -> str:
         macros = {
@@ -64,11 +71,10 @@ class Variant:
             "LIFT": self.lift,
             "SETTINGS": self.settings,
             "FINE": self.fine,
-            "REPEAT": self.split // self.fine,
+            "REPEAT": self.repeat,
             "ROWS": self.rows,
             "CHANNELS": self.channels,
             "THREADS": THREADS,
-            "EXP2": ", ".join(map(repr, EXP2[::-1].tolist())),
         }
         header = "".join(f"#define {name} {value}\n" for name, value in macros.items())
         return header + files("sre_core.kernels").joinpath("sweep.cu").read_text("ascii")
@@ -86,6 +92,7 @@ class Wavefront:
     """Doubles that a pair carries from one band to the next."""
 
     @classmethod
+    @lru_cache
     def of(cls, variant: Variant, nx: int, ny: int, threads: int = THREADS) -> "Wavefront":
         rows = variant.cells(nx)
         count = -(-rows // (threads * variant.rows))
