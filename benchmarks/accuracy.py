@@ -26,9 +26,6 @@ from sre_core.arrays import Array
 from sre_core.benchmark import builtin
 from sre_core.benchmark.metrics import wasserstein
 from sre_core.checks.misspecification import misspecification
-from sre_core.estimators import pooled
-from sre_core.estimators.methods import METHODS, Method
-from sre_core.estimators.views import VIEWS
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
 from sre_core.sampling.abc import smc_abc
@@ -37,22 +34,15 @@ from sre_core.simulators.calling import Simulator
 
 Row = dict[str, float]
 
-ABLATIONS = {
-    "classifier-one-view": partial(pooled.train, heads=pooled.HEADS[:1], views=VIEWS[:1]),
-    "classifier": partial(pooled.train, heads=pooled.HEADS[:1]),
-    "plus-emulators": partial(pooled.train, heads=pooled.HEADS[:3]),
-    "plus-autoregression": partial(pooled.train, heads=pooled.HEADS[:4]),
-}
-
 
 def read(path: Path) -> Array:
     return pd.read_csv(path, comment="#").to_numpy()
 
 
-def one_round(name: str, budget: int, seed: int, method: str = "signature", **options: Any) -> Estimator:
+def one_round(name: str, budget: int, seed: int, **options: Any) -> Estimator:
     model, rng = models.get(name), np.random.default_rng(seed)
     theta = model.prior.sample(budget, rng)
-    return fit(model.prior, theta, simulate(model.simulate, model.prior, theta, rng), method, seed, **options)
+    return fit(model.prior, theta, simulate(model.simulate, model.prior, theta, rng), seed=seed, **options)
 
 
 def in_rounds(prior: Prior, simulator: Simulator, observed: Array, budget: int, seed: int, rounds: int = 0) -> Array:
@@ -67,9 +57,9 @@ def in_rounds(prior: Prior, simulator: Simulator, observed: Array, budget: int, 
     return estimator.posterior(observed, seed).draws.to_numpy()
 
 
-def distances(data: Path, name: str, budget: int, method: str, seed: int) -> Row:
+def distances(data: Path, name: str, budget: int, seed: int) -> Row:
     start = time.process_time()
-    estimator = one_round(name, budget, seed, method)
+    estimator = one_round(name, budget, seed)
     fitted = time.process_time()
     folder = data / "paper" / name
     draws = [
@@ -78,6 +68,12 @@ def distances(data: Path, name: str, budget: int, method: str, seed: int) -> Row
     seconds = {"fit seconds": fitted - start, "posterior seconds": (time.process_time() - fitted) / 11}
     found = [wasserstein(own, read(folder / f"posterior_{k:02}.csv")) for k, own in enumerate(draws)]
     return {"observation 00": found[0], "mean 01-10": float(np.mean(found[1:])), **seconds}
+
+
+def aimed(data: Path, name: str, budget: int, seed: int) -> Row:
+    model, folder = models.get(name), data / "paper" / name
+    draws = in_rounds(model.prior, model.simulate, read(folder / "observed_00.csv")[:, 1:], budget, seed, 4)
+    return {"observation 00": wasserstein(draws, read(folder / "posterior_00.csv"))}
 
 
 def coverage(name: str, budget: int, seed: int, panel: int = 1, missing: float = 0.0) -> Row:
@@ -194,10 +190,9 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     found: dict[str, tuple[Callable[[int], Row], int]] = {}
     for name in models.NAMES:
         for budget in (100, 500):
-            found[f"distance {name} {budget}"] = partial(distances, data, name, budget, "signature"), 5
+            found[f"distance {name} {budget}"] = partial(distances, data, name, budget), 5
         found[f"coverage {name} 100"] = partial(coverage, name, 100), 5
-        for variant in ABLATIONS:
-            found[f"ablation {name} 100 {variant}"] = partial(distances, data, name, 100, variant), 5
+        found[f"rounds {name} 200"] = partial(aimed, data, name, 200), 5
     found["coverage ou 200"] = partial(coverage, "ou", 200), 5
     found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 5
     found["panel ou 200"] = partial(coverage, "ou", 200, panel=5), 5
@@ -212,7 +207,7 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     found["sbibm lotka_volterra"] = partial(sbibm, data, "lotka_volterra", 1000), 5
     for name in models.NAMES:
         for budget in (200, 1000):
-            found[f"cost {name} {budget}"] = partial(distances, data, name, budget, "signature"), 1
+            found[f"cost {name} {budget}"] = partial(distances, data, name, budget), 1
     return found
 
 
@@ -223,7 +218,6 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="trials whose names start like this")
     parser.add_argument("--seeds", type=int, default=10, help="at most this many")
     arguments = parser.parse_args()
-    METHODS.update({name: Method(train) for name, train in ABLATIONS.items()})
     arguments.out.touch()
     done = {
         (row["trial"], row["seed"]): row["values"] for row in map(json.loads, arguments.out.read_text().splitlines())

@@ -1,5 +1,6 @@
 """Whether more runs would help: the held-out score of fits on fewer."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +10,10 @@ from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Runs
-from sre_core.estimators.training import information
+from sre_core.estimators.held_out import HeldOut, information
+
+_SURE = 1.3
+"""Standard errors: a flat curve passes for rising one time in ten."""
 
 
 @dataclass(frozen=True)
@@ -18,29 +22,54 @@ class LearningCurve:
     scores: Array
     """Nats that a held-out series gives about its parameters."""
     errors: Array
+    step_error: float
+    """Of the rise between the last two scores. They share runs, so it is less than `errors` suggest."""
 
     @property
     def rising(self) -> bool | None:
-        """Whether the score has risen by more than its noise; None if there were too few runs to tell."""
+        """Whether the last doubling raised the score by more than its noise; None if there are too few runs."""
         if len(self.runs) < 2:
             return None
-        return bool(self.scores[-1] - self.scores[0] > max(0.05, np.hypot(self.errors[-1], self.errors[0])))
+        return bool(self.scores[-1] - self.scores[-2] > max(0.05, _SURE * self.step_error))
+
+    @property
+    def next_gain(self) -> float | None:
+        """The nats that doubling the runs would add: half the last rise, if what is lost falls as 1 / runs."""
+        return None if len(self.runs) < 2 else max(float(self.scores[-1] - self.scores[-2]), 0.0) / 2
 
 
 def learning_curve(
     estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estimator], rng: np.random.Generator
 ) -> LearningCurve:
-    """Refit on a quarter and a half of the valid runs that `estimator` used."""
-    order = rng.permutation(len(runs))
-    sizes = [size for size in (len(runs) // 4, len(runs) // 2) if size >= limits.fewest_runs(len(estimator.prior))]
-    matrices = [fit(runs.take(order[:size])).held_out.logits for size in sizes] + [estimator.held_out.logits]
-    # The score grows with the number of candidates, so every fit is scored on blocks of one size.
-    m = min(map(len, matrices))
-    gains = [
-        np.concatenate(
-            [information(logits[i : i + m, i : i + m].astype(float)) for i in range(0, len(logits) - m + 1, m)]
-        )
-        for logits in matrices
-    ]
-    errors = [gain.std() / np.sqrt(len(gain)) for gain in gains]
-    return LearningCurve(np.array([*sizes, len(runs)]), np.array([gain.mean() for gain in gains]), np.array(errors))
+    """Refit on a quarter and a half of the valid runs, inside the estimator's region and outside it alike."""
+    runs = runs.take(rng.permutation(len(runs)))
+    parts = [runs.first(len(runs) // share) for share in (4, 2)]
+    parts = [part for part in parts if _enough(part.within(estimator.region))]
+    fits = [fit(part).held_out for part in parts] + [estimator.held_out]
+    gains = [_gains(one, min(len(other.z) for other in fits)) for one in fits]
+    errors = np.array([gain.std() / np.sqrt(len(gain)) for gain in gains])
+    step_error = _paired_error(*zip(fits[-2:], gains[-2:], strict=True)) if parts else np.inf
+    sizes = np.array([len(part) for part in (*parts, runs)])
+    return LearningCurve(sizes, np.array([gain.mean() for gain in gains]), errors, step_error)
+
+
+def _enough(runs: Runs) -> bool:
+    return len(runs) >= limits.fewest_runs(runs.z.shape[1]) and bool(np.ptp(runs.z, axis=0).all())
+
+
+def _gains(held_out: HeldOut, rivals: int) -> Array:
+    """The nats of the first held-out runs, each bounded below so that one bad miss does not drown the rest."""
+    if held_out.lines:
+        return np.maximum(held_out.lines.gains(), -3).mean(axis=1, dtype=float) * held_out.z.shape[1]
+    # This score grows with the number of rivals, so every fit is scored on blocks of one size.
+    blocks = (slice(start, start + rivals) for start in range(0, len(held_out.z) - rivals + 1, rivals))
+    return np.maximum(np.concatenate([information(held_out.logits[b, b].astype(float)) for b in blocks]), -3)
+
+
+def _paired_error(*two: tuple[HeldOut, Array]) -> float:
+    """The standard error of the difference between two mean gains, allowing for the runs that both hold out."""
+    pulls: dict[bytes, float] = defaultdict(float)
+    for sign, (held_out, gains) in zip((-1, 1), two, strict=True):
+        for z, pull in zip(held_out.z, (gains - gains.mean()) / len(gains), strict=False):
+            pulls[z.tobytes()] += sign * pull
+    return float(np.linalg.norm(list(pulls.values())))

@@ -1,8 +1,11 @@
 """Is the observation unlike every simulation, and where?
 
-Each channel of each series gets four scores, and a series' oddity is the largest of them, each measured
+Each channel of each series gets several scores, and a series' oddity is the largest of them, each measured
 against its spread over the simulations. The observation's rank among the simulations' oddities is then a
 p-value that needs no correction for the number of scores (a conformal test).
+
+Four scores compare a series with all simulations. Three more hold it against the fitted model of its steps, at its
+own θ: data can lie well among the simulations, and still do what the model does at no single θ.
 """
 
 from dataclasses import dataclass
@@ -12,9 +15,11 @@ import numpy as np
 from sre_core.arrays import Array, squared_distances
 from sre_core.series.layout import Layout
 from sre_core.series.scaling import Scaling
+from sre_core.series.stabilising import is_whole
 
-_LEVEL = 0.03
-_RUNS = 1000
+_LEVEL = 0.025
+_BEYOND, _FAR_BEYOND = 1.2, 2.0
+"""So many times the oddest simulation counts as evidence, however few there are: over all scores, or on any one."""
 _FLOOR = 0.02
 """In standard deviations of the channel: the least that counts as a difference."""
 
@@ -23,7 +28,11 @@ KINDS = (
     "jumps further than simulations do",
     "is noisier or smoother than simulations",
     "follows a course that no simulation does",
+    "takes a step that the fitted model rules out",
+    "is noisier or smoother than the fitted model",
+    "drifts away from the fitted model",
 )
+FRACTIONAL = "holds fractions, where the simulator gives only whole numbers"
 
 
 @dataclass(frozen=True)
@@ -36,28 +45,57 @@ class Misspecification:
     """Where that channel is oddest."""
 
 
-def misspecification(series: Array, observed: Array, layout: Layout) -> Misspecification:
-    """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
-    series = layout.fill(series[np.linspace(0, len(series) - 1, min(len(series), _RUNS)).astype(int)])
-    n, both = len(series), Scaling.of(series)(np.concatenate([series, layout.fill(observed)]))
-    scores, traces = zip(
-        *(_scores(np.clip(both[:, seen, c], -1e50, 1e50), n) for c, seen in enumerate(layout.mask.T)), strict=True
-    )
-    stacked = np.stack(scores, axis=1)
+def misspecification(
+    series: Array, observed: Array, layout: Layout, surprises: Array | None = None
+) -> Misspecification:
+    """Hold a panel (g, T, C) against valid simulations (n, T, C).
+
+    `surprises` (n + g, T, C) are the fitted model's errors in sds, on the simulations and then on the panel.
+    """
+    n, both = len(series), layout.fill(np.concatenate([series, observed]))
+    for c, seen in enumerate(layout.mask.T):
+        values = observed[:, seen, c]
+        fractions = values != np.round(values)
+        # A few filled-in or averaged values do no harm. Many mean another unit.
+        if is_whole(series[:, seen, c, None])[0] and fractions.sum() > np.count_nonzero(values) / 4:
+            return Misspecification(1 / (n + 1), True, c, FRACTIONAL, layout.times[seen][fractions.any(axis=0)])
+    both = Scaling.of(both[:n])(both)
+    found = [_scores(np.clip(both[:, seen, c], -1e50, 1e50), n) for c, seen in enumerate(layout.mask.T)]
+    if surprises is not None:
+        found = [
+            own + _step_scores(surprises[:, seen, c], n)
+            for c, (own, seen) in enumerate(zip(found, layout.mask.T, strict=True))
+        ]
+    stacked = np.transpose([[score for score, _ in own] for own in found], (2, 0, 1))
     middle, top = np.quantile(stacked[:n], [0.5, 0.95], axis=0)
     odd = (stacked - middle) / (top - middle + 0.05)
     oddity = odd.max(axis=(1, 2))
     p_value = (1 + (oddity[:n] >= np.median(oddity[n:])).sum()) / (n + 1)
     # A panel is judged by its typical series, unless one is far beyond anything simulated.
-    flagged = p_value <= max(_LEVEL, 1 / (n + 1)) or oddity[n:].max() > 2 * max(oddity[:n].max(), 1)
+    flagged = (
+        p_value <= _LEVEL
+        or np.median(oddity[n:]) > _BEYOND * max(oddity[:n].max(), 1)
+        or oddity[n:].max() > _FAR_BEYOND * max(oddity[:n].max(), 1)
+        or (np.median(odd[n:], axis=0) > _FAR_BEYOND * np.maximum(odd[:n].max(axis=0), 1.5)).any()
+    )
     worst, channel, kind = np.unravel_index(odd[n:].argmax(), odd[n:].shape)
-    trace = traces[channel][kind][n + worst]
+    trace = found[channel][kind][1][n + worst]
     times = layout.times[layout.mask[:, channel]][trace >= trace.max() / 2]
     return Misspecification(float(p_value), bool(flagged), int(channel), KINDS[kind], times)
 
 
-def _scores(x: Array, n: int) -> tuple[Array, list[Array]]:
-    """Scores (series, kinds) of one channel x (series, T), and each over time. The first n rows are simulations."""
+def _step_scores(surprises: Array, n: int) -> list[tuple[Array, Array]]:
+    sizes, everywhere = np.abs(surprises), np.ones_like(surprises)
+    noise, drift = np.log(sizes.mean(axis=1) + 0.05), surprises.mean(axis=1) * np.sqrt(surprises.shape[1])
+    return [
+        (np.log1p(sizes.max(axis=1)), sizes),
+        (np.abs(noise - np.median(noise[:n])), everywhere),
+        (np.log(3 + np.abs(drift - np.median(drift[:n]))), everywhere),
+    ]
+
+
+def _scores(x: Array, n: int) -> list[tuple[Array, Array]]:
+    """Each kind's score of one channel x (series, T), and its course over time. The first n rows are simulations."""
     low, middle, high = np.quantile(x[:n], [0.02, 0.5, 0.98], axis=0)
     outside = np.maximum((x - middle) / (high - middle + _FLOOR), (middle - x) / (middle - low + _FLOOR))
     surprises = np.abs(_innovations(x - middle, n))
@@ -72,7 +110,7 @@ def _scores(x: Array, n: int) -> tuple[Array, list[Array]]:
         np.abs(noise - np.median(noise[:n])),
         np.log(np.sqrt((apart**2).mean(axis=1)) + _FLOOR),
     ]
-    return np.column_stack(scores), [outside, surprises, np.ones_like(x), apart]
+    return list(zip(scores, [outside, surprises, np.ones_like(x), apart], strict=True))
 
 
 def _innovations(x: Array, n: int) -> Array:

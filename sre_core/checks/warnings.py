@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtr, softmax
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, spread
 from sre_core.checks.calibration import TESTED, Calibration
 from sre_core.checks.misspecification import Misspecification
+from sre_core.checks.panels import Disagreement
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.prior import unlike_prior
@@ -38,12 +40,31 @@ def misspecified(found: Misspecification, observation: Observation) -> list[Caut
 def overconfident(found: Calibration) -> list[Caution]:
     if found.verdict != "too narrow":
         return []
+    if (panels := found.panels) and panels.too_narrow:
+        message = (
+            f"On held-out runs, taken {panels.size} at a time, the errors were "
+            f"{np.sqrt(np.mean(panels.errors**2)):.1f} times what the intervals allow: "
+            "the estimator's own error adds up over a panel. Raise the budget, with several rounds."
+        )
+        return [Caution("overconfident", message)]
     level = max(TESTED, key=lambda level: level - found.coverage(level))
     message = (
         f"On held-out runs, {level:.0%} regions held the truth only {found.coverage(level):.0%} of the time, so the "
         "intervals are too narrow. Raise the budget, and read their widths as lower bounds until then."
     )
     return [Caution("overconfident", message)]
+
+
+def heterogeneous(found: Disagreement) -> list[Caution]:
+    if not found.flagged:
+        return []
+    message = (
+        f"The {len(found.worst)} series disagree about the parameters (p = {found.p_value:.2g}); number "
+        f"{found.worst[0] + 1} in the file's order does so most. The posterior assumes that they share one value, "
+        "so it is too narrow, and may suit none of them. Fit each series by itself: with rounds = 1, `sre infer` "
+        "does that with no new runs."
+    )
+    return [Caution("heterogeneous", message)]
 
 
 def contraction(posterior: Posterior) -> Array:
@@ -66,19 +87,26 @@ def uninformed(posterior: Posterior) -> list[Caution]:
     return [Caution("uninformed", message)]
 
 
-def prior_edge(posterior: Posterior) -> list[Caution]:
-    """Fires if a third of the posterior lies in the outer 2% of one side of the prior."""
-    return [
-        Caution(
-            "prior_edge",
-            f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior, which may be holding it back. "
-            "Unless that bound is a hard one, widen the prior, raise the budget and run again in the same folder: "
-            "the stored runs are kept, and new ones go where they are missing.",
-        )
-        for name, z in zip(posterior.draws.columns, posterior.z.T, strict=True)
-        for side, share in (("lowest", np.mean(z < -2.054)), ("highest", np.mean(z > 2.054)))
-        if share > 1 / 3
-    ]
+def prior_edge(posterior: Posterior, bounded: Sequence[bool]) -> list[Caution]:
+    """Fires if a third of the posterior lies in the outer 2% of one side of the prior, or if it leans on a bound.
+
+    A narrow posterior that peaks at a bound has its mean 1.32 sds from it; one that would peak beyond it, less.
+    """
+    found = []
+    for name, z, limited in zip(posterior.draws.columns, posterior.z.T, bounded, strict=True):
+        for side, within in (("lowest", ndtr(z)), ("highest", ndtr(-z))):
+            if (share := np.mean(within < 0.02)) > 1 / 3:
+                problem = f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior"
+            elif limited and within.mean() < min(0.2, 1.25 * within.std()):
+                problem = f"The posterior of {name} leans on the {side} value of its prior"
+            else:
+                continue
+            remedy = (
+                "Unless that bound is a hard one, widen the prior, raise the budget and run again in the same folder: "
+                "the stored runs are kept, and new ones go where they are missing."
+            )
+            found.append(Caution("prior_edge", f"{problem}, which may be holding it back. {remedy}"))
+    return found
 
 
 def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> list[Caution]:
@@ -86,7 +114,8 @@ def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> l
     kinds = {
         "fail (an error, a crash or non-finite output). The posterior allows for that, taking the observation to be a "
         "run that succeeded. If the failures are bugs, see `sre status` and fix them.": failed,
-        "time out or get killed, so the estimator has seen too few of the slow ones. "
+        "time out or get killed, so the estimator has seen too few of the slow ones, and the posterior is "
+        "biased if their output is what slows them. "
         "Raise `timeout`, and run again with --retry-failed.": missing,
     }
     order = np.random.default_rng(0).permutation(len(z))
@@ -100,6 +129,29 @@ def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> l
         for text, share in shares.items()
         if share > 0.1
     ]
+
+
+def timeouts(posterior: Posterior, z: Array, missing: Array) -> list[Caution]:
+    """Fires if leaving out the runs that never finished could have moved the posterior.
+
+    If the output decides which runs finish, the fit learns p(x | θ) / P(finishes | θ) for data like theirs. If θ
+    alone decides, it learns p(x | θ). The runs cannot tell which, so the two answers are compared.
+    """
+    if not missing.any():
+        return []
+    order = np.random.default_rng(0).permutation(len(z))
+    weights = softmax(EventProbability.of(z[order], ~missing[order]).log(posterior.z))
+    shifts = np.abs(weights @ posterior.z - posterior.z.mean(axis=0)) / spread(posterior.z)
+    if shifts.max() < 0.2:
+        return []
+    draws = posterior.draws.iloc[:, int(shifts.argmax())]
+    message = (
+        f"{missing.sum()} runs timed out or were killed, and were left out. If that happened because of their output, "
+        f"as with a large outbreak, the posterior is biased: the mean of {draws.name} would be about "
+        f"{weights @ draws:.3g}, not {draws.mean():.3g}, or further off if the data are like those runs. "
+        "Raise `timeout`, and run again with --retry-failed."
+    )
+    return [Caution("timeouts", message)]
 
 
 def sampler_trouble(posterior: Posterior) -> list[Caution]:

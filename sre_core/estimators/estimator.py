@@ -1,6 +1,6 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +10,9 @@ from threadpoolctl import threadpool_limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators import methods, saving
-from sre_core.estimators.training import HeldOut, Ratio, Scorer
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.temperature import Temperature
+from sre_core.estimators.training import Ratio, Scorer
 from sre_core.estimators.validity import EventProbability
 from sre_core.files import formats
 from sre_core.priors.gaussian import Gaussian, Mixture
@@ -38,18 +40,19 @@ class Estimator:
     region: Mixture | None
     aimed_at: Array | None
     """The only observation that an estimator with a region serves."""
+    temperature: Temperature = field(default_factory=Temperature)
 
     def posterior(self, observed: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Posterior:
         """Draws given one series (time, channels), or a panel (series, time, channels) that shares one θ."""
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}.")
         with threadpool_limits(1):
-            return sample(self._target(observed, 1.0), self.frame, self.prior, np.random.default_rng(seed), draws)
+            return sample(self._target(observed), self.frame, self.prior, np.random.default_rng(seed), draws)
 
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
         """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
         with threadpool_limits(1):
-            z, _ = temper(self._target(observed, 0.5), self.frame, np.random.default_rng(seed))
+            z, _ = temper(self._target(observed, wide=True), self.frame, np.random.default_rng(seed))
             return Proposal(self.prior, cover(z), as_panel(observed, self.layout.mask.shape))
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
@@ -59,6 +62,10 @@ class Estimator:
 
     def bind(self, observed: ArrayLike) -> Scorer:
         """The function from z (m, d) to the log likelihood (m,); the kernel rows are computed once, here."""
+        return self._bound(observed)[0]
+
+    def _bound(self, observed: ArrayLike) -> tuple[Scorer, float]:
+        """Also gives how many independent series the observation is worth."""
         panel = as_panel(observed, self.layout.mask.shape)
         if (np.isfinite(panel) != self.layout.mask).any():
             raise InputError(
@@ -71,16 +78,18 @@ class Estimator:
                 "nothing of the rest of the prior. Fit again without the proposal."
             )
         scorer = self.ratio.bind(self.layout.fill(panel), self.prior)
-        validity = self.validity
-        return lambda z: scorer(z).sum(axis=0) + (len(panel) * validity.log(z) if validity else 0)
+        validity, (power, worth) = self.validity, self.temperature(self.held_out, scorer(self.held_out.z))
+        return lambda z: power * scorer(z).sum(axis=0) + (worth * validity.log(z) if validity else 0), worth
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""
         near = self.frame.radius(z) <= self.reach
         return near & self.region.contains(z) if self.region else near
 
-    def _target(self, observed: ArrayLike, power: float) -> LogDensity:
-        log_likelihood = self.bind(observed)
+    def _target(self, observed: ArrayLike, wide: bool = False) -> LogDensity:
+        log_likelihood, worth = self._bound(observed)
+        # No narrower than one series' posterior: runs closer than that cannot be told apart, and teach no slope.
+        power = min(0.5, 1 / worth) if wide else 1.0
 
         def target(z: Array) -> Array:
             density, inside = np.full(len(z), -np.inf), self.supports(z)

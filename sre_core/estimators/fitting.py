@@ -76,14 +76,15 @@ def fit(
 
     observed: needed if it has gaps (NaN), which are then cut out of every simulation too.
     times: needed if they are uneven.
-    proposal: the one that the latest round was drawn from; only runs in its region are used.
-    negatives, backend: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
+    proposal: the one that the latest round was drawn from; the estimator serves its region only.
+    backend: who computes Gram matrices; "cuda" is a GPU.
+    negatives: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
     """
     parameters, values = _checked(prior, theta, series)
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
-    if negatives < 1 or backend not in ("numba", "sigkernel"):
-        raise InputError("negatives must be at least 1, and backend 'numba' or 'sigkernel'.")
+    if negatives < 1 or backend not in ("numba", "sigkernel", "cuda"):
+        raise InputError("negatives must be at least 1, and backend 'numba', 'cuda' or 'sigkernel'.")
     if proposal and (
         proposal.prior.names != prior.names or changed_parameters(proposal.prior.quantiles(), prior.quantiles())
     ):
@@ -105,7 +106,10 @@ def fit(
 def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper: Mapper = starmap) -> Estimator:
     """Fit on the runs inside `region`. Selection depends on θ alone, so the ratio stays valid there."""
     prior, layout = problem.prior, problem.layout
-    runs, groups = _shuffled(runs.within(region), np.random.default_rng(problem.seed))
+    rng = np.random.default_rng(problem.seed)
+    beyond = runs.take(layout.valid(runs.series) & ~region.contains(runs.z)) if region else runs.first(0)
+    runs, groups = _shuffled(runs.within(region), rng)
+    beyond = beyond.take(rng.permutation(len(beyond)))
     valid = layout.valid(runs.series)
     if valid.sum() < fewest_valid(len(prior)):
         raise InputError(
@@ -131,6 +135,7 @@ def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper
         problem.seed,
         problem.options,
         mapper,
+        (beyond.z, layout.fill(beyond.series)),
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
         ratio, held_out = METHODS[problem.method].train(training)

@@ -7,9 +7,10 @@ from scipy.special import expit
 from scipy.stats import qmc
 
 from sre_core.arrays import Array, spread, squared_distances
+from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.spectral import eigen
-from sre_core.estimators.training import FOLDS, HELD_OUT, Folds, HeldOut, Training
+from sre_core.estimators.training import FOLDS, HELD_OUT, Folds, Training
 from sre_core.files.codec import stored
 
 _SCATTERED, _REFINED = 16, 24

@@ -6,7 +6,8 @@ from itertools import starmap
 
 from sre_core.arrays import Mapper
 from sre_core.estimators import neural, paper, pooled
-from sre_core.estimators.training import HeldOut, Options, Ratio, Scorer, Training
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.training import Options, Ratio, Scorer, Training
 from sre_core.kernels.cuda_backend import require_cuda
 from sre_core.kernels.sigkernel_backend import require_sigkernel
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from sre_core.arrays import Array, spread
 from sre_core.errors import InputError
-from sre_core.estimators.training import HELD_OUT, HeldOut, Ratio, Scorer, Training
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.training import HELD_OUT, Ratio, Scorer, Training
 from sre_core.files.codec import stored
 from sre_core.priors.prior import Prior
 

@@ -13,7 +13,8 @@ from scipy.spatial.distance import pdist
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators import logistic
-from sre_core.estimators.training import HeldOut, Ratio, Scorer, Training
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.training import Ratio, Scorer, Training
 from sre_core.files.codec import stored
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.mmd import SquaredMMD

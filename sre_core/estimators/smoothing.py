@@ -64,22 +64,25 @@ class Regression:
         return self.output(matern(self.distances(z)))
 
 
-def regress(z: Array, targets: Array, lengths: Array) -> tuple[Regression, Array]:
-    """Fit each column of `targets`; also gives the leave-one-out residuals."""
+def regress(z: Array, targets: Array, lengths: Array, weights: Array | None = None) -> tuple[Regression, Array]:
+    """Fit each column of `targets`, with noise variances ∝ 1 / `weights`; also gives the leave-one-out residuals."""
     scaled = z / lengths
     centres = scaled[: min(LANDMARKS, _LANDMARKS_PER_PARAMETER * z.shape[1])]
-    output, residuals = ridge(spectrum(matern(squared_distances(scaled, centres))), targets)
+    output, residuals = ridge(spectrum(matern(squared_distances(scaled, centres)), weights), targets)
     return Regression(lengths, centres, output), residuals
 
 
-def length_scales(z: Array, targets: Array) -> Array:
+def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Array:
     """Length scales shared by all targets, by marginal likelihood; each target has its own noise and amplitude.
 
-    With K_f = K + noise_f·I and the amplitude profiled out, minimises Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
+    With K_f = K + noise_f·diag(1 / weights) and the amplitude profiled out, it minimises
+    Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
     """
     used = min(_CENTRES, 50 + 50 * z.shape[1])
     z, targets = z[:used], targets[:used] - targets[:used].mean(axis=0)
     (n, d), k = z.shape, targets.shape[1]
+    root = np.ones((n, 1)) if weights is None else np.sqrt(weights[:used, None])
+    targets, roots = targets * root, root * root.T
     start = np.r_[np.full(d, np.log(2 * np.sqrt(d))), np.full(k, -2.0)]
     if k == 0:
         return np.exp(start)
@@ -87,13 +90,14 @@ def length_scales(z: Array, targets: Array) -> Array:
     def objective(logs: Array) -> tuple[float, Array]:
         scaled, noise = z / np.exp(logs[:d]), np.exp(logs[d:])
         squared = squared_distances(scaled, scaled)
-        values, vectors = np.linalg.eigh(matern(squared))
+        values, vectors = np.linalg.eigh(matern(squared) * roots)
         inverse = 1 / (values[:, None] + noise)
         loadings = vectors.T @ targets
         amplitude = (loadings**2 * inverse).mean(axis=0) + 1e-12
         solved = vectors @ (loadings * inverse) / np.sqrt(amplitude)
         s = np.sqrt(5 * squared)
         slope = ((vectors * inverse.sum(axis=1)) @ vectors.T - solved @ solved.T) * (5 / 3) * (1 + s) * np.exp(-s)
+        slope *= roots
         by_length = slope.sum(axis=1) @ scaled**2 - ((slope @ scaled) * scaled).sum(axis=0)
         by_noise = noise * (inverse.sum(axis=0) - (solved**2).sum(axis=0)) / 2
         value = (n * np.log(amplitude).sum() - np.log(inverse).sum()) / 2

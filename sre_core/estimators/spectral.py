@@ -36,12 +36,13 @@ class Spectrum:
     """A centred Gram matrix as U diag(values) Uᵀ, largest first.
 
     `components` takes kernel rows against the landmarks to principal components, which on the training
-    rows are U·√values.
+    rows are U·√values / √weights.
     """
 
     vectors: Array
     values: Array
     components: Affine
+    weights: Array
 
 
 def eigen(matrix: Array, floor: float = 1e-10) -> tuple[Array, Array]:
@@ -51,44 +52,49 @@ def eigen(matrix: Array, floor: float = 1e-10) -> tuple[Array, Array]:
     return values[keep], vectors[:, keep]
 
 
-def spectrum(gram: Array) -> Spectrum:
+def spectrum(gram: Array, weights: Array | None = None) -> Spectrum:
     """Decompose k(all n points, the first m of them): exactly if m = n, else by Nyström's approximation."""
     n, m = gram.shape
-    offset = gram.mean(axis=0)
+    weights = np.ones(n) if weights is None else weights
+    shares, root = weights / weights.sum(), np.sqrt(weights)[:, None]
+    offset = shares @ gram
     centred = gram - offset
     if n == m:
-        values, vectors = eigen(centred - centred.mean(axis=1, keepdims=True))
-        projection = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
+        values, vectors = eigen((centred - (centred @ shares)[:, None]) * root * root.T)
+        projection = (root * vectors - np.outer(shares, root.T @ vectors)) / np.sqrt(values)
     else:
         values, vectors = eigen(gram[:m])
         whitening = vectors / np.sqrt(values)
-        features = centred @ whitening
+        features = root * centred @ whitening
         values, rotation = eigen(features.T @ features)
         vectors, projection = features @ (rotation / np.sqrt(values)), whitening @ rotation
-    return Spectrum(vectors, values, Affine(projection, -offset @ projection))
+    return Spectrum(vectors, values, Affine(projection, -offset @ projection), weights)
 
 
 def ridge(spectrum: Spectrum, targets: Array, shared: bool = False) -> tuple[Affine, Array]:
     """Kernel ridge regression: the map from kernel rows to `targets` (n, k), and leave-one-out residuals.
 
-    e_i = (y_i − ŷ_i) / (1 − H_ii). Each target gets the penalty with the least mean √|e|, which one
-    outlier cannot sway; if `shared`, all get the one with the least squared error.
+    e_i = (y_i − ŷ_i) / (1 − H_ii). Each target gets the penalty with the greatest marginal likelihood;
+    if `shared`, all get the one with the least squared error.
     """
     vectors, values = spectrum.vectors, spectrum.values
-    mean = targets.mean(axis=0)
-    loadings = vectors.T @ (targets - mean)
+    shares, root = spectrum.weights / spectrum.weights.sum(), np.sqrt(spectrum.weights)[:, None]
+    mean = shares @ targets
+    centred = root * (targets - mean)
+    loadings = vectors.T @ centred
     shrinkage = values[:, None] / (values[:, None] + _PENALTIES)
-    slack = np.maximum(1 - 1 / len(targets) - vectors**2 @ shrinkage, 1e-12)
+    slack = np.maximum(1 - shares[:, None] - vectors**2 @ shrinkage, 1e-12)
     residuals = np.stack(
-        [
-            (targets - mean - vectors @ (s[:, None] * loadings)) / h[:, None]
-            for s, h in zip(shrinkage.T, slack.T, strict=True)
-        ]
+        [(centred - vectors @ (s[:, None] * loadings)) / h[:, None] for s, h in zip(shrinkage.T, slack.T, strict=True)]
     )
     columns = np.arange(targets.shape[1])
     if shared:
         best = np.full_like(columns, (residuals**2).sum(axis=(1, 2)).argmin())
     else:
-        best = np.sqrt(np.abs(residuals)).sum(axis=1).argmin(axis=0)
+        rest = np.maximum((centred**2).sum(axis=0) - (loadings**2).sum(axis=0), 0)
+        deviance = (len(targets) - 1) * np.log((1 - shrinkage).T @ loadings**2 + rest + 1e-300)
+        deviance += np.log1p(values[:, None] / _PENALTIES).sum(axis=0)[:, None]
+        deviance[-1] -= 4  # Among many targets that are only noise, some would seem not to be.
+        best = deviance.argmin(axis=0)
     coefficients = shrinkage[:, best] * loadings / np.sqrt(values)[:, None]
-    return spectrum.components.then(coefficients, mean), residuals[best, :, columns].T
+    return spectrum.components.then(coefficients, mean), residuals[best, :, columns].T / root

@@ -6,10 +6,8 @@ from itertools import pairwise
 from typing import Protocol, TypeAlias
 
 import numpy as np
-from scipy.special import log_softmax
 
 from sre_core.arrays import Array, Mapper
-from sre_core.files.codec import stored
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
 
@@ -51,6 +49,8 @@ class Training:
     seed: int
     options: Options
     mapper: Mapper
+    beyond: tuple[Array, Array]
+    """z and series of the valid runs outside the region, in random order. Only a likelihood can learn from them."""
 
     def __len__(self) -> int:
         return len(self.z)
@@ -81,17 +81,3 @@ class Folds:
         """(training rows, held-out rows) of each fold."""
         for start, stop in pairwise(self.cuts):
             yield np.r_[:start, stop : self.cuts[-1]], np.arange(start, stop)
-
-
-@stored("held-out")
-@dataclass(frozen=True)
-class HeldOut:
-    """logits[i, j] = log r(x_i, z_j), from a fit that never saw x_i. Series i was simulated at z_i."""
-
-    z: Array
-    logits: Array
-
-
-def information(logits: Array) -> Array:
-    """f_ii − log mean_j e^f_ij for each series: how much better than chance it picks out its own z, in nats."""
-    return np.diagonal(log_softmax(logits, axis=1)) + np.log(logits.shape[1], dtype=logits.dtype)

@@ -57,11 +57,11 @@ def as_paths(kind: str, series: Array, progress: Array, points: int) -> Array:
     return np.concatenate(delayed if kind == "delay" else [*delayed, 6 * time[:, rows]], axis=2)
 
 
-def _sweeps(views: Sequence[View]) -> Iterator[tuple[str, SignatureKernel]]:
+def _sweeps(views: Sequence[View], backend: str = "numba") -> Iterator[tuple[str, SignatureKernel]]:
     """One kernel for each stretch of views that share a path, and so share their distances."""
     for path, group in groupby(views, key=lambda view: view.path):
         settings = [(view.bandwidth, view.gain) for view in group]
-        yield path, SignatureKernel("increment" if path == "level" else "integral", settings)
+        yield path, SignatureKernel("increment" if path == "level" else "integral", settings, backend=backend)
 
 
 def _unit(gram: Array, rows: Array, columns: Array) -> Array:
@@ -72,11 +72,11 @@ def _unit(gram: Array, rows: Array, columns: Array) -> Array:
     return gram
 
 
-def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper) -> tuple[Array, Array]:
+def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper, backend: str) -> tuple[Array, Array]:
     """Normalised Gram matrices against the landmarks (views, n, m), and the landmarks' k(x, x)."""
     m = min(len(series), LANDMARKS)
     grams, diagonals = [], []
-    for path, kernel in _sweeps(views):
+    for path, kernel in _sweeps(views, backend):
         paths = as_paths(path, series, progress, POINTS)
         diagonal = kernel.diagonal(paths)
         grams.append(_unit(landmark_gram(kernel, paths, m, mapper), diagonal, diagonal[:, :m]))
@@ -125,10 +125,10 @@ class Embedding:
 
 
 def embed(
-    series: Array, z: Array, progress: Array, mapper: Mapper, views: Sequence[View] = VIEWS
+    series: Array, z: Array, progress: Array, mapper: Mapper, views: Sequence[View] = VIEWS, backend: str = "numba"
 ) -> tuple[Embedding, Array]:
     """Choose views on the first runs, and give K(all runs, landmarks)."""
-    grams, diagonals = _grams(views, series[:_CHOOSE_ON], progress, mapper)
+    grams, diagonals = _grams(views, series[:_CHOOSE_ON], progress, mapper, backend)
     sound = [v for v, gram in enumerate(grams) if is_sound(gram)]
     while True:  # Ends: each pass drops an increment view, and integral views are always sound.
         picked = _choose({v: grams[v] * _weight(grams[v]) for v in sound}, z[:_CHOOSE_ON])
@@ -136,7 +136,7 @@ def embed(
         if len(series) <= _CHOOSE_ON:
             full, norms = grams[picked], diagonals[picked]
             break
-        full, norms = _grams(chosen, series, progress, mapper)
+        full, norms = _grams(chosen, series, progress, mapper, backend)
         if not (unsound := [v for v, gram in zip(picked, full, strict=True) if not is_sound(gram)]):
             break
         sound = [v for v in sound if v not in unsound]

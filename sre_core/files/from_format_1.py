@@ -6,6 +6,7 @@ _CONSTANTS: dict[str, dict[str, Any]] = {
     "autoregression head": {"lags": 4},
     "basis": {"width": 4},
     "emulator head": {"degrees": 5, "extra": [0, 1, 3], "pooling": 0.02, "shrinkage": 0.1},
+    "held-out": {"lines": None},
     "mixture": {"mass": 0.999},
     "network": {
         "sizes": {

@@ -1,6 +1,7 @@
 """Filling in the templates: the report, and a result as a notebook shows it."""
 
 import json
+import math
 import re
 import shlex
 from collections import defaultdict
@@ -57,6 +58,7 @@ def render(
         summary=summary,
         found=found,
         informed=dict(zip(study.prior.names, informed(posterior), strict=True)),
+        narrowing=-math.expm1(-(found.learning.next_gain or 0) / len(study.prior)),
         images=images,
         failures=failures,
         rounds=[len(plan.indices) for plan in folder.plans if plan.purpose != "predictive"],

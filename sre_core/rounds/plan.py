@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtri
 
 from sre_core.arrays import Array
 from sre_core.files import codec
 from sre_core.priors.gaussian import Mixture
+from sre_core.rounds.sobol import uniforms
 
 BUDGETED = ("fit", "import")
 """The purposes that count against the budget. The others are `top-up` and `predictive`."""
@@ -66,7 +68,9 @@ def seeds_for(seed: int, indices: Array) -> Array:
 
 def prior_draws(seed: int, indices: Array, parameters: int) -> Array:
     """z for these runs. Each depends on its index alone, so an extended study equals a direct one."""
-    return np.array([np.random.default_rng([seed, 1, index]).standard_normal(parameters) for index in indices.tolist()])
+    first = int(indices.min())
+    sequence = uniforms(first, int(indices.max()) + 1 - first, parameters, np.random.default_rng([seed, 1]))
+    return ndtri(sequence[indices - first])
 
 
 def round_generator(seed: int, indices: Array) -> np.random.Generator:

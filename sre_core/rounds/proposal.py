@@ -12,6 +12,7 @@ from sklearn.mixture import GaussianMixture
 from sre_core.arrays import Array
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior
+from sre_core.rounds.sobol import spread_over
 
 _MODES = 4
 _VALLEY = np.log(4)
@@ -28,7 +29,7 @@ class Proposal:
 
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
         """n parameter vectors, as (n, d)."""
-        return self.prior.from_normal(self.mixture.draw(n, np.random.default_rng(rng)))
+        return self.prior.from_normal(spread_over(self.mixture, n, np.random.default_rng(rng)))
 
 
 def cover(z: Array) -> Mixture:

@@ -1,14 +1,13 @@
 """Running all the checks, on the runs that a folder holds."""
 
-from collections.abc import Callable
-
 import numpy as np
 
+from sre_core.arrays import Array
 from sre_core.checks import predictive, warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
-from sre_core.checks.misspecification import misspecification
+from sre_core.checks.observation import against_runs, between_series
 from sre_core.checks.predictive import Predictive
 from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
@@ -17,37 +16,37 @@ from sre_core.estimators.pooled import Pooled
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.design import probes
 from sre_core.run.experiment import Experiment
+from sre_core.run.focus import Fit
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.labelled import is_interpolated
 from sre_core.store.simulations import MISSING
 
 
-def assess(
-    experiment: Experiment, estimator: Estimator, posterior: Posterior, fit: Callable[[Runs], Estimator]
-) -> Assessment:
+def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, fit: Fit) -> Assessment:
     """Uses only stored runs."""
     observation, rng = experiment.study.observation, np.random.default_rng(experiment.study.inference.seed)
     runs = experiment.runs()
     valid = observation.layout.valid(runs.series)
-    good = runs.take(valid)
-    used = good.within(estimator.region)
-    calibrated = calibration(estimator.held_out, rng)
-    odd = misspecification(used.series, observation.values, observation.layout)
+    good, fit_part = runs.take(valid), lambda part: fit(part, estimator.region)
+    calibrated = calibration(estimator.held_out, rng, len(observation.values))
+    odd = against_runs(estimator, runs, observation.values, posterior)
     missing = np.reshape([z for record, z in experiment.finished() if record.status in MISSING], (-1, runs.z.shape[1]))
     is_missing = np.arange(len(runs) + len(missing)) >= len(runs)
     found = [
         *warnings.misspecified(odd, observation),
+        *disagreeing(estimator, observation.values, posterior),
         *warnings.overconfident(calibrated),
         *warnings.sampler_trouble(posterior),
         *warnings.truncated(posterior, estimator),
         *unexplored(experiment, posterior),
-        *warnings.prior_edge(posterior),
+        *warnings.prior_edge(posterior, estimator.prior.bounded),
         *warnings.failures(posterior, np.r_[runs.z, missing], np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
+        *warnings.timeouts(posterior, np.r_[runs.z, missing], is_missing),
         *warnings.uninformed(posterior),
         *_about_the_runs(experiment, estimator),
     ]
     return Assessment(
-        calibrated, odd, _predictive(experiment, estimator, good), learning_curve(estimator, used, fit, rng), found
+        calibrated, odd, _predictive(experiment, estimator, good), learning_curve(estimator, good, fit_part, rng), found
     )
 
 
@@ -92,6 +91,12 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
         )
         found.append(Caution("damaged", message))
     return found
+
+
+def disagreeing(estimator: Estimator, observed: Array, posterior: Posterior) -> list[Caution]:
+    if len(observed) == 1:
+        return []
+    return warnings.heterogeneous(between_series(estimator, observed, posterior, np.random.default_rng(0)))
 
 
 def unexplored(experiment: Experiment, posterior: Posterior) -> list[Caution]:

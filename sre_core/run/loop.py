@@ -19,6 +19,7 @@ from sre_core.priors.gaussian import Mixture
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
 from sre_core.rounds.schedule import extend, split
+from sre_core.rounds.sobol import spread_over
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import broad_size, valid_within
@@ -164,7 +165,7 @@ def _next_round(stages: Stages, size: int) -> Round:
 
 def _aimed_round(experiment: Experiment, size: int, purpose: str, region: Mixture) -> Round:
     study = experiment.study
-    z = region.draw(size, round_generator(study.inference.seed, _new_indices(experiment, size)))
+    z = spread_over(region, size, round_generator(study.inference.seed, _new_indices(experiment, size)))
     return _add(experiment, purpose, z, proposal=region, target=study.observation.digest)
 
 

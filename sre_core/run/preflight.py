@@ -43,6 +43,8 @@ def load_simulator(study: Study, runner: Runner) -> None:
 def validate_here(study: Study) -> None:
     """`validate`, and load the simulator too if this is the machine that will run it."""
     validate(study)
+    if study.spec.cluster.local:
+        METHODS[study.inference.method].require_device(problem_of(study).options)
     if study.program and study.spec.cluster.local:
         with Runner(study.program) as runner:
             load_simulator(study, runner)

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from sre_core.checks.misspecification import misspecification
+from sre_core.checks.observation import against_runs
 from sre_core.checks.warnings import Caution, misspecified, sampler_trouble
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.run import identity
-from sre_core.run.assessing import unexplored
+from sre_core.run.assessing import disagreeing, unexplored
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
 from sre_core.sampling.posterior import Posterior
@@ -59,9 +59,10 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
     if not estimator.layout.matches(observation.layout):
         estimator = fit_runs(experiment.problem, runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
-    found = misspecification(runs.series[observation.layout.valid(runs.series)], observation.values, observation.layout)
+    found = against_runs(estimator, runs, observation.values, posterior)
     return posterior, [
         *misspecified(found, observation),
+        *disagreeing(estimator, observation.values, posterior),
         *sampler_trouble(posterior),
         *unexplored(experiment, posterior),
     ]

@@ -13,6 +13,7 @@ import numpy as np
 from sre_core.checks.assessment import Assessment
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
+from sre_core.estimators.methods import METHODS
 from sre_core.priors.gaussian import Mixture
 from sre_core.report import page
 from sre_core.run.assessing import assess
@@ -41,6 +42,8 @@ class Stages:
 
     def simulate(self, jobs: Sequence[Job], label: str) -> None:
         """Make the runs, storing each within a fraction of a second of its arrival."""
+        problem = self.experiment.problem
+        METHODS[problem.method].require_device(problem.options, self.executor.map)
         self._timed("simulate", label, partial(self._simulate, jobs, label))
 
     def fit(self, label: str) -> Estimator:

@@ -22,6 +22,7 @@ def summarise(
     records = [record for record in experiment.records.values() if record.purpose != "predictive"]
     statuses, parameters = Counter(record.status for record in records), parameter_summary(posterior.draws)
     contraction, explained = warnings.contraction(posterior), found.calibration.explained()
+    panels = found.calibration.panels
     return {
         "format": formats.current(),
         "parameters": parameters,
@@ -37,6 +38,8 @@ def summarise(
             "calibration": found.calibration.verdict,
             "coverage_90": found.calibration.coverage(0.9),
             "held_out_runs": len(found.calibration.credibility),
+            "panels": panels
+            and {"size": panels.size, "tests": len(panels.errors), "coverage_90": panels.coverage(0.9)},
             "misspecification_p": found.misspecification.p_value,
             "contraction": dict(zip(parameters, contraction.tolist(), strict=True)),
             "recovery_r2": dict(zip(parameters, explained.tolist(), strict=True)),
@@ -44,6 +47,7 @@ def summarise(
             "predictive_runs": found.predictive.effective_runs,
             "learning_curve": {"runs": found.learning.runs.tolist(), "scores": found.learning.scores.tolist()},
             "more_runs_would_help": found.learning.rising,
+            "nats_from_doubling": found.learning.next_gain,
         },
         "timings": {**seconds, "simulator_total": sum(record.seconds for record in experiment.records.values())},
         "method": estimator.method,

@@ -29,6 +29,9 @@ class Scaling:
         bent = cls(centre, knee, np.zeros_like(knee), np.ones_like(knee))(series)
         return cls(centre, knee, bent.mean(axis=(0, 1)), spread(bent, axis=(0, 1)))
 
+    def take(self, channels: Array) -> "Scaling":
+        return Scaling(self.centre[channels], self.knee[channels], self.mean[channels], self.sd[channels])
+
     def __call__(self, series: Array) -> Array:
         series = np.clip(series, -_LARGEST, _LARGEST)
         bent = np.arcsinh((series - self.centre) / np.where(self.knee > 0, self.knee, 1))

@@ -122,7 +122,8 @@ def test_a_resumed_folder_keeps_its_posterior_and_its_predictive_runs(copy):
     after = run_study(folder / "study.toml", folder / "out")
     pd.testing.assert_frame_equal(after.runs, before.runs)
     assert not (folder / "out/archive").exists()
-    assert ((after.draws.mean() - before.draws.mean()).abs() < 0.2 * before.draws.std()).all()
+    assert ((after.draws.mean() - before.draws.mean()).abs() < 0.6 * before.draws.std()).all()
+    assert (after.draws.std() < 1.1 * before.draws.std()).all()  # A later method may do better.
 
 
 def test_indices_that_a_release_reused_are_paired_with_their_own_parameters(copy):

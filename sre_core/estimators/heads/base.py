@@ -1,28 +1,50 @@
 """The interface between the pool and its heads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.spectral import Spectrum, spectrum
-from sre_core.estimators.training import Folds, Scorer
+from sre_core.estimators.training import Folds
+from sre_core.estimators.varying import Polynomial
 from sre_core.series.layout import Layout
+from sre_core.series.scaling import Scaling
+
+
+class Seen(NamedTuple):
+    """Series (g, T, C) as they came and as the pool scales them, and their rows of K."""
+
+    series: Array
+    scaled: Array
+    kernel: Array
+
+
+class Scores(Protocol):
+    def __call__(self, z: Array, rows: slice = slice(None)) -> Array:
+        """(scores, g, m), for whitened z (m, d) and g of the series."""
 
 
 class Head(Protocol):
-    def bind(self, series: Array, kernel: Array) -> Scorer:
-        """Given scaled series (g, T, C) and their rows of K, the function from whitened z (m, d) to (scores, g, m)."""
+    def bind(self, seen: Seen) -> Scores:
+        """Do the work that depends on the series alone."""
+
+
+class Fitted(NamedTuple):
+    head: Head
+    """Learnt from all the runs."""
+    folds: Sequence[Head]
+    """Learnt without each fold."""
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """Runs to learn from: scaled series, whitened z, and K against the columns that belong to these runs."""
+    """Runs to learn from: whitened z, and K against the columns that belong to these runs."""
 
-    series: Array
+    rows: Array
     z: Array
     kernel: Array
     columns: Array
@@ -34,34 +56,58 @@ class TrainingSet:
 
 
 @dataclass(frozen=True)
-class CrossValidation:
-    """All the runs, and the folds that every head is judged on."""
+class EveryRun:
+    """The region's runs and those beyond it, in random order. A likelihood does not depend on where θ was drawn."""
 
-    whole: TrainingSet
+    series: Array
+    z: Array
+    near: Array
+    """Which lie in the region."""
+    used: Array
+    """(1 + folds, runs): which to learn from, for the whole fit and then without each fold."""
+    polynomial: Polynomial
+    scaling: Scaling
+    """The one that suits the noise in the region."""
+
+
+@dataclass(frozen=True)
+class CrossValidation:
+    """The region's runs, and the folds that every head is judged on."""
+
+    seen: Seen
+    z: Array
     layout: Layout
     folds: Folds
+    every: EveryRun
 
     @cached_property
-    def splits(self) -> list[tuple[TrainingSet, Array]]:
-        """Each fold's training runs and held-out rows. Cached, so that heads share the decompositions."""
-        whole = self.whole
-        return [
-            (TrainingSet(whole.series[rows], whole.z[rows], whole.kernel[rows], rows[rows < len(whole.columns)]), held)
-            for rows, held in self.folds
-        ]
+    def sets(self) -> list[TrainingSet]:
+        """All the runs, then each fold's training runs. Cached, so that heads share the decompositions."""
+        kernel, subsets = self.seen.kernel, [np.arange(len(self.z)), *(rows for rows, _ in self.folds)]
+        return [TrainingSet(rows, self.z[rows], kernel[rows], rows[rows < kernel.shape[1]]) for rows in subsets]
 
-    def held_out(self, heads: list[Head]) -> Array:
-        """Scores (scores, held, held) of every held-out series against every held-out z, given a head per fold."""
-        whole = self.whole
-        scorers = (
-            head.bind(whole.series[held], whole.kernel[held][:, runs.columns])
-            for head, (runs, held) in zip(heads, self.splits, strict=True)
-        )
-        return np.concatenate([scorer(whole.z[self.folds.held]) for scorer in scorers], axis=1)
+    def unseen(self, heads: Sequence[Head]) -> Iterator[tuple[Head, Seen, Array]]:
+        """Given a head per fold: each with the series that it has not learnt from, and their rows."""
+        for head, runs, (_, held) in zip(heads, self.sets[1:], self.folds, strict=True):
+            series, scaled, kernel = (part[held] for part in self.seen)
+            yield head, Seen(series, scaled, kernel[:, runs.columns]), held
 
-    def cross_fit(self, learn: Callable[[TrainingSet], Head]) -> tuple[Head, Array]:
-        """The head learnt from all runs, and the held-out scores of those learnt in each fold."""
-        return learn(self.whole), self.held_out([learn(runs) for runs, _ in self.splits])
+    def held_out(self, heads: Sequence[Head]) -> Array:
+        """Scores (scores, held, held) of every held-out series against every held-out z."""
+        return np.concatenate([head.bind(seen)(self.z[self.folds.held]) for head, seen, _ in self.unseen(heads)], 1)
+
+    def at_own(self, heads: Sequence[Head], points: Array) -> Array:
+        """Scores (scores, held, …) of each held-out series at points (held, …, d) of its own."""
+        flat, found = iter(points.reshape(len(points), -1, points.shape[-1])), []
+        for head, seen, held in self.unseen(heads):
+            score = head.bind(seen)
+            found += [score(next(flat), slice(i, i + 1)) for i in range(len(held))]
+        return np.concatenate(found, axis=1).reshape(-1, *points.shape[:-1])
 
 
-Learner: TypeAlias = Callable[[CrossValidation], tuple[Head, Array]]
+def fitted(heads: Sequence[Head]) -> Fitted:
+    """From a head for each of `CrossValidation.sets`, or each row of `EveryRun.used`."""
+    return Fitted(heads[0], heads[1:])
+
+
+Learner: TypeAlias = Callable[[CrossValidation], list[Fitted]]

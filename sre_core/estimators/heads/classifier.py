@@ -14,11 +14,11 @@ from itertools import islice
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
+from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, TrainingSet
+from sre_core.estimators.held_out import information
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.spectral import Affine
-from sre_core.estimators.training import Scorer, information
 from sre_core.files.codec import stored
 
 _COMPONENTS = 80
@@ -34,20 +34,20 @@ class Classifier:
     """From a row of K to φ(x)ᵀW."""
     basis: Basis
 
-    def bind(self, series: Array, kernel: Array) -> Scorer:
-        coefficients = self.coefficients(kernel)
-        return lambda z: (coefficients @ self.basis(z).T)[None]
+    def bind(self, seen: Seen) -> Scores:
+        coefficients = self.coefficients(seen.kernel)
+        return lambda z, rows=slice(None): (coefficients[rows] @ self.basis(z).T)[None]
 
 
-def learn(cv: CrossValidation) -> tuple[Head, Array]:
+def learn(cv: CrossValidation) -> list[Fitted]:
     """Walk every fold down the penalties until the held-out loss rises, then fit all runs at the best one."""
-    scores: list[Array] = []
-    for heads in zip(*(_path(runs) for runs, _ in cv.splits), strict=True):
-        latest = cv.held_out(list(heads))
-        if scores and information(latest[0]).mean() < information(scores[-1][0]).mean():
+    walked, best = [], -np.inf
+    for heads in zip(*map(_path, cv.sets[1:]), strict=True):
+        if (gain := information(cv.held_out(heads)[0]).mean()) < best:
             break
-        scores.append(latest)
-    return next(islice(_path(cv.whole), len(scores) - 1, None)), scores[-1]
+        walked.append(heads)
+        best = gain
+    return [Fitted(next(islice(_path(cv.sets[0]), len(walked) - 1, None)), walked[-1])]
 
 
 def _path(runs: TrainingSet) -> Iterator[Classifier]:

@@ -11,10 +11,9 @@ import numpy as np
 import scipy.linalg
 
 from sre_core.arrays import Array, spread
-from sre_core.estimators.heads.base import CrossValidation, Head, TrainingSet
+from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, TrainingSet, fitted
 from sre_core.estimators.smoothing import Basis, Regression, length_scales, matern, regress
 from sre_core.estimators.spectral import Affine, eigen, ridge
-from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 
 _DEGREES = 5
@@ -37,12 +36,12 @@ class Emulator:
     pooling: float
     shrinkage: float
 
-    def bind(self, series: Array, kernel: Array) -> Scorer:
-        features, products = self.features(kernel), _products(self.residuals)
+    def bind(self, seen: Seen) -> Scores:
+        features, products = self.features(seen.kernel), _products(self.residuals)
 
-        def score(z: Array) -> Array:
+        def score(z: Array, rows: slice = slice(None)) -> Array:
             distances = self.mean.distances(z)
-            errors = features - self.mean.output(matern(distances))[:, None]
+            errors = features[rows] - self.mean.output(matern(distances))[:, None]
             return self.log_densities(errors, distances, products)[:, :, np.add(self.extra, z.shape[1] - 1)].T
 
         return score
@@ -56,18 +55,18 @@ class Emulator:
         return _log_student(errors, covariance, self.degrees)
 
 
-def learn_principal(cv: CrossValidation) -> tuple[Head, Array]:
+def learn_principal(cv: CrossValidation) -> list[Fitted]:
     """The emulator of K's leading principal components."""
     return _learn(cv, _principal)
 
 
-def learn_supervised(cv: CrossValidation) -> tuple[Head, Array]:
+def learn_supervised(cv: CrossValidation) -> list[Fitted]:
     """The emulator of those functions of z that K predicts best."""
     return _learn(cv, _supervised)
 
 
-def _learn(cv: CrossValidation, extract: Callable[[TrainingSet], tuple[Affine, Array]]) -> tuple[Head, Array]:
-    count = cv.whole.z.shape[1] + _EXTRA[-1]
+def _learn(cv: CrossValidation, extract: Callable[[TrainingSet], tuple[Affine, Array]]) -> list[Fitted]:
+    count = cv.z.shape[1] + _EXTRA[-1]
 
     def standard(runs: TrainingSet) -> tuple[Affine, Array]:
         """Exactly `count` standardised features: zeros make up for those that identical series lack."""
@@ -76,15 +75,24 @@ def _learn(cv: CrossValidation, extract: Callable[[TrainingSet], tuple[Affine, A
         shift = -values.mean(axis=0) @ select
         return features.then(select, shift), values @ select + shift
 
-    lengths = length_scales(cv.whole.z, standard(cv.whole)[1])
+    extracted = [standard(runs) for runs in cv.sets]
+    lengths = length_scales(cv.z, extracted[0][1])
+    return [fitted([emulate(*found, runs.z, lengths) for found, runs in zip(extracted, cv.sets, strict=True)])]
 
-    def learn(runs: TrainingSet) -> Emulator:
-        features, values = standard(runs)
-        mean, residuals = regress(runs.z, values, lengths)
-        emulator = Emulator(features, mean, residuals[: len(mean.centres)], 1.0, _DEGREES, _EXTRA, _POOLING, _SHRINKAGE)
-        return _with_best_width(emulator, runs.z)
 
-    return cv.cross_fit(learn)
+def emulate(
+    features: Affine,
+    values: Array,
+    z: Array,
+    lengths: Array,
+    extra: tuple[int, ...] = _EXTRA,
+    degrees: float = _DEGREES,
+    shrinkage: float = _SHRINKAGE,
+) -> Emulator:
+    """From the `values` that `features` gives on the runs at z."""
+    mean, residuals = regress(z, values, lengths)
+    emulator = Emulator(features, mean, residuals[: len(mean.centres)], 1.0, degrees, extra, _POOLING, shrinkage)
+    return _with_best_width(emulator, z)
 
 
 def _principal(runs: TrainingSet) -> tuple[Affine, Array]:

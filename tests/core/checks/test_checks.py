@@ -11,7 +11,7 @@ from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.misspecification import misspecification
 from sre_core.estimators.fitting import Runs
-from sre_core.estimators.training import HeldOut
+from sre_core.estimators.held_out import HeldOut
 from sre_core.priors.prior import log_normal
 from sre_core.series.layout import Layout
 
@@ -85,11 +85,20 @@ def test_warnings_about_the_posterior_fire_only_when_they_should():
     rng = np.random.default_rng(0)
     normal = rng.normal(size=(4000, 2))
     sharp = posterior(0.2 * normal)
-    assert not [*warnings.uninformed(sharp), *warnings.prior_edge(sharp), *warnings.sampler_trouble(sharp)]
+    assert not [
+        *warnings.uninformed(sharp),
+        *warnings.prior_edge(sharp, [True, True]),
+        *warnings.sampler_trouble(sharp),
+    ]
     assert "about b:" in warnings.uninformed(posterior(normal * [0.2, 1]))[0].message
-    (edge,) = warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]))
+    (edge,) = warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]), [False, False])
     assert "of a lies in the highest" in edge.message
     assert "in the same folder: the stored runs are kept" in edge.message
+    # Half a Gaussian that would peak one sd beyond the bound; and one that peaks two sds inside it.
+    for peak, fires in ((-1, True), (2, False)):
+        inside = stats.truncnorm(-peak, np.inf, 0.1 * peak, 0.1).rvs((4000, 2), random_state=0)
+        found = warnings.prior_edge(posterior(stats.norm.ppf(inside)), [True, False])
+        assert ["of a leans on the lowest" in one.message for one in found] == [True] * fires
     shares = [(0.02, 0), (0.3, 0), (0.3, 0.5)]
     assert [[w.code for w in warnings.unexplored(*pair)] for pair in shares] == [[], ["prior_coverage"], ["truncated"]]
     assert warnings.sampler_trouble(dataclasses.replace(sharp, effective_size=50))[0].code == "sampler"

@@ -10,8 +10,8 @@ from sre_core.arrays import squared_distances
 from sre_core.estimators import spectral, views
 from sre_core.estimators.heads import classifier, emulator
 from sre_core.estimators.lbfgs import descend
-from sre_core.estimators.pooled import pool_weights
 from sre_core.estimators.smoothing import length_scales
+from sre_core.estimators.weighing import Contest, pool_weights
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 2))
@@ -79,7 +79,8 @@ def test_the_pool_cools_an_overconfident_head_and_ignores_noise():
     z = rng.normal(size=400)
     exact = -(((z + 0.3 * rng.normal(size=400))[:, None] - z) ** 2) / (2 * 0.3**2)
     scores = np.stack([4 * exact, rng.normal(size=(400, 400))])
-    weights = pool_weights(scores - np.diagonal(scores, axis1=1, axis2=2)[:, :, None])
+    scores -= np.diagonal(scores, axis1=1, axis2=2)[:, :, None]
+    weights = pool_weights([Contest(scores[:, :, None], np.zeros((400, 1, 400)))])
     np.testing.assert_allclose(weights, [0.25, 0], atol=0.06)
 
 

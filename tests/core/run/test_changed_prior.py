@@ -43,7 +43,7 @@ def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
 
 def test_narrowed_it_reuses_no_index(bench, run):
     bench.observe(level=0.1)
-    uniform(bench, 0, 1, budget=100)
+    uniform(bench, 0, 1, budget=101)
     run()
     first = contents(bench.out, "*/round-*")
     assert bench.stored().level.iloc[-1] > 0.2  # Or no index could be reused.

@@ -1,0 +1,119 @@
+"""A likelihood for each step given the past, learnt from every step of every run.
+
+    log p(x | z) = Σ_c Σ_t log t(x[t, c] | what `memory` recalls before it, z)
+
+200 runs of 100 points are 20,000 examples, so a flexible model is well fed where one of whole series starves. It sees
+what kernel features blur: nonlinear dynamics, noise that changes over time, and every point of a long series.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators import splines, student
+from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
+from sre_core.estimators.memory import Memory
+from sre_core.estimators.varying import Polynomial
+from sre_core.files.codec import stored
+from sre_core.series.stabilising import dequantised, stabilising
+
+_EXAMPLES = 120_000
+"""Steps to learn from, over all runs and channels."""
+_SCORED = 3_000
+"""Steps of a series to score, over all channels."""
+_CHUNK = 32_000
+"""Pairs of z and step scored at a time, so that the work stays in the processor's cache."""
+
+
+@stored("steps")
+@dataclass(frozen=True)
+class Steps:
+    """One channel's model."""
+
+    memory: Memory
+    scored: Array
+    """Which of the memory's steps."""
+    limits: Array
+    """(2, features, 1): the range that was seen. Beyond it, products and hinges would run wild."""
+    terms: tuple[Array, ...]
+    weights: tuple[Array, ...]
+
+    def prepare(self, series: Array) -> list[Array]:
+        """The steps' values (g, steps), and then each output's terms (g, f, steps)."""
+        features, y = (part[..., self.scored] for part in self.memory(series))
+        features = features.clip(*self.limits)
+        return [y, *(splines.evaluate(terms, features) for terms in self.terms)]
+
+    def log_likelihood(self, psi: Array, y: Array, *values: Array) -> Array:
+        """(g, m), for ψ (m, K) and what `prepare` gave."""
+        betas, total = [(psi @ w.T).astype(np.float32) for w in self.weights], np.empty((len(y), len(psi)))
+        size = max(1, _CHUNK // y.shape[1])
+        group = max(1, size // len(psi))
+        for i, j in product(range(0, len(y), group), range(0, len(psi), size)):
+            rows, columns = slice(i, i + group), slice(j, j + size)
+            outputs = [beta[columns] @ value[rows] for beta, value in zip(betas, values, strict=True)]
+            total[rows, columns] = student.log_density(y[rows, None], outputs).sum(axis=2)
+        return total
+
+
+@stored("step head")
+@dataclass(frozen=True)
+class Stepwise:
+    polynomial: Polynomial
+    channels: tuple[Steps, ...]
+
+    def bind(self, seen: Seen) -> Scores:
+        return self.score(seen.series)
+
+    def score(self, series: Array) -> Scores:
+        prepared = [(channel, channel.prepare(series)) for channel in self.channels]
+
+        def score(z: Array, rows: slice = slice(None)) -> Array:
+            psi = self.polynomial(z)
+            return np.sum([[one.log_likelihood(psi, *(x[rows] for x in parts))] for one, parts in prepared], axis=0)
+
+        return score
+
+    def surprises(self, series: Array, z: Array) -> Array:
+        """(n, T, C): the error of each series' steps under its own z, in sds of a Gaussian; 0 where none is scored."""
+        found, psi = np.zeros(series.shape), self.polynomial(z)
+        for channel in self.channels:
+            y, *values = channel.prepare(series)
+            outputs = [((psi @ w.T)[:, None] @ value)[:, 0] for w, value in zip(channel.weights, values, strict=True)]
+            found[:, np.flatnonzero(channel.memory.mask[:, 0])[channel.scored], channel.memory.channels[0]] = (
+                student.surprise(y, outputs)
+            )
+        return found
+
+
+def learn(cv: CrossValidation) -> list[Fitted]:
+    runs, (length, channels) = cv.every, cv.layout.mask.shape
+    typical = runs.series[runs.near][: max(20, _EXAMPLES // length)]
+    bent, rng = stabilising(typical, cv.layout.mask, signed=True), np.random.default_rng(0)
+    psi, models = runs.polynomial(runs.z), []
+    for channel, seen in enumerate(cv.layout.mask.T):
+        # A step that is the same in every run, such as a fixed start, has no noise to fit, and says nothing.
+        steps = np.flatnonzero(np.ptp(typical[:, seen, channel], axis=0) > 0)
+        if not len(steps):
+            continue
+        memory = Memory.of(typical, cv.layout, channel, runs.scaling, bent)
+        features, y = _examples(memory, runs.series, steps, max(8, _EXAMPLES // (channels * len(psi))), rng)
+        fit = splines.Fit(features, y, psi, 1 + min(runs.z.shape[1], 8), runs.near, memory.usual())
+        limits = np.array([features.min(axis=(0, 2)), features.max(axis=(0, 2))])[:, :, None]
+        scored = steps[:: -(-int(cv.layout.mask.sum()) // _SCORED)]
+        models.append([Steps(memory, scored, limits, tuple(fit.terms), tuple(fit.weights(used))) for used in runs.used])
+    return [fitted([Stepwise(runs.polynomial, one) for one in zip(*models, strict=True)])] if models else []
+
+
+def _examples(memory: Memory, series: Array, steps: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Features and values of at most `most` of these steps, picked at random for each run."""
+    features, values = [], []
+    channel, scaling = memory.channels[:1], memory.scaling.take(np.array([0]))
+    y = scaling(dequantised(series[:, :, channel][:, memory.mask[:, 0]], rng))[:, :, 0].clip(-1e4, 1e4)
+    for rows in np.array_split(np.arange(len(series)), 1 + y.size // _EXAMPLES // 2):
+        picks = steps[np.sort(rng.random((len(rows), len(steps))).argsort(axis=1)[:, :most], axis=1)]
+        features.append(np.take_along_axis(memory(series[rows])[0], picks[:, None], 2))
+        values.append(np.take_along_axis(y[rows], picks, 1))
+    return np.concatenate(features), np.concatenate(values, dtype=np.float32)

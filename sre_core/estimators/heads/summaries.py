@@ -1,0 +1,63 @@
+"""An emulator of another head's score, ∂f/∂z at the centre of the runs.
+
+Those d numbers are nearly sufficient where the head is nearly right. Emulating them undoes its bias, and sets its
+width in each direction, where the pool has only one weight to give it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators.heads import emulator
+from sre_core.estimators.heads.base import CrossValidation, Fitted, Head, Learner, Scores, Seen, fitted
+from sre_core.estimators.smoothing import length_scales
+from sre_core.estimators.spectral import Affine
+from sre_core.files.codec import stored
+
+_STEP = 0.7
+_KNEE = 4.0
+"""In median absolute scores. Beyond it, a score is compressed, since far from the centre it grows without bound."""
+
+
+@stored("summaries head")
+@dataclass(frozen=True)
+class Summaries:
+    source: Head
+    step: float
+    knees: Array
+    emulator: emulator.Emulator
+
+    def bind(self, seen: Seen) -> Scores:
+        scores = _scores(self.source, seen, self.step, len(self.knees))
+        return self.emulator.bind(seen._replace(kernel=np.arcsinh(scores / self.knees)))
+
+
+def _scores(head: Head, seen: Seen, step: float, parameters: int) -> Array:
+    """(g, d), by central differences over a step that is not small."""
+    ahead, behind = np.split(head.bind(seen)(step * np.r_[np.eye(parameters), -np.eye(parameters)])[0], 2, axis=1)
+    return ahead - behind
+
+
+def with_summaries(learn: Learner) -> Learner:
+    """The learner's heads, each followed by the emulator of its score."""
+    return lambda cv: [one for source in learn(cv) for one in (source, _learn(cv, source))]
+
+
+def _learn(cv: CrossValidation, source: Fitted) -> Fitted:
+    """From held-out scores, which are distributed as a new series' would be."""
+    held, d = cv.folds.held, cv.z.shape[1]
+    scores = np.concatenate([_scores(head, seen, _STEP, d) for head, seen, _ in cv.unseen(source.folds)])
+    knees = _KNEE * np.median(np.abs(scores), axis=0) + 1e-9
+    values, z = np.arcsinh(scores / knees), cv.z[held]
+    lengths, heads = length_scales(z, values), []
+    for head, runs in zip([source.head, *source.folds], cv.sets, strict=True):
+        used = np.isin(held, runs.rows)
+        model = emulator.emulate(
+            Affine(np.eye(d), np.zeros(d)), values[used], z[used], lengths, (0,), _DEGREES, _SHRINKAGE
+        )
+        heads.append(Summaries(head, _STEP, knees, model))
+    return fitted(heads)
+
+
+_DEGREES, _SHRINKAGE = 15, 0.02

@@ -1,0 +1,69 @@
+"""The pool's weights: those under which held-out series best pick out their own z.
+
+Two contests are added up. In one, the rivals are the other runs' z. That finds false modes, and assumes nothing about
+the design, but a sharp pool wins it at any temperature. In the other, the rivals lie on a line through the true z along
+each axis, from very near to far. That is the density of one parameter given the rest, and it never saturates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sre_core.arrays import Array
+
+_MAX_WEIGHT = 2.0
+
+
+@dataclass(frozen=True)
+class Contest:
+    scores: Array
+    """(scores, series, contests per series, rivals), relative to the true z, which is among the rivals."""
+    base: Array
+    """The log odds of each rival before the series is seen, likewise."""
+
+    def without(self, rows: slice) -> "Contest":
+        return Contest(np.delete(self.scores, rows, 1), np.delete(self.base, rows, 0))
+
+    def loss(self, weights: Array) -> tuple[float, Array]:
+        """The mean over series of Σ_contests log Σ_rivals exp(base + Σ_h w_h·score_h), and its gradient."""
+        flat, n = self.scores.reshape(len(weights), -1), len(self.base)
+        logits = (weights.astype(flat.dtype) @ flat).reshape(self.base.shape) + self.base
+        top = logits.max(axis=2, keepdims=True)
+        odds = np.exp(np.maximum(logits - top, -40))  # Unlike scipy's softmax, this avoids slow subnormal numbers.
+        totals = odds.sum(axis=2, keepdims=True)
+        return float((np.log(totals) + top).sum(dtype=float)) / n, flat @ (odds / totals).ravel() / n
+
+
+def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Array:
+    """argmin over 0 ≤ w ≤ 2 of the contests' losses + max(0.02, 2/n)·‖w‖²."""
+    count, n = contests[0].scores.shape[:2]
+    penalty = max(0.02, 2 / n)
+    # Heads differ in scale by orders of magnitude.
+    unit = np.median(np.abs(contests[0].scores.reshape(count, -1)[:, :: 1 + n * n // 5000]), axis=1).astype(float) + 1
+
+    def objective(scaled: Array) -> tuple[float, Array]:
+        weights = scaled / unit
+        values, gradients = zip(*(contest.loss(weights) for contest in contests), strict=True)
+        return sum(values) + penalty * weights @ weights, (sum(gradients) + 2 * penalty * weights) / unit
+
+    first, bounds = np.full(count, 0.1) if start is None else start * unit, [(0, _MAX_WEIGHT * u) for u in unit]
+    found = minimize(
+        objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 150, "ftol": 1e-7}
+    )
+    return found.x / unit
+
+
+def cross_weighed(contests: Sequence[Contest], weights: Array, cuts: Array) -> list[Array]:
+    """Each contest's logits, pooled by weights chosen without each part, so that no check grades what was tuned."""
+    parts = [slice(*cut) for cut in pairwise(cuts)]
+    others = [pool_weights([contest.without(part) for contest in contests], weights) for part in parts]
+    return [
+        np.concatenate(
+            [np.tensordot(w, contest.scores[:, part], 1) for w, part in zip(others, parts, strict=True)],
+            dtype=np.float32,
+        )
+        for contest in contests
+    ]
