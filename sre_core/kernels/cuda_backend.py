@@ -58,26 +58,45 @@ def _fill(
     front = Wavefront.of(variant, x.shape[1], other.shape[1], threads)
     for rows, columns in tiles(variant, front.edge, x.shape, other.shape, y is None, ROOM):
         diagonal = y is None and rows == columns
-        out[:, rows, columns] = tile = _tile(kernel, front, settings, x[rows], other[columns], diagonal)
+        tile = out[:, rows, columns]
+        _solve_tile(kernel, front, settings, x[rows], other[columns], diagonal, tile)
         if y is None and not diagonal:
             out[:, columns, rows] = tile.transpose(0, 2, 1)
 
 
-def _tile(kernel: Any, front: Wavefront, settings: Array, x: Array, y: Array, symmetric: bool) -> Array:
+def _solve_tile(
+    kernel: Any, front: Wavefront, settings: Array, x: Array, y: Array, symmetric: bool, out: Array
+) -> None:
     (n, nx, channels), (m, ny, _) = x.shape, y.shape
+    memory, staging = _workspace()
     # One copy each way, because for a small matrix a copy takes as long as the arithmetic.
-    packed = np.concatenate([settings, x.transpose(0, 2, 1), y.transpose(0, 2, 1)], axis=None, dtype=float)
-    memory, end = _workspace(), len(packed) + len(settings) * n * m
-    memory[: len(packed)].set(packed)
+    size = _pack(staging, settings, x.transpose(0, 2, 1), y.transpose(0, 2, 1))
+    memory[:size].set(staging[:size])
     grid = front.grid(n * (n + 1) // 2 if symmetric else n * m)
     for first in front.bands:
         kernel(*grid, (memory, *np.array([n, m, nx, ny, channels, symmetric, front.team, first], np.int32)))
-    return memory[len(packed) : end].get().reshape(-1, n, m)
+    out.fill(0)  # The first write to fresh pages is slow, so it is done while the device works.
+    out[:] = memory[size : size + out.size].get(out=staging[: out.size]).reshape(out.shape)
+
+
+def _pack(buffer: Array, *parts: Array) -> int:
+    """Lay the parts end to end and give their size. np.concatenate would copy each transposed part twice."""
+    end = 0
+    for part in parts:
+        buffer[end : end + part.size].reshape(part.shape)[:] = part
+        end += part.size
+    return end
 
 
 @cache
-def _workspace() -> Any:
-    return import_module("cupy").empty(ROOM, np.float64)
+def _workspace() -> tuple[Any, Array]:
+    """The device's memory, and page-locked host memory for the copies, which the device reads and writes directly.
+
+    A tile's paths and its results each fit half of the room, and use the host's buffer in turn.
+    """
+    cupy = import_module("cupy")
+    memory = cupy.empty(ROOM, np.float64)
+    return memory, np.ndarray(ROOM // 2, np.float64, cupy.cuda.alloc_pinned_memory(memory.nbytes // 2))
 
 
 @cache

@@ -112,11 +112,11 @@ def tiles(
 ) -> Iterator[tuple[slice, slice]]:
     """Rows and columns of the matrix for batches of the shapes x and y, each tile within `room` doubles.
 
-    Paths get half of the room; results and edges get the other half. Of a symmetric matrix, only tiles on
-    and above the diagonal are given.
+    Settings and paths get half of the room; results and edges get the other half. Of a symmetric matrix,
+    only tiles on and above the diagonal are given.
     """
     (n, nx, channels), (m, ny, _) = x, y
-    half = room // 2 - variant.settings
+    half = room // 2 - 2 * variant.settings
     series, pairs = half // (2 * max(nx, ny) * channels), half // (variant.settings + edge)
     if not series or not pairs:
         raise InputError(

@@ -3,7 +3,9 @@
 import ctypes
 import os
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import files
 from importlib.util import module_from_spec, spec_from_file_location
@@ -116,6 +118,23 @@ def test_little_memory_changes_no_value(device, monkeypatch):
         kernel(walks(0, 1, 300, 2))
 
 
+def test_paths_that_would_fill_the_buffer_leave_room_for_the_settings(device, monkeypatch):
+    monkeypatch.setattr(cuda_backend, "ROOM", 2 * (2 * 10 * 20 * 2 + 2))  # Ten series a side, and half of the settings.
+    assert_agrees("increment", 2, 1, walks(0, 10, 20, 2), walks(1, 10, 20, 2))
+
+
+def test_a_call_allocates_little_beyond_its_result(device):
+    kernel, x = SignatureKernel("increment", SETTINGS[:2], 1, "cuda"), walks(0, 150, 3, 2)
+    for paths in [(x, x), (walks(1, 50, 400, 2), x[:1])]:
+        kernel(x[:1])
+        tracemalloc.start()
+        try:
+            gram, (_, peak) = kernel(*paths), tracemalloc.get_traced_memory()
+        finally:
+            tracemalloc.stop()
+        assert peak < gram.nbytes + 100_000  # A second copy of the result, or of the long paths, is three times that.
+
+
 @pytest.mark.parametrize("order", [0, 1, 3, MAX_DYADIC_ORDER])
 def test_tiles_at_the_limits_cover_the_matrix_and_fit_the_room(order):
     for length, channels, symmetric in product([2, 1500, limits.TIME_POINTS], [1, 3 * limits.CHANNELS + 1], [0, 1]):
@@ -125,8 +144,8 @@ def test_tiles_at_the_limits_cover_the_matrix_and_fit_the_room(order):
         for tile in tiles(variant, front.edge, *[(n, length, channels)] * 2, symmetric, cuda_backend.ROOM):
             covered[tile] += 1
             height, width = covered[tile].shape
-            results = height * width * (variant.settings + front.edge)
-            assert 2 * variant.settings + (height + width) * length * channels + results <= cuda_backend.ROOM
+            assert 2 * variant.settings + (height + width) * length * channels <= cuda_backend.ROOM // 2
+            assert height * width * (variant.settings + front.edge) <= cuda_backend.ROOM // 2
         assert (covered[np.triu_indices(n) if symmetric else ...] == 1).all()
 
 
@@ -184,17 +203,37 @@ def test_a_failing_device_is_named(host, monkeypatch, error, message):
         signature_gram(np.zeros((1, 2, 1)), backend="cuda")
 
 
+@pytest.fixture
+def gpu_blocks(monkeypatch):
+    """Every Gram block that the GPU computes, paired with the CPU's."""
+    call, pairs = SignatureKernel.__call__, []
+
+    def both(kernel, *paths):
+        found = call(kernel, *paths)
+        if kernel.backend == "cuda":
+            pairs.append((found.copy(), call(replace(kernel, backend="numba"), *paths)))
+        return found
+
+    monkeypatch.setattr(SignatureKernel, "__call__", both)
+    return pairs
+
+
 @pytest.mark.parametrize("method", ["signature", "signature-paper", "k2"])
-def test_an_estimator_fitted_on_a_gpu_needs_none(device, method, monkeypatch, tmp_path):
+def test_an_estimator_fitted_on_a_gpu_needs_none(device, gpu_blocks, method, monkeypatch, tmp_path):
     prior, rng = Prior({"a": stats.norm()}), np.random.default_rng(0)
     theta = prior.sample(30, rng)
     series = theta * np.linspace(0, 1, 6) + 0.3 * rng.standard_normal((30, 6))
-    fit(prior, theta, series, method, backend="cuda").save(tmp_path / "estimator")
-    assert cuda_backend._checked_kernel.cache_info().currsize
+    fitted = fit(prior, theta, series, method, backend="cuda")
+    fitted.save(tmp_path / "estimator")
+    assert gpu_blocks
+    for pair in gpu_blocks:
+        np.testing.assert_allclose(*pair, rtol=1e-9)
 
     monkeypatch.setitem(sys.modules, "cupy", None)
     forget_the_device()
-    found, expected = Estimator.load(tmp_path / "estimator"), fit(prior, theta, series, method)
+    # The published methods search in float32, where rounding alone can lead a second fit to another optimum.
+    expected = fit(prior, theta, series, method) if method == "signature" else fitted
+    found = Estimator.load(tmp_path / "estimator")
     ratios = expected.log_ratio(series[0], theta)
     assert np.ptp(ratios) > 1
     np.testing.assert_allclose(found.log_ratio(series[0], theta), ratios, rtol=1e-2, atol=1e-2)

@@ -5,7 +5,8 @@ import subprocess
 import tempfile
 from functools import cache
 from pathlib import Path
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,13 +19,18 @@ class DeviceArray(np.ndarray):
         assert (values.shape, values.dtype) == (self.shape, self.dtype)
         self[:] = values
 
-    def get(self) -> np.ndarray:
-        return np.array(self)
+    def get(self, *, out: np.ndarray) -> np.ndarray:
+        assert (out.shape, out.dtype) == (self.shape, self.dtype)
+        out[:] = self
+        return out
+
+
+cuda = SimpleNamespace(alloc_pinned_memory=bytearray)
 
 
 def empty(size: int, dtype: type) -> DeviceArray:
     """NaN, so that reading what nothing wrote shows."""
-    return np.full(size + _GUARD, np.nan, dtype).view(DeviceArray)[:size]
+    return cast(DeviceArray, np.full(size + _GUARD, np.nan, dtype).view(DeviceArray)[:size])
 
 
 @cache
