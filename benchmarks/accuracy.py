@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 from problems import EXAMPLES, SBIBM, example
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neural_network import MLPClassifier
 
@@ -25,11 +25,11 @@ from sre_core import Estimator, Prior, Study, fit, models, run_study, simulate
 from sre_core.arrays import Array
 from sre_core.benchmark import builtin
 from sre_core.benchmark.metrics import wasserstein
-from sre_core.checks.misspecification import misspecification
+from sre_core.checks.observation import against_runs
+from sre_core.estimators.fitting import Runs
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
 from sre_core.sampling.abc import smc_abc
-from sre_core.series.layout import Layout
 from sre_core.simulators.calling import Simulator
 
 Row = dict[str, float]
@@ -77,23 +77,24 @@ def aimed(data: Path, name: str, budget: int, seed: int) -> Row:
 
 
 def coverage(name: str, budget: int, seed: int, panel: int = 1, missing: float = 0.0) -> Row:
-    """How often the 90% highest-density region in z holds the truth, on 200 fresh observations, by a grid."""
+    """How often the 90% highest-density region in z holds the truth, on fresh observations."""
     model, rng = models.get(name), np.random.default_rng([seed, 1])
     gaps = np.zeros((len(model.times), len(model.channels)))
     gaps[rng.choice(len(gaps), round(missing * len(gaps)), replace=False)] = np.nan
     estimator = one_round(name, budget, seed, observed=gaps)
-    grid = np.stack(np.meshgrid(*[np.linspace(-4, 4, 120)] * 2), axis=2).reshape(-1, 2)
-    grid, truth = grid[estimator.supports(grid)], rng.standard_normal((200, 2))
-    theta = np.repeat(model.prior.from_normal(truth), panel, axis=0)
-    series = simulate(model.simulate, model.prior, theta, rng) + gaps
-    scorer = estimator.ratio.bind(estimator.layout.fill(series), model.prior)
-    points = np.r_[truth, grid]
-    density = np.concatenate([scorer(part) for part in np.array_split(points, 20)], axis=1)
-    density = density.reshape(200, panel, -1).sum(axis=1) + log_normal(points)
-    weights = softmax(density[:, 200:], axis=1)
-    above = (weights * (density[:, 200:] > np.diagonal(density)[:, None])).sum(axis=1)
-    sd = np.sqrt(np.maximum(weights @ grid**2 - (weights @ grid) ** 2, 0))
-    return {"coverage": float(np.mean((above < 0.9) & estimator.supports(truth))), "sd in z": float(sd.mean())}
+    covered, widths = [], []
+    for truth in rng.standard_normal((200 if panel < 50 else 60, 2)):
+        theta = np.repeat(model.prior.from_normal(truth[None]), panel, axis=0)
+        log_likelihood = estimator.bind(simulate(model.simulate, model.prior, theta, rng) + gaps)
+        # Importance sampling at several scales around the truth, since a grid would miss a panel's posterior.
+        scales = np.repeat([0.02, 0.1, 0.4, 1.5], 400)[:, None]
+        z = truth + scales * rng.standard_normal((len(scales), 2))
+        drawn = logsumexp([log_normal((z - truth) / s) - 2 * np.log(s) for s in np.unique(scales)], axis=0)
+        own, *density = log_likelihood(np.r_[truth[None], z]) + log_normal(np.r_[truth[None], z])
+        weights = softmax(np.where(estimator.supports(z), density - drawn, -1e300))
+        covered.append(weights @ (density > own) < 0.9 and estimator.supports(truth[None])[0])
+        widths.append(np.sqrt(weights @ (z - weights @ z) ** 2).mean())
+    return {"coverage": float(np.mean(covered)), "sd in z": float(np.mean(widths))}
 
 
 def real_data(data: Path, name: str, seed: int) -> Row:
@@ -135,26 +136,31 @@ def two_modes(seed: int) -> Row:
     return {"small mode": weight, "kept": float(0.05 < weight < 0.5)}
 
 
-def alarms(seed: int) -> Row:
-    """How often `misspecified` fires on 100 observations, held against 200 runs."""
+def alarms(budget: int, seed: int) -> Row:
+    """How often `misspecified` fires on 100 observations."""
     rng, found = np.random.default_rng(seed), {}
     for name in models.NAMES:
-        model = models.get(name)
-        series = simulate(model.simulate, model.prior, theta := model.prior.sample(300, rng), rng)
-        layout, cases = Layout(model.times, np.isfinite(series[0])), {name: series[200:]}
+        model, grid = models.get(name), rng.standard_normal((2000, 2))
+        series = simulate(model.simulate, model.prior, theta := model.prior.sample(budget + 100, rng), rng)
+        runs = Runs(theta, model.prior.to_normal(theta, rng), series).first(budget)
+        estimator, fresh = fit(model.prior, runs.theta, runs.series, seed=seed), series[budget:]
+        cases = {name: fresh}
         if name == "ou":
             # The model is linear, so two runs at one θ differ by √2 times its noise: 1 + 2·12 = 5².
-            noise = np.subtract(*(simulate(model.simulate, model.prior, theta[200:], rng) for _ in range(2)))
+            noise = np.subtract(*(simulate(model.simulate, model.prior, theta[budget:], rng) for _ in range(2)))
             cases |= {
-                "five times the noise": series[200:] + np.sqrt(12) * noise,
-                "a shift of 1": series[200:] + (np.arange(51) >= 25)[:, None],
-                "times 1000": series[200:] * 1000,
-                "over 2.54": series[200:] / 2.54,
+                "five times the noise": fresh + np.sqrt(12) * noise,
+                "a shift of 1": fresh + (np.arange(51) >= 25)[:, None],
+                "times 1000": fresh * 1000,
+                "over 2.54": fresh / 2.54,
             }
         for case, observations in cases.items():
-            found[case] = float(
-                np.mean([misspecification(series[:200], x[None], layout).flagged for x in observations])
-            )
+            posteriors = softmax(estimator.ratio.bind(observations, model.prior)(grid), axis=1)
+            flags = [
+                against_runs(estimator, runs, x[None], rng.choice(grid, 50, p=chances)).flagged
+                for x, chances in zip(observations, posteriors, strict=True)
+            ]
+            found[case] = float(np.mean(flags))
     return found
 
 
@@ -191,12 +197,14 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     for name in models.NAMES:
         for budget in (100, 500):
             found[f"distance {name} {budget}"] = partial(distances, data, name, budget), 5
-        found[f"coverage {name} 100"] = partial(coverage, name, 100), 5
+        found[f"coverage {name} 100"] = partial(coverage, name, 100), 3
         found[f"rounds {name} 200"] = partial(aimed, data, name, 200), 5
-    found["coverage ou 200"] = partial(coverage, "ou", 200), 5
-    found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 5
-    found["panel ou 200"] = partial(coverage, "ou", 200, panel=5), 5
-    found["alarms"] = alarms, 5
+    found["coverage ou 200"] = partial(coverage, "ou", 200), 3
+    found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 3
+    for size in (5, 20, 100):
+        found[f"panel ou {size}"] = partial(coverage, "ou", 200, panel=size), 3
+    for budget in (30, 60, 200):
+        found[f"alarms {budget}"] = partial(alarms, budget), 5
     for runs in (10**6, 10**7):
         found[f"abc {runs}"] = partial(abc, data, runs), 1
     found["two modes"] = two_modes, 10

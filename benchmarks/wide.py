@@ -5,7 +5,7 @@ Each finished fit is appended to DIR/scores.jsonl, so the command resumes. NPE n
 
 import argparse
 import json
-import tempfile
+import shutil
 import time
 from itertools import product
 from pathlib import Path
@@ -40,18 +40,21 @@ def coverage(estimator: Estimator, panel: Array, draws: Array, exact: Array) -> 
     return float(np.mean(estimator.supports(theirs) & (log_normal(theirs) + log_likelihood(theirs) >= level)))
 
 
-def calibrate(model: Model, panel: Array, seed: int, exact: Array) -> dict[str, Any]:
-    """A whole calibration, checks and report included. The simulator runs in another process, and is not timed."""
+def study_of(model: Model, panel: Array, seed: int) -> Study:
     g, length, channels = panel.shape
     table = pd.DataFrame(panel.reshape(-1, channels)).add_prefix("x")
     table = table.assign(time=np.tile(np.arange(length), g), group=np.repeat(np.arange(g), length))
     observed = {"file": table, "time": "time", "group": "group"}
-    study = Study(model.simulate, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
-    with tempfile.TemporaryDirectory() as folder:
-        start = time.process_time()
-        result = run_study(study, folder, workers=1)
-        seconds, draws = time.process_time() - start, result.draws.to_numpy()
-        covered = coverage(Estimator.load(folder), panel, draws, exact)
+    return Study(model.simulate, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
+
+
+def calibrate(model: Model, panel: Array, seed: int, exact: Array, folder: Path) -> dict[str, Any]:
+    """A whole calibration, checks and report included. The simulator runs in another process, and is not timed."""
+    shutil.rmtree(folder, ignore_errors=True)  # Resumed, it would look cheaper than it is.
+    start = time.process_time()
+    result = run_study(study := study_of(model, panel, seed), folder, workers=1)
+    seconds, draws = time.process_time() - start, result.draws.to_numpy()
+    covered = coverage(Estimator.load(folder), study.observation.values, draws, exact)
     codes = [warning["code"] for warning in result.warnings]
     return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes}
 
@@ -60,7 +63,7 @@ def trial(out: Path, method: str, series: int, name: str, seed: int) -> dict[str
     model, exact = MODELS[name], reference(out, name, series, seed)
     panel = model.observe(seed, series)
     if method == "signature":
-        return calibrate(model, panel, seed, exact)
+        return calibrate(model, panel, seed, exact, out / "runs" / f"{name}-{series}-{seed}")
     from suite import npe
 
     return scores(npe.draws(name, model, panel, 5 * model.budget, 1 if method == "npe" else ROUNDS, seed), exact)

@@ -1,25 +1,29 @@
-"""Is the observation unlike every simulation, and where?
+"""Is the observation unlike the simulations, and where?
 
-Each channel of each series gets several scores, and a series' oddity is the largest of them, each measured
-against its spread over the simulations. The observation's rank among the simulations' oddities is then a
-p-value that needs no correction for the number of scores (a conformal test).
+There are two tests. One compares it with all simulations. The other holds it against the fitted model of its steps, at
+its own θ: data can lie well among the simulations, and still do what the model does at no single θ.
 
-Four scores compare a series with all simulations. Three more hold it against the fitted model of its steps, at its
-own θ: data can lie well among the simulations, and still do what the model does at no single θ.
+In each, every channel gets several scores, and a series' oddity is the largest of them, each measured against its
+spread over simulations that were scored out of sample. The observation's rank among their oddities is then a p-value
+that needs no correction for the number of scores (a conformal test).
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sre_core.arrays import Array, squared_distances
+from sre_core.estimators.heads.step import misfits
 from sre_core.series.layout import Layout
 from sre_core.series.scaling import Scaling
 from sre_core.series.stabilising import is_whole
 
-_LEVEL = 0.025
-_BEYOND, _FAR_BEYOND = 1.2, 2.0
-"""So many times the oddest simulation counts as evidence, however few there are: over all scores, or on any one."""
+_LEVEL = 0.015
+"""Of each test."""
+_BEYOND, _FAR_BEYOND = 1.5, 2.0
+"""So many times the oddest simulation is evidence, however few there are: in a typical series, or in one of a panel."""
+_FOLDS = 10
 _FLOOR = 0.02
 """In standard deviations of the channel: the least that counts as a difference."""
 
@@ -28,6 +32,8 @@ KINDS = (
     "jumps further than simulations do",
     "is noisier or smoother than simulations",
     "follows a course that no simulation does",
+)
+STEP_KINDS = (
     "takes a step that the fitted model rules out",
     "is noisier or smoother than the fitted model",
     "drifts away from the fitted model",
@@ -45,72 +51,78 @@ class Misspecification:
     """Where that channel is oddest."""
 
 
-def misspecification(
-    series: Array, observed: Array, layout: Layout, surprises: Array | None = None
-) -> Misspecification:
-    """Hold a panel (g, T, C) against valid simulations (n, T, C).
-
-    `surprises` (n + g, T, C) are the fitted model's errors in sds, on the simulations and then on the panel.
-    """
+def misspecification(series: Array, observed: Array, layout: Layout) -> Misspecification:
+    """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
     n, both = len(series), layout.fill(np.concatenate([series, observed]))
+    both = Scaling.of(both[:n])(both).clip(-1e50, 1e50)
+    usual, found, traces = np.empty((n, both.shape[2], len(KINDS))), [], []
     for c, seen in enumerate(layout.mask.T):
-        values = observed[:, seen, c]
-        fractions = values != np.round(values)
+        fractions = (values := observed[:, seen, c]) != np.round(values)
         # A few filled-in or averaged values do no harm. Many mean another unit.
         if is_whole(series[:, seen, c, None])[0] and fractions.sum() > np.count_nonzero(values) / 4:
             return Misspecification(1 / (n + 1), True, c, FRACTIONAL, layout.times[seen][fractions.any(axis=0)])
-    both = Scaling.of(both[:n])(both)
-    found = [_scores(np.clip(both[:, seen, c], -1e50, 1e50), n) for c, seen in enumerate(layout.mask.T)]
-    if surprises is not None:
-        found = [
-            own + _step_scores(surprises[:, seen, c], n)
-            for c, (own, seen) in enumerate(zip(found, layout.mask.T, strict=True))
-        ]
-    stacked = np.transpose([[score for score, _ in own] for own in found], (2, 0, 1))
-    middle, top = np.quantile(stacked[:n], [0.5, 0.95], axis=0)
-    odd = (stacked - middle) / (top - middle + 0.05)
-    oddity = odd.max(axis=(1, 2))
-    p_value = (1 + (oddity[:n] >= np.median(oddity[n:])).sum()) / (n + 1)
-    # A panel is judged by its typical series, unless one is far beyond anything simulated.
-    flagged = (
-        p_value <= _LEVEL
-        or np.median(oddity[n:]) > _BEYOND * max(oddity[:n].max(), 1)
-        or oddity[n:].max() > _FAR_BEYOND * max(oddity[:n].max(), 1)
-        or (np.median(odd[n:], axis=0) > _FAR_BEYOND * np.maximum(odd[:n].max(axis=0), 1.5)).any()
-    )
-    worst, channel, kind = np.unravel_index(odd[n:].argmax(), odd[n:].shape)
-    trace = found[channel][kind][1][n + worst]
+        x = both[:, seen, c]
+        for fold in range(min(_FOLDS, n)):
+            held = np.arange(n) % _FOLDS == fold
+            usual[held, c] = _scores(x[:n][~held], x[:n][held])[0]
+        scores, over_time = _scores(x[:n], x[n:])
+        found.append(scores)
+        traces.append(over_time)
+    return _judge(usual, np.stack(found, axis=1), traces, KINDS, layout)
+
+
+def step_misfit(usual: Array, surprises: Array, layout: Layout) -> Misspecification:
+    """From the `misfits` of held-out runs, and the fitted model's errors on a panel (g, T, C)."""
+
+    def scores(values: Array) -> Array:
+        largest, size, drift = np.moveaxis(values, 2, 0)
+        _, usual_size, usual_drift = np.median(usual, axis=0).T
+        noise = np.abs(np.log((size + 0.05) / (usual_size + 0.05)))
+        return np.stack([largest, noise, np.abs(drift - usual_drift)], axis=2)
+
+    sizes = (np.abs(surprises[:, seen, c]) for c, seen in enumerate(layout.mask.T))
+    traces = [[size, np.ones_like(size), np.ones_like(size)] for size in sizes]
+    return _judge(scores(usual), scores(misfits(surprises)), traces, STEP_KINDS, layout)
+
+
+def either(*tests: Misspecification) -> Misspecification:
+    """The first test that fires, or else the one that comes nearest; its p-value allows for their number."""
+    first = next((one for one in tests if one.flagged), min(tests, key=lambda one: one.p_value))
+    return replace(first, p_value=min(1.0, len(tests) * first.p_value))
+
+
+def _judge(
+    usual: Array, found: Array, traces: Sequence[Sequence[Array]], kinds: Sequence[str], layout: Layout
+) -> Misspecification:
+    """From scores (series, channels, kinds). `traces[channel][kind]` shows the panel's over time."""
+    middle, top = np.quantile(usual, [0.5, 0.95], axis=0)
+    simulated, odd = ((scores - middle) / (top - middle + 0.05) for scores in (usual, found))
+    simulated, oddity = simulated.max(axis=(1, 2)), odd.max(axis=(1, 2))
+    p_value = (1 + (simulated >= np.median(oddity)).sum()) / (len(usual) + 1)
+    second, first = np.sort(np.r_[simulated, 1, 1])[-2:]
+    oddest = min(first, _BEYOND * second)  # One freak among the simulations must not excuse everything.
+    flagged = p_value <= _LEVEL or np.median(oddity) > _BEYOND * oddest or oddity.max() > _FAR_BEYOND * oddest
+    worst, channel, kind = np.unravel_index(odd.argmax(), odd.shape)
+    trace = traces[channel][kind][worst]
     times = layout.times[layout.mask[:, channel]][trace >= trace.max() / 2]
-    return Misspecification(float(p_value), bool(flagged), int(channel), KINDS[kind], times)
+    return Misspecification(float(p_value), bool(flagged), int(channel), kinds[kind], times)
 
 
-def _step_scores(surprises: Array, n: int) -> list[tuple[Array, Array]]:
-    sizes, everywhere = np.abs(surprises), np.ones_like(surprises)
-    noise, drift = np.log(sizes.mean(axis=1) + 0.05), surprises.mean(axis=1) * np.sqrt(surprises.shape[1])
-    return [
-        (np.log1p(sizes.max(axis=1)), sizes),
-        (np.abs(noise - np.median(noise[:n])), everywhere),
-        (np.log(3 + np.abs(drift - np.median(drift[:n]))), everywhere),
-    ]
-
-
-def _scores(x: Array, n: int) -> list[tuple[Array, Array]]:
-    """Each kind's score of one channel x (series, T), and its course over time. The first n rows are simulations."""
-    low, middle, high = np.quantile(x[:n], [0.02, 0.5, 0.98], axis=0)
+def _scores(simulated: Array, x: Array) -> tuple[Array, list[Array]]:
+    """Scores (series, kinds) of one channel x (series, T) against other simulations, and each over time."""
+    n, (low, middle, high) = len(simulated), np.quantile(simulated, [0.02, 0.5, 0.98], axis=0)
     outside = np.maximum((x - middle) / (high - middle + _FLOOR), (middle - x) / (middle - low + _FLOOR))
-    surprises = np.abs(_innovations(x - middle, n))
+    surprises = np.abs(_innovations(np.r_[simulated, x] - middle, n))
     surprises /= np.quantile(surprises[:n], 0.9, axis=0) + _FLOOR / 4
-    distances = squared_distances(x, x[:n])
-    distances[np.arange(n), np.arange(n)] = np.inf
-    apart = np.abs(x - x[distances.argmin(axis=1)])
+    apart = np.abs(x - simulated[squared_distances(x, simulated).argmin(axis=1)])
     noise = np.log(surprises.mean(axis=1) + 0.05)
     scores = [
         np.log1p(outside.max(axis=1)),
-        np.log1p(surprises.max(axis=1)),
-        np.abs(noise - np.median(noise[:n])),
+        np.log1p(surprises[n:].max(axis=1)),
+        np.abs(noise[n:] - np.median(noise[:n])),
         np.log(np.sqrt((apart**2).mean(axis=1)) + _FLOOR),
     ]
-    return list(zip(scores, [outside, surprises, np.ones_like(x), apart], strict=True))
+    return np.column_stack(scores), [outside, surprises[n:], np.ones_like(x), apart]
 
 
 def _innovations(x: Array, n: int) -> Array:

@@ -54,8 +54,8 @@ def pseudo_panels(held_out: HeldOut, lines: Lines, series: int) -> Panels:
 class Disagreement:
     p_value: float
     flagged: bool
-    worst: Array
-    """The series, from the one that the shared θ suits least."""
+    worst: int
+    """The series that the shared θ suits least."""
 
 
 def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.random.Generator) -> Disagreement:
@@ -73,4 +73,4 @@ def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.rand
     panels, references = (rng.multinomial(n, weights, _RESAMPLES) @ usual / n for n in (len(regrets), sample))
     p_value = (1 + np.sum(panels - references + typical >= regrets.mean())) / (1 + _RESAMPLES)
     flagged = p_value < _LEVEL and regrets.mean() > _MATTERS * typical + 0.25
-    return Disagreement(float(p_value), bool(flagged), np.argsort(-regrets))
+    return Disagreement(float(p_value), bool(flagged), int(regrets.argmax()))

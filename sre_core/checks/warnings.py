@@ -55,14 +55,13 @@ def overconfident(found: Calibration) -> list[Caution]:
     return [Caution("overconfident", message)]
 
 
-def heterogeneous(found: Disagreement) -> list[Caution]:
+def heterogeneous(found: Disagreement, groups: Sequence[str]) -> list[Caution]:
     if not found.flagged:
         return []
     message = (
-        f"The {len(found.worst)} series disagree about the parameters (p = {found.p_value:.2g}); number "
-        f"{found.worst[0] + 1} in the file's order does so most. The posterior assumes that they share one value, "
-        "so it is too narrow, and may suit none of them. Fit each series by itself: with rounds = 1, `sre infer` "
-        "does that with no new runs."
+        f"The {len(groups)} series disagree about the parameters, {groups[found.worst]!r} most of all "
+        f"(p = {found.p_value:.2g}). The posterior assumes that they share one value, so it is too narrow, and may "
+        "suit none of them. Fit each series by itself: with rounds = 1, `sre infer` does that with no new runs."
     )
     return [Caution("heterogeneous", message)]
 

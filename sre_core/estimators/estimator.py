@@ -18,7 +18,7 @@ from sre_core.files import formats
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior, log_normal
 from sre_core.rounds.proposal import Proposal, cover
-from sre_core.sampling.posterior import DRAWS, Posterior, sample
+from sre_core.sampling.posterior import DRAWS, Posterior, particles_for, sample
 from sre_core.sampling.tempering import LogDensity, temper
 from sre_core.series.layout import Layout
 
@@ -46,14 +46,16 @@ class Estimator:
         """Draws given one series (time, channels), or a panel (series, time, channels) that shares one θ."""
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}.")
+        panel, rng = as_panel(observed, self.layout.mask.shape), np.random.default_rng(seed)
         with threadpool_limits(1):
-            return sample(self._target(observed), self.frame, self.prior, np.random.default_rng(seed), draws)
+            return sample(self._target(panel), self.frame, self.prior, rng, draws, len(panel))
 
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
         """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
+        panel, rng = as_panel(observed, self.layout.mask.shape), np.random.default_rng(seed)
         with threadpool_limits(1):
-            z, _ = temper(self._target(observed, wide=True), self.frame, np.random.default_rng(seed))
-            return Proposal(self.prior, cover(z), as_panel(observed, self.layout.mask.shape))
+            z, _ = temper(self._target(panel, wide=True), self.frame, rng, particles_for(len(panel), len(self.prior)))
+            return Proposal(self.prior, cover(z), panel)
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
         """log p(observed | θ) up to a constant, for each row of θ."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import starmap
 
 from sre_core.arrays import Mapper
-from sre_core.estimators import neural, paper, pooled
+from sre_core.estimators import neural, paper, pooling
 from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.training import Options, Ratio, Scorer, Training
 from sre_core.kernels.cuda_backend import require_cuda
@@ -37,7 +37,7 @@ class Method:
 
 
 METHODS = {
-    "signature": Method(pooled.train, backends=("cuda",)),
+    "signature": Method(pooling.train, backends=("cuda",)),
     "signature-paper": Method(paper.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
     "k2": Method(paper.train_k2, reads=("negatives",), backends=("cuda",)),
     "gru-resnet": Method(neural.train_gru, needs_torch=True),

@@ -23,7 +23,7 @@ class Temperature:
     """The runs that count as like an observation: at least `fewest`, and this share of them all."""
     doubt: float = 1.5
     """Nats against a power e times larger or smaller than 1."""
-    leverage: float = 0.6
+    leverage: float = 0.8
     spread: float = 0.8
     """A priori, λ is log-normal with this σ, around `leverage` over the number of runs within one series' reach."""
 

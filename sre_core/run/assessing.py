@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from sre_core.arrays import Array
 from sre_core.checks import predictive, warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
@@ -19,6 +18,7 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.focus import Fit
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.labelled import is_interpolated
+from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
 
 
@@ -29,12 +29,12 @@ def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, f
     valid = observation.layout.valid(runs.series)
     good, fit_part = runs.take(valid), lambda part: fit(part, estimator.region)
     calibrated = calibration(estimator.held_out, rng, len(observation.values))
-    odd = against_runs(estimator, runs, observation.values, posterior)
+    odd = against_runs(estimator, runs, observation.values, posterior.z)
     missing = np.reshape([z for record, z in experiment.finished() if record.status in MISSING], (-1, runs.z.shape[1]))
     is_missing = np.arange(len(runs) + len(missing)) >= len(runs)
     found = [
         *warnings.misspecified(odd, observation),
-        *disagreeing(estimator, observation.values, posterior),
+        *disagreeing(estimator, observation, posterior),
         *warnings.overconfident(calibrated),
         *warnings.sampler_trouble(posterior),
         *warnings.truncated(posterior, estimator),
@@ -93,10 +93,11 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
     return found
 
 
-def disagreeing(estimator: Estimator, observed: Array, posterior: Posterior) -> list[Caution]:
-    if len(observed) == 1:
+def disagreeing(estimator: Estimator, observation: Observation, posterior: Posterior) -> list[Caution]:
+    if len(observation.groups) == 1:
         return []
-    return warnings.heterogeneous(between_series(estimator, observed, posterior, np.random.default_rng(0)))
+    found = between_series(estimator, observation.values, posterior.z, np.random.default_rng(0))
+    return warnings.heterogeneous(found, observation.groups)
 
 
 def unexplored(experiment: Experiment, posterior: Posterior) -> list[Caution]:

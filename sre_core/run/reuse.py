@@ -59,10 +59,10 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
     if not estimator.layout.matches(observation.layout):
         estimator = fit_runs(experiment.problem, runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
-    found = against_runs(estimator, runs, observation.values, posterior)
+    found = against_runs(estimator, runs, observation.values, posterior.z)
     return posterior, [
         *misspecified(found, observation),
-        *disagreeing(estimator, observation.values, posterior),
+        *disagreeing(estimator, observation, posterior),
         *sampler_trouble(posterior),
         *unexplored(experiment, posterior),
     ]

@@ -11,7 +11,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
-from sre_core.sampling.tempering import LogDensity, temper
+from sre_core.sampling.tempering import PARTICLES, LogDensity, temper
 
 DRAWS = 4000
 _WALKERS = 500
@@ -41,11 +41,16 @@ def as_arviz(draws: pd.DataFrame) -> Any:
     return arviz.from_dict(posterior={name: column.to_numpy()[None] for name, column in draws.items()})
 
 
+def particles_for(series: int, parameters: int) -> int:
+    """Fewer for a large panel, where each costs the most and the posterior is nearest to a Gaussian."""
+    return min(PARTICLES, max(_WALKERS, 100 * parameters, 5 * PARTICLES // series))
+
+
 def sample(
-    target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS
+    target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS, series: int = 1
 ) -> Posterior:
     """Temper a population to `target`, then let emcee's differential-evolution moves refresh it."""
-    population, converged = temper(target, start, rng)
+    population, converged = temper(target, start, rng, particles_for(series, len(prior)))
     d = len(prior)
     # A step of the whole difference between two walkers is what carries one from mode to mode.
     moves = [(emcee.moves.DEMove(), 0.9), (emcee.moves.DEMove(gamma0=1.0), 0.1)]

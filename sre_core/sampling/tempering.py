@@ -17,13 +17,15 @@ PARTICLES = 2000
 _STAGES = 60
 
 
-def temper(target: LogDensity, start: Gaussian, rng: np.random.Generator) -> tuple[Array, bool]:
+def temper(
+    target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES
+) -> tuple[Array, bool]:
     """Draws from `target` by way of start^(1−β)·target^β, and whether β reached 1.
 
     Each stage raises β until the weights' effective size halves, resamples, and moves the particles.
     Unlike a single chain, this gives separate modes their right weights.
     """
-    z = start.draw(PARTICLES, rng)
+    z = start.draw(particles, rng)
     gain = target(z) - start.log_density(z)
     if np.isfinite(gain).sum() < 10:
         raise RunError("The posterior has no mass where the runs lie. Check the observation with `sre check`.")
@@ -31,7 +33,7 @@ def temper(target: LogDensity, start: Gaussian, rng: np.random.Generator) -> tup
     for _ in range(_STAGES):
         step = _next_step(gain, 1 - beta)
         beta = min(beta + step, 1.0)
-        points = (np.arange(PARTICLES) + rng.uniform()) / PARTICLES
+        points = (np.arange(particles) + rng.uniform()) / particles
         picks = rng.permutation(np.searchsorted(softmax(step * gain).cumsum()[:-1], points))
         z, gain = z[picks], gain[picks]
         for move in range(2 + z.shape[1] // 2):

@@ -33,6 +33,8 @@ class Observation:
     """(series, time, channels), with NaN for gaps."""
     time_name: str | None
     clock: Clock
+    groups: tuple[str, ...]
+    """Each series' name in the `group` column."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -88,7 +90,8 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
         raise InputError(
             f"{table.place(row, list(columns.values())[c])}: the value is infinite. Correct it, or leave it blank."
         )
-    grid, values = _gridded(table, times, members, cells, [str(label) for label in groups])
+    names = [str(label) for label in groups]
+    grid, values = _gridded(table, times, members, cells, names)
     seen = np.isfinite(values[0])
     if not seen.any(axis=0).all():
         raise InputError(
@@ -97,9 +100,8 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
         )
     if (rows := seen.any(axis=1)).sum() < 2:
         raise InputError(f"{table.source} holds values at only one time; a series needs at least two.")
-    return Observation(
-        table.source, grid[rows], tuple(columns), values[:, rows], None if time is None else table.names[time], clock
-    )
+    time_name = None if time is None else table.names[time]
+    return Observation(table.source, grid[rows], tuple(columns), values[:, rows], time_name, clock, tuple(names))
 
 
 def _other_columns(table: Table, taken: set[int | None]) -> dict[str, int]:

@@ -44,18 +44,18 @@ def _best(x: Array, signed: bool) -> tuple[float, float]:
     floor = max(1e-12 * np.quantile(sizes, 0.75), 1e-100)
     knees = np.maximum(np.r_[0.3 * sizes.min(), np.quantile(sizes, _QUANTILES)], floor)
     x = dequantised(x[:, :, None], np.random.default_rng(0))[:, :, 0] - centre
-    fits = [_log_likelihood(np.arcsinh(x / knee)) - np.log(np.hypot(x, knee)).mean() for knee in knees]
-    return (centre, float(knees[np.argmax(fits)])) if max(fits) > _log_likelihood(x) else (0.0, 0.0)
+    fits = [_log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) for knee in knees]
+    return (centre, float(knees[np.argmax(fits)])) if max(fits) > _log_likelihood(x, 0 * x) else (0.0, 0.0)
 
 
-def _log_likelihood(x: Array) -> float:
-    """Per point and up to a constant, with coefficients and a variance for each run."""
+def _log_likelihood(x: Array, log_slopes: Array) -> float:
+    """Per point and up to a constant, with coefficients and a variance for each run; `log_slopes` are the Jacobian."""
     scale = spread(x, axis=1)
     x = (x - x.mean(axis=1, keepdims=True)) / scale[:, None]
     residuals = x[:, :, None]
     if count := min(6, x.shape[1] // 6):
-        last, before = (np.pad(x, ((0, 0), (lag, 0)), mode="edge")[:, :-lag] for lag in (1, 2))
-        terms = [np.ones_like(x), last, before, np.abs(last), last**2, np.abs(last - 0.8), np.abs(last + 0.8)]
+        residuals, log_slopes, last, before = residuals[:, 2:], log_slopes[:, 2:], x[:, 1:-1], x[:, :-2]
+        terms = [np.ones_like(last), last, before, last**2, np.abs(last), np.abs(last - 0.8), np.abs(last + 0.8)]
         past = np.stack(terms[: count + 1], axis=2)
         residuals = residuals - past @ np.linalg.solve(past.mT @ past + 1e-9 * np.eye(count + 1), past.mT @ residuals)
-    return float(-np.log(scale * np.sqrt((residuals**2).mean(axis=(1, 2)) + 1e-12)).mean())
+    return float(log_slopes.mean() - np.log(scale * np.sqrt((residuals**2).mean(axis=(1, 2)) + 1e-12)).mean())

@@ -19,7 +19,7 @@ from sre_core.series.scaling import Scaling
 _FEWEST_STEPS, _MOST_STEPS = 25, 2000
 _MOST_CHANNELS = 4
 _EXAMPLES = 100_000
-_ROUNDS = 16
+_ROUNDS = 20
 _CHUNK = 32_000
 
 
@@ -105,6 +105,8 @@ def _fit(x: Array, psi: Array, near: Array, used: Array) -> list[Array]:
         part.moments, part.slopes = _linearised(x, psi @ part.weights.T)
         if turn == _ROUNDS:
             break
+        if turn < 3:  # Started together, a and b can settle on roots that cancel.
+            part.moments[:, 4:], part.moments[:, :, 4:], part.slopes[:, 4:] = 0, 0, 0
         shares = tolerated(part.misfit(), near) if turn > 3 else shares
         part.advance(part.solve(shares, tunings=2), objective)
     return [part.solve(shares * one) for one in used]

@@ -4,7 +4,6 @@
 sharp on few runs, where the classifier cannot, but it fails where output is bimodal.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,22 +54,13 @@ class Emulator:
         return _log_student(errors, covariance, self.degrees)
 
 
-def learn_principal(cv: CrossValidation) -> list[Fitted]:
-    """The emulator of K's leading principal components."""
-    return _learn(cv, _principal)
-
-
-def learn_supervised(cv: CrossValidation) -> list[Fitted]:
+def learn(cv: CrossValidation) -> list[Fitted]:
     """The emulator of those functions of z that K predicts best."""
-    return _learn(cv, _supervised)
-
-
-def _learn(cv: CrossValidation, extract: Callable[[TrainingSet], tuple[Affine, Array]]) -> list[Fitted]:
     count = cv.z.shape[1] + _EXTRA[-1]
 
     def standard(runs: TrainingSet) -> tuple[Affine, Array]:
         """Exactly `count` standardised features: zeros make up for those that identical series lack."""
-        features, values = extract(runs)
+        features, values = _supervised(runs)
         select = np.eye(values.shape[1], count) / spread(values)[:, None]
         shift = -values.mean(axis=0) @ select
         return features.then(select, shift), values @ select + shift
@@ -93,11 +83,6 @@ def emulate(
     mean, residuals = regress(z, values, lengths)
     emulator = Emulator(features, mean, residuals[: len(mean.centres)], 1.0, degrees, extra, _POOLING, shrinkage)
     return _with_best_width(emulator, z)
-
-
-def _principal(runs: TrainingSet) -> tuple[Affine, Array]:
-    spectrum, count = runs.spectrum, runs.z.shape[1] + _EXTRA[-1]
-    return spectrum.components.first(count), spectrum.vectors[:, :count] * np.sqrt(spectrum.values[:count])
 
 
 def _supervised(runs: TrainingSet) -> tuple[Affine, Array]:

@@ -6,14 +6,14 @@
 what kernel features blur: nonlinear dynamics, noise that changes over time, and every point of a long series.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators import splines, student
-from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
+from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen
 from sre_core.estimators.memory import Memory
 from sre_core.estimators.varying import Polynomial
 from sre_core.files.codec import stored
@@ -63,6 +63,8 @@ class Steps:
 class Stepwise:
     polynomial: Polynomial
     channels: tuple[Steps, ...]
+    usual: Array | None = None
+    """`misfits` of the held-out runs, against which to hold an observation's."""
 
     def bind(self, seen: Seen) -> Scores:
         return self.score(seen.series)
@@ -77,7 +79,7 @@ class Stepwise:
         return score
 
     def surprises(self, series: Array, z: Array) -> Array:
-        """(n, T, C): the error of each series' steps under its own z, in sds of a Gaussian; 0 where none is scored."""
+        """(n, T, C): each step's error in sds of a Gaussian, or 0 if it is not scored; for one z, or one each."""
         found, psi = np.zeros(series.shape), self.polynomial(z)
         for channel in self.channels:
             y, *values = channel.prepare(series)
@@ -104,7 +106,19 @@ def learn(cv: CrossValidation) -> list[Fitted]:
         limits = np.array([features.min(axis=(0, 2)), features.max(axis=(0, 2))])[:, :, None]
         scored = steps[:: -(-int(cv.layout.mask.sum()) // _SCORED)]
         models.append([Steps(memory, scored, limits, tuple(fit.terms), tuple(fit.weights(used))) for used in runs.used])
-    return [fitted([Stepwise(runs.polynomial, one) for one in zip(*models, strict=True)])] if models else []
+    if not models:
+        return []
+    head, *folds = (Stepwise(runs.polynomial, one) for one in zip(*models, strict=True))
+    surprises = [
+        fold.surprises(cv.seen.series[held], cv.z[held]) for fold, (_, held) in zip(folds, cv.folds, strict=True)
+    ]
+    return [Fitted(replace(head, usual=np.concatenate([misfits(part) for part in surprises])), folds)]
+
+
+def misfits(surprises: Array) -> Array:
+    """(n, C, 3): each channel's largest surprise, their mean size, and their sum in sds."""
+    sizes, counts = np.abs(surprises), np.count_nonzero(surprises, axis=1).clip(1)
+    return np.stack([sizes.max(axis=1), sizes.sum(axis=1) / counts, surprises.sum(axis=1) / np.sqrt(counts)], axis=2)
 
 
 def _examples(memory: Memory, series: Array, steps: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:

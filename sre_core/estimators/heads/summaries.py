@@ -13,9 +13,12 @@ from sre_core.estimators.heads import emulator
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Head, Learner, Scores, Seen, fitted
 from sre_core.estimators.smoothing import length_scales
 from sre_core.estimators.spectral import Affine
+from sre_core.estimators.training import HELD_OUT
 from sre_core.files.codec import stored
 
 _STEP = 0.7
+_DEGREES, _SHRINKAGE = 15, 0.02
+"""Lighter than the kernel emulator's, since a score is a sum over many steps, and so nearly Gaussian."""
 _KNEE = 4.0
 """In median absolute scores. Beyond it, a score is compressed, since far from the centre it grows without bound."""
 
@@ -46,18 +49,18 @@ def with_summaries(learn: Learner) -> Learner:
 
 def _learn(cv: CrossValidation, source: Fitted) -> Fitted:
     """From held-out scores, which are distributed as a new series' would be."""
-    held, d = cv.folds.held, cv.z.shape[1]
+    d, others = cv.z.shape[1], np.arange(min(cv.folds.cuts[0], HELD_OUT))
     scores = np.concatenate([_scores(head, seen, _STEP, d) for head, seen, _ in cv.unseen(source.folds)])
+    if len(others):  # With so many runs that some are in no fold, a head hardly remembers any one of them.
+        scores = np.r_[_scores(source.head, Seen(*(part[others] for part in cv.seen)), _STEP, d), scores]
+    rows = np.r_[others, cv.folds.held]
     knees = _KNEE * np.median(np.abs(scores), axis=0) + 1e-9
-    values, z = np.arcsinh(scores / knees), cv.z[held]
+    values, z = np.arcsinh(scores / knees), cv.z[rows]
     lengths, heads = length_scales(z, values), []
     for head, runs in zip([source.head, *source.folds], cv.sets, strict=True):
-        used = np.isin(held, runs.rows)
+        used = np.isin(rows, runs.rows)
         model = emulator.emulate(
             Affine(np.eye(d), np.zeros(d)), values[used], z[used], lengths, (0,), _DEGREES, _SHRINKAGE
         )
         heads.append(Summaries(head, _STEP, knees, model))
     return fitted(heads)
-
-
-_DEGREES, _SHRINKAGE = 15, 0.02

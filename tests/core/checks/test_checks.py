@@ -56,7 +56,7 @@ def test_misspecified_fires_at_its_stated_rate_when_the_model_is_right(name):
         for i in range(300)
     ]
     assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.08)
-    assert 0.015 < np.mean([one.flagged for one in found]) < 0.07
+    assert np.mean([one.flagged for one in found]) < 0.035
 
 
 SHIFT = (np.arange(51) >= 25)[:, None]

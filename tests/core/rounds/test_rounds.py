@@ -5,13 +5,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sre_core import InputError, Prior, fit, simulate
+from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.rounds.plan import prior_draws
 from sre_core.rounds.proposal import cover
 from sre_core.rounds.schedule import default_rounds, extend
+from sre_core.rounds.sobol import spread_over
 
 
 def test_four_rounds_keep_both_modes():
     prior, rng = Prior({"a": stats.norm(np.log(4) / 2)}), np.random.default_rng(0)
-    observed, theta, series, proposal = np.ones(10), [], [], None
+    observed, theta, series, proposal = 1 + 0.2 * (-1) ** np.arange(10), [], [], None
     for _ in range(4):
         theta.append((proposal or prior).sample(60, rng))
         series.append(simulate(lambda p, rng: p["a"] ** 2 + 0.2 * rng.normal(size=10), prior, theta[-1], rng))
@@ -43,3 +46,12 @@ def test_a_larger_budget_only_appends_rounds(budget, extra, d):
     assert min(first) >= 20
     assert second[: len(first)] == first
     assert extend(second, budget, 1, d) == first
+
+
+def test_draws_fill_the_space_and_each_depends_on_its_index_alone():
+    z = prior_draws(3, np.arange(64), 4)
+    assert (np.sort((stats.norm.cdf(z) * 64).astype(int), axis=0) == np.arange(64)[:, None]).all()
+    np.testing.assert_array_equal(prior_draws(3, np.array([40, 7]), 4), z[[40, 7]])
+    assert stats.kstest([prior_draws(seed, np.array([0]), 2)[0, 1] for seed in range(200)], "norm").pvalue > 0.01
+    two = Mixture(np.array([0.25, 0.75]), tuple(Gaussian(np.array([at, 0.0]), np.eye(2)) for at in (-9, 9)))
+    assert (spread_over(two, 64, np.random.default_rng(0))[:, 0] < 0).sum() == 16

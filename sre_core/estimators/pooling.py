@@ -1,0 +1,115 @@
+"""Fitting the default method: learn every head, score it on runs that it has not seen, and weigh the heads by that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators.heads import arma, classifier, curve, emulator, step, switching
+from sre_core.estimators.heads.base import CrossValidation, EveryRun, Learner, Seen
+from sre_core.estimators.heads.summaries import with_summaries
+from sre_core.estimators.held_out import HeldOut, Lines, information
+from sre_core.estimators.pooled import Pooled, coordinates
+from sre_core.estimators.training import FOLDS, Folds, Ratio, Training
+from sre_core.estimators.varying import Polynomial
+from sre_core.estimators.views import VIEWS, View, embed
+from sre_core.estimators.weighing import Contest, cross_weighed, pool_weights
+from sre_core.priors.gaussian import Gaussian
+from sre_core.rounds.proposal import cover
+from sre_core.series.scaling import Scaling
+from sre_core.series.stabilising import stabilising
+
+HEADS: Mapping[str, Learner] = {
+    "classifier": classifier.learn,
+    "emulator": emulator.learn,
+    "steps": with_summaries(step.learn),
+    "arma": arma.learn,
+    "switching": switching.learn,
+    "curve": curve.learn,
+}
+_LINES = 4
+"""Through each held-out run. With more parameters than this, the runs take turns."""
+_GRID = 0.6 * np.arange(-10, 11)
+_OFFSETS = 0.02 * np.sinh(_GRID)
+_LIKELIHOOD_RUNS = 2000
+
+
+@dataclass(frozen=True)
+class Field:
+    """The heads, before they are weighed."""
+
+    ratio: Pooled
+    """With every weight at zero."""
+    names: tuple[str, ...]
+    """Of each score's head."""
+    contests: tuple[Contest, Contest]
+    """Against the other runs' z, and along lines."""
+    axes: Array
+    parts: Array
+    """Cuts of the held-out runs, for weights that have not seen each part."""
+
+
+def train(training: Training) -> tuple[Ratio, HeldOut]:
+    field, folds = compete(training), training.folds()
+    weights, z = pool_weights(field.contests), training.z[folds.held]
+    logits, along = cross_weighed(field.contests, weights, field.parts)
+    gains = np.maximum(information(logits[:, 0]), -2)  # One bad miss must not outvote all the other runs.
+    if gains.mean() < gains.std() / np.sqrt(len(gains)):
+        # No better than chance, so the weights only fit noise. The honest answer is the prior.
+        return field.ratio, HeldOut(z, 0 * logits[:, 0])
+    by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
+    lines = Lines(
+        _OFFSETS, field.axes, along, field.contests[1].base, np.searchsorted(folds.cuts[1:], folds.held, "right")
+    )
+    return replace(field.ratio, weights=tuple(by_head)), HeldOut(z, logits[:, 0], lines)
+
+
+def compete(training: Training, heads: Mapping[str, Learner] = HEADS, views: Sequence[View] = VIEWS) -> Field:
+    z = coordinates(training.z, training.prior)
+    scaling, frame, folds = Scaling.of(training.series), Gaussian.of(z), training.folds()
+    scaled, z, n = scaling(training.series), frame.whiten(z), len(folds.held)
+    backend = "cuda" if training.options.backend == "cuda" else "numba"  # sigkernel has no integral lift.
+    embedding, kernel = embed(scaled, z, training.layout.progress(), training.mapper, views, backend)
+    every = _every_run(training, frame, folds)
+    cv = CrossValidation(Seen(training.series, scaled, kernel), z, training.layout, folds, every)
+    fitted = {name + "'s score" * k: one for name, learn in heads.items() for k, one in enumerate(learn(cv))}
+    parts = [cv.held_out(one.folds) for one in fitted.values()]
+    others = np.concatenate(parts)[:, :, None]
+    axes, points, base = _lines(training.z, folds.held)
+    points = frame.whiten(coordinates(points, training.prior))
+    along = np.concatenate([cv.at_own(one.folds, points) for one in fitted.values()])
+    contests = (
+        _contest(others, np.diagonal(others, axis1=1, axis2=3).mT[..., None], np.zeros((n, 1, n))),
+        _contest(along, along[..., [len(_OFFSETS) // 2]], base),
+    )
+    zeros = tuple(np.zeros(len(part)) for part in parts)
+    ratio = Pooled(scaling, embedding, frame, tuple(one.head for one in fitted.values()), zeros)
+    names = tuple(name for name, part in zip(fitted, parts, strict=True) for _ in part)
+    return Field(ratio, names, contests, axes, training.cuts(n, FOLDS) - folds.cuts[0])
+
+
+def _contest(scores: Array, own: Array, base: Array) -> Contest:
+    """Relative to each series' own z, which changes no ratio and makes single precision enough."""
+    return Contest((scores - own).clip(-1e9, 1e9).astype(np.float32), base.astype(np.float32))
+
+
+def _every_run(training: Training, frame: Gaussian, folds: Folds) -> EveryRun:
+    # A head may take only the first so many. Alternating gives it both kinds, and those held out last.
+    n, (far_z, far_series) = min(len(training), _LIKELIHOOD_RUNS), training.beyond
+    order = np.argsort(np.r_[:n, : len(far_z[:_LIKELIHOOD_RUNS])], kind="stable")[:_LIKELIHOOD_RUNS]
+    series = np.concatenate([training.series[:n], far_series[:_LIKELIHOOD_RUNS]])[order]
+    z, near = frame.whiten(coordinates(np.r_[training.z[:n], far_z][order], training.prior)), order < n
+    used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
+    polynomial = Polynomial.of(z, frame, np.array(training.prior.bounded))
+    return EveryRun(series, z, near, used, polynomial, stabilising(training.series, training.layout.mask))
+
+
+def _lines(z: Array, held: Array) -> tuple[Array, Array, Array]:
+    """`Lines.axes`, the points (runs, lines, points, d), and `Lines.base`."""
+    d = z.shape[1]
+    axes = (held[:, None] * min(d, _LINES) + np.arange(min(d, _LINES))) % d
+    points = z[held, None, None] + _OFFSETS[:, None] * Gaussian.of(z).root[axes][:, :, None]
+    # A Gaussian for each mode stands in for the density that the runs were drawn from.
+    density = cover(z[:_LIKELIHOOD_RUNS]).log_density(points.reshape(-1, d)).reshape(points.shape[:-1])
+    return axes, points, density - density[..., [len(_OFFSETS) // 2]] + np.log(np.cosh(_GRID))
