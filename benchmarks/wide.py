@@ -1,6 +1,6 @@
 """Accuracy on simulators of ten kinds: python benchmarks/wide.py --out DIR [--methods signature npe npe-rounds]
 
-Each finished fit is appended to DIR/scores.jsonl, so the command resumes. NPE needs `pip install sbi`.
+Each finished fit is appended to DIR/scores.jsonl, so the command resumes. NPE needs `pip install '.[benchmarks]'`.
 """
 
 import argparse
@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from suite.models import MODELS, Model
 from suite.scoring import exact_draws, scores
 
@@ -21,6 +22,11 @@ from sre_core.arrays import Array
 from sre_core.priors.prior import log_normal
 
 ROUNDS = 4
+STYLES = {
+    "signature": {"label": "signature", "marker": "o", "color": "#1f5fa8"},
+    "npe": {"label": "NPE, 5× the runs", "marker": "s", "color": "#c26a00", "fillstyle": "none"},
+    "npe-rounds": {"label": "NPE in rounds, 5× the runs", "marker": "^", "color": "#545b66", "fillstyle": "none"},
+}
 KEYS = ["method", "series", "model", "seed"]
 
 
@@ -69,10 +75,24 @@ def trial(out: Path, method: str, series: int, name: str, seed: int) -> dict[str
     return scores(npe.draws(name, model, panel, 5 * model.budget, 1 if method == "npe" else ROUNDS, seed), exact)
 
 
+def draw(table: pd.DataFrame, path: Path) -> None:
+    """Each method's mean loss on each model."""
+    means = table.pivot_table(index="model", columns="method", values="nats", sort=False)
+    axes = Figure(figsize=(7.5, 3.6), layout="constrained").subplots()
+    for method, losses in means.items():
+        axes.plot(losses, means.index, linestyle="none", **STYLES[method])
+    axes.set(xscale="log", xlabel="nats lost against the exact posterior (lower is better)")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.invert_yaxis()
+    axes.grid(color="#e6e9ed")
+    axes.figure.legend(loc="outside upper center", ncols=len(means.columns), frameon=False)
+    axes.figure.savefig(path, dpi=130)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--methods", nargs="+", default=["signature"], choices=["signature", "npe", "npe-rounds"])
+    parser.add_argument("--methods", nargs="+", default=["signature"], choices=list(STYLES))
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--series", nargs="+", type=int, default=[1], help="sizes of panel, for `signature` alone")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
@@ -90,6 +110,8 @@ def main() -> None:
     table = pd.DataFrame([done[key] for key in wanted]).drop(columns="seed")
     for keys in (KEYS[:3], KEYS[:2]):
         print(table.groupby(keys, sort=False).mean(numeric_only=True).round(2).to_string())
+    if arguments.series == [1]:
+        draw(table, arguments.out / "nats.png")
 
 
 if __name__ == "__main__":
