@@ -72,5 +72,6 @@ def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.rand
     typical, sample = weights @ usual, round(1 / (weights @ weights))
     panels, references = (rng.multinomial(n, weights, _RESAMPLES) @ usual / n for n in (len(regrets), sample))
     p_value = (1 + np.sum(panels - references + typical >= regrets.mean())) / (1 + _RESAMPLES)
-    flagged = p_value < _LEVEL and regrets.mean() > _MATTERS * typical + 0.25
+    # Runs at the design's edge have fewer rivals to prefer, so a sound panel at its centre has about a third more.
+    flagged = p_value < _LEVEL and regrets.mean() > 2 * typical + 0.25
     return Disagreement(float(p_value), bool(flagged), int(regrets.argmax()))

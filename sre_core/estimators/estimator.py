@@ -64,10 +64,9 @@ class Estimator:
 
     def bind(self, observed: ArrayLike) -> Scorer:
         """The function from z (m, d) to the log likelihood (m,); the kernel rows are computed once, here."""
-        return self._bound(observed)[0]
+        return self._bound(observed, wide=False)
 
-    def _bound(self, observed: ArrayLike) -> tuple[Scorer, float]:
-        """Also gives how many independent series the observation is worth."""
+    def _bound(self, observed: ArrayLike, wide: bool) -> Scorer:
         panel = as_panel(observed, self.layout.mask.shape)
         if (np.isfinite(panel) != self.layout.mask).any():
             raise InputError(
@@ -80,8 +79,11 @@ class Estimator:
                 "nothing of the rest of the prior. Fit again without the proposal."
             )
         scorer = self.ratio.bind(self.layout.fill(panel), self.prior)
-        validity, (power, worth) = self.validity, self.temperature(self.held_out, scorer(self.held_out.z))
-        return lambda z: power * scorer(z).sum(axis=0) + (worth * validity.log(z) if validity else 0), worth
+        validity, g = self.validity, len(panel)
+        power, divisor = self.temperature(self.held_out, scorer(self.held_out.z))
+        # No proposal is narrower than one series' posterior: closer runs cannot be told apart, and teach no slope.
+        divisor, copies = (max(2, g), min(g / 2, 1)) if wide else (divisor, max(1, g / divisor))
+        return lambda z: power / divisor * scorer(z).sum(axis=0) + (copies * validity.log(z) if validity else 0)
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""
@@ -89,14 +91,12 @@ class Estimator:
         return near & self.region.contains(z) if self.region else near
 
     def _target(self, observed: ArrayLike, wide: bool = False) -> LogDensity:
-        log_likelihood, worth = self._bound(observed)
-        # No narrower than one series' posterior: runs closer than that cannot be told apart, and teach no slope.
-        power = min(0.5, 1 / worth) if wide else 1.0
+        log_likelihood = self._bound(observed, wide)
 
         def target(z: Array) -> Array:
             density, inside = np.full(len(z), -np.inf), self.supports(z)
             if inside.any():
-                density[inside] = log_normal(z[inside]) + power * log_likelihood(z[inside])
+                density[inside] = log_normal(z[inside]) + log_likelihood(z[inside])
             return density
 
         return target

@@ -1,7 +1,7 @@
 """How far to trust the ratio for one observation: the power that it is raised to.
 
 A fit is better in some parts of the prior than in others, so the power is the one that does best on held-out runs like
-the observation. For a panel of g series it is divided by 1 + (g − 1)·λ. Summing their log ratios averages out their
+the observation. For g series it is divided by 1 + (g − 1 + optimism)·λ. Summing their log ratios averages out their
 noise, but not the fit's own error, which they all share. λ is that error's variance, over one series' noise.
 """
 
@@ -23,18 +23,19 @@ class Temperature:
     """The runs that count as like an observation: at least `fewest`, and this share of them all."""
     doubt: float = 1.5
     """Nats against a power e times larger or smaller than 1."""
-    leverage: float = 0.8
+    leverage: float = 0.3
     spread: float = 0.8
-    """A priori, λ is log-normal with this σ, around `leverage` over the number of runs within one series' reach."""
+    """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; m of n runs are in a series' reach."""
+    optimism: float = 2.5
+    """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
 
     def __call__(self, held_out: HeldOut, log_ratios: Array) -> tuple[float, float]:
-        """For g series with these log ratios (g, runs): the power for their sum, and how many series they are worth."""
-        g, lines = len(log_ratios), held_out.lines
-        if lines is None:
-            return 1.0, g
+        """For g series with these log ratios (g, runs): the power that suits the held-out runs, and its divisor."""
+        if (lines := held_out.lines) is None:
+            return 1.0, 1.0
         weights = self.nearness(held_out, log_ratios.mean(axis=0, keepdims=True))
-        worth = g / (1 + (g - 1) * self.shared_error(held_out, lines, weights[0]))
-        return float(self.powers(held_out, lines, weights)[0]) * worth / g, worth
+        shared = self.shared_error(held_out, lines, weights[0])
+        return float(self.powers(held_out, lines, weights)[0]), 1 + (len(log_ratios) - 1 + self.optimism) * shared
 
     def nearness(self, held_out: HeldOut, log_ratios: Array) -> Array:
         """Weights (k, runs) on the held-out runs, for k observations given by their log ratios at those runs' z.
@@ -62,10 +63,11 @@ class Temperature:
         """The posterior mean of λ.
 
         A few hundred runs measure it only to about ±0.02, which is much for a large panel. So the measurement only
-        adjusts what the density of the runs suggests: a mean of m runs is uncertain by 1/m.
+        adjusts what the density of the runs suggests: a mean of m runs is uncertain by 1/m, and less where the fit can
+        lean on the runs around them, as it can in a small region.
         """
         grid, reach = np.linspace(-3, 4, 29), max(np.average(_sizes(held_out.logits), weights=weights), 10)
-        candidates = self.leverage / reach * np.exp(self.spread * grid)
+        candidates = min(1, self.leverage * np.sqrt(len(weights) / reach)) / reach * np.exp(self.spread * grid)
         found, error = _correlation(lines, weights)
         return float(softmax(-(((found - candidates) / (error + 0.3 * candidates)) ** 2 + grid**2) / 2) @ candidates)
 

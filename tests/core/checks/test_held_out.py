@@ -61,8 +61,8 @@ def test_the_power_follows_the_runs_that_are_like_the_observation():
 def test_a_shared_error_widens_a_panel_and_one_too_large_fails_the_check():
     z, x, rng = runs(0.7, n=400)
     log_ratios = np.tile(-(z**2).sum(axis=1), (100, 1))
-    exact, biased = (Temperature()(scored(z, x + bias, 0.7), log_ratios)[1] for bias in (0, 0.2))
-    assert 55 < exact < 90
+    exact, biased = (100 / Temperature()(scored(z, x + bias, 0.7), log_ratios)[1] for bias in (0, 0.2))
+    assert 60 < exact < 95
     assert biased < exact / 2
     sound = calibration(scored(z, x, 0.7), rng, series=20)
     assert (sound.verdict, sound.panels.size, len(sound.panels.errors)) == ("calibrated", 20, 40)
@@ -74,7 +74,7 @@ def test_a_shared_error_widens_a_panel_and_one_too_large_fails_the_check():
 
 
 @pytest.mark.parametrize(
-    ("size", "apart", "least", "most"), [(3, 0, 0, 2), (100, 0, 0, 2), (3, 1.5, 36, 40), (100, 0.5, 40, 40)]
+    ("size", "apart", "least", "most"), [(3, 0, 0, 2), (100, 0, 0, 2), (3, 1.5, 36, 40), (100, 0.8, 40, 40)]
 )
 def test_series_disagree_only_if_their_parameters_do(size, apart, least, most):
     z, x, rng = runs(0.3)
