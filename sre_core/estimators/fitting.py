@@ -13,6 +13,7 @@ from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import METHODS
+from sre_core.estimators.temperature import Temperature
 from sre_core.estimators.training import FOLDS, Options, Training
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.gaussian import Gaussian, Mixture
@@ -143,7 +144,10 @@ def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper
     frame = Gaussian.of(good.z)
     reach = _REACH * float(frame.radius(good.z).max())
     aimed_at = problem.observed if region else None
-    return Estimator(prior, problem.method, ratio, layout, held_out, frame, reach, validity, region, aimed_at)
+    # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
+    temperature = Temperature(optimism=0) if region else Temperature()
+    parts = ratio, layout, held_out, frame, reach, validity, region, aimed_at, temperature
+    return Estimator(prior, problem.method, *parts)
 
 
 def fewest_valid(parameters: int) -> int:
