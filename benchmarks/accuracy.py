@@ -204,7 +204,7 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
     for size in (5, 20, 100):
         found[f"panel ou {size}"] = partial(coverage, "ou", 200, panel=size), 3
     for budget in (30, 60, 200):
-        found[f"alarms {budget}"] = partial(alarms, budget), 5
+        found[f"alarms {budget}"] = partial(alarms, budget), 3
     for runs in (10**6, 10**7):
         found[f"abc {runs}"] = partial(abc, data, runs), 1
     found["two modes"] = two_modes, 10

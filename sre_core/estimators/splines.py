@@ -48,7 +48,7 @@ def _single_terms(features: Array) -> Array:
     found: list[tuple[float, ...]] = []
     sample = features.transpose(1, 0, 2).reshape(features.shape[1], -1)[:, :: features[:, 0].size // 5000 | 1]
     repeats = np.triu(squared_distances(sample.astype(float), sample.astype(float)) < 1e-6 * sample.shape[1], 1)
-    for index in np.flatnonzero((np.ptp(features, axis=(0, 2)) > 0) & ~repeats.any(axis=0)):
+    for index in np.flatnonzero((np.ptp(features, axis=(0, 2)) > 0) & ~repeats.any(axis=0)).tolist():
         knots = np.unique(np.quantile(sample[index], _KNOTS))
         found.append((index, 0.0, 0.0))
         if len(knots) > 2:

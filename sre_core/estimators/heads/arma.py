@@ -99,7 +99,7 @@ def _fit(x: Array, psi: Array, near: Array, used: Array) -> list[Array]:
     part, shares = Coefficients(psi, np.empty((len(x), 6, 0)), 0), np.ones(len(x))
 
     def objective(weights: Array) -> float:
-        return _log_likelihood(*innovations(x, psi @ weights.T)) @ shares - part.penalty(weights)
+        return float(_log_likelihood(*innovations(x, psi @ weights.T)) @ shares) - part.penalty(weights)
 
     for turn in range(_ROUNDS + 1):
         part.moments, part.slopes = _linearised(x, psi @ part.weights.T)
