@@ -4,6 +4,7 @@ Nothing here touches CuPy until a Gram matrix is asked for, so a kernel can be b
 and sent to a worker that has one.
 """
 
+import locale
 import platform
 import threading
 from collections.abc import Iterator
@@ -99,7 +100,18 @@ def _workspace() -> tuple[Any, Array]:
     return memory, np.ndarray(ROOM // 2, np.float64, cupy.cuda.alloc_pinned_memory(memory.nbytes // 2))
 
 
+@contextmanager
+def _same_locale() -> Iterator[None]:
+    """NVRTC sets the process's locale to C, after which Python would read text files as ASCII."""
+    before = locale.setlocale(locale.LC_ALL)
+    try:
+        yield
+    finally:
+        locale.setlocale(locale.LC_ALL, before)
+
+
 @cache
+@_same_locale()
 def _checked_kernel(variant: Variant) -> Any:
     """Compile a variant, and compare it with the CPU solver: in one band, and symmetric in several."""
     _workspace()  # First, since with no device this gives a plainer message than the compiler does.

@@ -1,6 +1,7 @@
 """The CUDA backend against the CPU solver. A test that takes `device` runs on the host, and on any GPU."""
 
 import ctypes
+import locale
 import os
 import sys
 import tracemalloc
@@ -298,7 +299,10 @@ def test_the_source_compiles_as_cuda(variant):
     _, nvrtc = (ctypes.CDLL(str(libraries[name])) for name in ("libnvrtc-builtins", "libnvrtc"))
     handle, size = ctypes.c_void_p(), ctypes.c_size_t()
     assert nvrtc.nvrtcCreateProgram(ctypes.byref(handle), variant.source().encode(), b"sweep.cu", 0, None, None) == 0
-    status = nvrtc.nvrtcCompileProgram(handle, 1, (ctypes.c_char_p * 1)(b"--gpu-architecture=sm_80"))
+    encoding = locale.getencoding()
+    with cuda_backend._same_locale():
+        status = nvrtc.nvrtcCompileProgram(handle, 1, (ctypes.c_char_p * 1)(b"--gpu-architecture=sm_80"))
+    assert locale.getencoding() == encoding
     nvrtc.nvrtcGetProgramLogSize(handle, ctypes.byref(size))
     nvrtc.nvrtcGetProgramLog(handle, log := ctypes.create_string_buffer(size.value))
     nvrtc.nvrtcDestroyProgram(ctypes.byref(handle))
