@@ -4,7 +4,7 @@ Nothing here touches CuPy until a Gram matrix is asked for, so a kernel can be b
 and sent to a worker that has one.
 """
 
-import locale
+import ctypes
 import platform
 import threading
 from collections.abc import Iterator
@@ -102,12 +102,13 @@ def _workspace() -> tuple[Any, Array]:
 
 @contextmanager
 def _same_locale() -> Iterator[None]:
-    """NVRTC sets the process's locale to C, after which Python would read text files as ASCII."""
-    before = locale.setlocale(locale.LC_ALL)
+    """NVRTC leaves the calling thread in the C locale, after which Python would read text files as ASCII."""
+    use = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(("uselocale", ctypes.CDLL(None)))
+    before = use(None)
     try:
         yield
     finally:
-        locale.setlocale(locale.LC_ALL, before)
+        use(before)
 
 
 @cache
