@@ -1,7 +1,6 @@
 """A study: its settings, checked, and the things that they name."""
 
 import json
-import tomllib
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +21,7 @@ from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
 from sre_core.store.simulations import COLUMNS
 from sre_core.study import keywords, schema
+from sre_core.study.toml_file import read_toml
 
 
 class Study:
@@ -59,14 +59,7 @@ class Study:
     def load(cls, path: str | Path, **overrides: Any) -> "Study":
         """Read a study file. Overrides are keys of [inference], or `workers` or `scheduler`; None changes nothing."""
         path = Path(path).expanduser().resolve()
-        try:
-            content = tomllib.loads(path.read_bytes().decode("utf-8-sig"))
-        except OSError as error:
-            raise InputError(f"Cannot read the study {path}: {error.strerror}. `sre init DIR` writes one.") from None
-        except UnicodeError:
-            raise InputError(f"{path} is not UTF-8 text, as TOML must be. Save it as UTF-8.") from None
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"{path} is not valid TOML: {error}.") from None
+        content = read_toml(path)
         return cls._of(path, path.parent, schema.checked(_overridden(content, overrides), path), {})
 
     @classmethod
