@@ -12,6 +12,7 @@ from sre_core.run.records import Job, Recorder
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study
 from sre_flows.commands.display import duration, line, table
+from sre_flows.commands.reading import show_observation
 
 
 def check(path: Path, run: bool) -> None:
@@ -26,23 +27,7 @@ def check(path: Path, run: bool) -> None:
     )
     if prior.fixed:
         line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}\n")
-    line(f"Observed: {observation.source}", "bold")
-    first, last = (observation.when(time) for time in observation.times[[0, -1]])
-    line(
-        f"{len(observation.values)} series at {len(observation.times)} times, "
-        f"from {first} to {last} ({observation.axis()})"
-    )
-    columns = (values[np.isfinite(values)] for values in observation.values.transpose(2, 0, 1))
-    rows = (
-        [
-            name,
-            len(v),
-            observation.values[:, :, 0].size - len(v),
-            *(f"{x:.8g}" for x in (v[0], v[-1], v.min(), v.mean(), v.max())),
-        ]
-        for name, v in zip(observation.channels, columns, strict=True)
-    )
-    table(["channel", "values", "gaps", "first", "last", "min", "mean", "max"], rows)
+    show_observation(observation)
     sizes = ", ".join(map(str, split(settings.budget, study.rounds)))
     line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
     if study.program is None:

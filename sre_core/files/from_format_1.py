@@ -7,6 +7,7 @@ _CONSTANTS: dict[str, dict[str, Any]] = {
     "basis": {"width": 4},
     "emulator head": {"degrees": 5, "extra": [0, 1, 3], "pooling": 0.02, "shrinkage": 0.1},
     "held-out": {"lines": None},
+    "layout": {"censoring": None},
     "mixture": {"mass": 0.999},
     "network": {
         "sizes": {

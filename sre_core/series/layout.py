@@ -6,6 +6,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.files.codec import stored
+from sre_core.series.censoring import Censoring
 
 
 @stored("layout")
@@ -15,12 +16,14 @@ class Layout:
 
     times: Array
     mask: Array
+    censoring: Censoring | None = None
 
     def fill(self, series: Array) -> Array:
         """Replace the unobserved cells of (n, T, C) by linear interpolation between the observed ones.
 
-        Simulations lose the same cells as the observation, so that both carry the same artefacts.
+        Simulations lose the same cells as the observation, and are censored like it, so both carry the same artefacts.
         """
+        series = self.censoring(series) if self.censoring else series
         filled = series.copy()
         for c in np.flatnonzero(~self.mask.all(axis=0)):
             seen = np.flatnonzero(self.mask[:, c])
@@ -39,4 +42,8 @@ class Layout:
         return (self.times - self.times[0]) / (self.times[-1] - self.times[0])
 
     def matches(self, other: "Layout") -> bool:
-        return np.array_equal(self.mask, other.mask) and np.allclose(self.times, other.times, rtol=1e-12, atol=0)
+        return (
+            np.array_equal(self.mask, other.mask)
+            and np.allclose(self.times, other.times, rtol=1e-12, atol=0)
+            and (self.censoring and self.censoring.key()) == (other.censoring and other.censoring.key())
+        )

@@ -25,10 +25,15 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
 
 
+def markers(style: TextFormat) -> list[str]:
+    """The user's own marks of a missing value."""
+    return [str(mark).casefold() for mark in (style.missing if isinstance(style.missing, list) else [style.missing])]
+
+
 def numbers(table: Table, columns: Sequence[int], style: TextFormat) -> Array:
     """The columns as (rows, columns), with NaN where a value is missing."""
-    declared = style.missing if isinstance(style.missing, list) else [style.missing]
-    missing = MISSING | {str(marker).casefold() for marker in declared}
+    declared = markers(style)
+    missing = MISSING | set(declared)
     # Distinct cells, each with the first place where it stands.
     cells = {cell: (row, c) for c in columns[::-1] for row, cell in reversed(list(enumerate(table.columns[c])))}
     present = {cell: place for cell, place in cells.items() if cell.casefold() not in missing}
@@ -42,7 +47,7 @@ def numbers(table: Table, columns: Sequence[int], style: TextFormat) -> Array:
     drop = str.maketrans({"−": "-", **dict.fromkeys(".,' ’\xa0\u202f"), decimal: "."})
     values = {cell: float(cell.translate(drop)) for cell in present}
     result = np.array([[values.get(cell, np.nan) for cell in table.columns[c]] for c in columns]).T
-    result[np.isin(result, [float(m) for m in declared if re.fullmatch(r"-?\d+\.?\d*", str(m))])] = np.nan
+    result[np.isin(result, [float(m) for m in declared if re.fullmatch(r"-?\d+\.?\d*", m)])] = np.nan
     return result
 
 

@@ -12,10 +12,11 @@ import pandas as pd
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.censoring import Censoring, censored, without_signs
 from sre_core.series.dates import Clock, read_times
 from sre_core.series.frames import frame_table
 from sre_core.series.layout import Layout
-from sre_core.series.numbers import is_number, numbers
+from sre_core.series.numbers import MISSING, is_number, markers, numbers
 from sre_core.series.settings import ObservedSection
 from sre_core.series.table import Table, matching, plain, read_table, time_column
 
@@ -35,16 +36,20 @@ class Observation:
     clock: Clock
     groups: tuple[str, ...]
     """Each series' name in the `group` column."""
+    censoring: Censoring | None = None
+    dropped: int = 0
+    """How many cells were left out because the study lists them under `missing`."""
 
     @cached_property
     def layout(self) -> Layout:
-        return Layout(self.times, np.isfinite(self.values[0]))
+        return Layout(self.times, np.isfinite(self.values[0]), self.censoring)
 
     @cached_property
     def digest(self) -> str:
         """Equal for files that say the same, however they were saved."""
         content = self.times.tolist(), sorted(zip(map(plain, self.channels), self.values.T.tolist(), strict=True))
-        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        bounds = self.censoring.key() if self.censoring else ""
+        return hashlib.sha256((repr(content) + bounds).encode()).hexdigest()[:16]
 
     def when(self, time: float) -> str:
         return f"{time:g}" if self.time_name else f"row {time + 1:g}"
@@ -84,7 +89,10 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
             "Aggregate it."
         )
     times, clock = _times(table, time, members, section)
+    table, signs = without_signs(table, list(columns.values()), markers(section))
     cells = numbers(table, list(columns.values()), section)
+    gaps = np.argwhere(np.isnan(cells))
+    dropped = sum(table.columns[list(columns.values())[c]][row].casefold() not in MISSING for row, c in gaps)
     if np.isinf(cells).any():
         row, c = np.argwhere(np.isinf(cells))[0]
         raise InputError(
@@ -101,7 +109,11 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
     if (rows := seen.any(axis=1)).sum() < 2:
         raise InputError(f"{table.source} holds values at only one time; a series needs at least two.")
     time_name = None if time is None else table.names[time]
-    return Observation(table.source, grid[rows], tuple(columns), values[:, rows], time_name, clock, tuple(names))
+    signs = _gridded(table, times, members, np.where(np.isnan(cells), np.nan, signs), names)[1]
+    values, censoring = censored(values[:, rows], signs[:, rows], grid[rows], table.source)
+    return Observation(
+        table.source, grid[rows], tuple(columns), values, time_name, clock, tuple(names), censoring, dropped
+    )
 
 
 def _other_columns(table: Table, taken: set[int | None]) -> dict[str, int]:
