@@ -26,7 +26,7 @@ from sre_core.arrays import Array
 from sre_core.benchmark import builtin
 from sre_core.benchmark.metrics import wasserstein
 from sre_core.checks.observation import against_runs
-from sre_core.estimators.fitting import Runs
+from sre_core.estimators.runs import Runs
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import default_rounds, split
 from sre_core.sampling.abc import smc_abc

@@ -11,7 +11,7 @@ from sre_core.benchmark import builtin
 from sre_core.benchmark.charts import error_against_budget
 from sre_core.benchmark.grid import Case, Results
 from sre_core.benchmark.request import Request
-from sre_core.estimators.fitting import Runs
+from sre_core.estimators.runs import Runs
 from sre_core.files import atomic
 from sre_core.report.plots import data_uri
 from sre_core.run.loop import spend_budget

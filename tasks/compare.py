@@ -11,7 +11,7 @@ from sre_core.arrays import Array
 from sre_core.benchmark import builtin
 from sre_core.benchmark.grid import Case, Cell, Results, evaluate
 from sre_core.benchmark.request import Request
-from sre_core.estimators.fitting import Runs
+from sre_core.estimators.runs import Runs
 from sre_core.rounds.plan import seeds_for
 from sre_core.run.observer import Observer
 from sre_core.run.records import Job, Recorder

@@ -155,22 +155,29 @@ _TOWN = 10_000
 
 
 def _seir_week(rng: Generator, state: Array, infection: float, recovery: float) -> tuple[Array, Array]:
-    """Seven daily binomial steps of (S, E, I), and the cases that began in them."""
-    (s, e, i), cases = state, 0
+    """Seven daily binomial steps of (S, E, I), and the cases that began in each."""
+    (s, e, i), cases = state, []
     for _ in range(7):
         exposed = rng.binomial(s, -np.expm1(-infection * i / _TOWN))
         onsets, recovered = rng.binomial(e, 0.25), rng.binomial(i, -np.expm1(-recovery))
-        s, e, i, cases = s - exposed, e + exposed - onsets, i + onsets - recovered, cases + onsets
-    return np.array([s, e, i]), np.asarray(cases)
+        s, e, i = s - exposed, e + exposed - onsets, i + onsets - recovered
+        cases.append(onsets)
+    return np.array([s, e, i]), np.array(cases)
+
+
+def seir_cases(rng: Generator, infection: float, recovery: float) -> Array:
+    """The epidemic alone: new cases on (weeks, days)."""
+    state, weeks = np.array([_TOWN - 20, 10, 10]), []
+    for _ in range(20):
+        state, cases = _seir_week(rng, state, infection, recovery)
+        weeks.append(cases)
+    return np.array(weeks)
 
 
 def seir(rng: Generator, infection: float, recovery: float, reporting: float, dispersion: float) -> Array:
     """A stochastic SEIR epidemic, with weekly negative-binomial reports."""
-    state, means = np.array([_TOWN - 20, 10, 10]), []
-    for _ in range(20):
-        state, cases = _seir_week(rng, state, infection, recovery)
-        means.append(reporting * cases + 0.1)
-    return rng.negative_binomial(1 / dispersion, 1 / (1 + dispersion * np.array(means)))
+    means = reporting * seir_cases(rng, infection, recovery).sum(axis=1) + 0.1
+    return rng.negative_binomial(1 / dispersion, 1 / (1 + dispersion * means))
 
 
 def seir_likelihood(x: Array, *columns: Array) -> Array:
@@ -181,7 +188,7 @@ def seir_likelihood(x: Array, *columns: Array) -> Array:
         state, total, size = np.repeat([[_TOWN - 20], [10], [10]], particles, axis=1), 0.0, 1 / dispersion
         for count in x:
             state, cases = _seir_week(rng, state, infection, recovery)
-            odds = dispersion * (reporting * cases + 0.1)
+            odds = dispersion * (reporting * cases.sum(axis=0) + 0.1)
             logs = gammaln(count + size) - gammaln(size) + count * np.log(odds) - (count + size) * np.log1p(odds)
             weights = np.exp(logs - logs.max()).cumsum()
             total += logs.max() + np.log(weights[-1])

@@ -1,4 +1,4 @@
-"""SIR dynamics seen through negative binomial counts (Grinsztajn et al., Statistics in Medicine, 2021)."""
+"""SIR dynamics (Grinsztajn et al., Statistics in Medicine, 2021). The study file declares the counts' noise."""
 
 import numpy as np
 from scipy.integrate import odeint
@@ -13,7 +13,4 @@ def simulate(params, rng):
         infections = params["beta"] * susceptible * infected / BOYS
         return -infections, infections - params["gamma"] * infected
 
-    infected = odeint(change, [BOYS - 1, 1], DAYS)[:, 1].clip(min=0)
-    # A Poisson count with a gamma-distributed mean has the variance I + dispersion·I².
-    rate = rng.gamma(1 / params["dispersion"], params["dispersion"] * infected)
-    return {"time": DAYS, "in_bed": rng.poisson(rate)}
+    return {"time": DAYS, "infected": odeint(change, [BOYS - 1, 1], DAYS)[:, 1]}

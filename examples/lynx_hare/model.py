@@ -1,4 +1,4 @@
-"""Lotka–Volterra dynamics seen through log-normal noise."""
+"""Lotka–Volterra dynamics. The study file declares the noise."""
 
 import numpy as np
 from scipy.integrate import odeint
@@ -12,5 +12,5 @@ def simulate(params, rng):
         return params["alpha"] - params["beta"] * lynx, params["delta"] * hare - params["gamma"]
 
     logs = odeint(change, np.log([params["hare0"], params["lynx0"]]), YEARS, rtol=1e-6, atol=1e-6, mxstep=5000)
-    hare, lynx = rng.lognormal(logs, [params["sigma_hare"], params["sigma_lynx"]]).T
+    hare, lynx = np.exp(logs).T
     return {"year": YEARS, "hare": hare, "lynx": lynx}

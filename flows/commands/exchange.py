@@ -20,7 +20,7 @@ def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -
     study = Study.load(path, **overrides)
     study.check_budget()
     plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else loop.first_plan(study)
-    write_table(out, imports.design_table(plan, study.prior))
+    write_table(out, imports.design_table(plan, study.simulated))
     line(
         f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."
     )
@@ -41,6 +41,6 @@ def import_runs(path: Path, runs: Path, out: Path, accept_changes: bool) -> None
         line(f"{result.known} runs were there already.")
     if result.renumbered:
         line(f"{result.renumbered} runs got new indices, since theirs were taken.")
-    for found in poor_coverage(np.array(z), study.prior.names) if z else ():
+    for found in poor_coverage(np.array(z), study.simulated.names) if z else ():
         warning(found.code, found.message)
     line("To fit: " + shlex.join(["sre", "run", str(path), "--out", str(out)]))

@@ -3,7 +3,8 @@
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.fitting import Problem, Runs
+from sre_core.estimators.fitting import Problem
+from sre_core.estimators.runs import Runs
 from sre_core.estimators.training import Options
 from sre_core.models import Model, get
 from sre_core.series.layout import Layout

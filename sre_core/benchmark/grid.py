@@ -12,8 +12,9 @@ import pandas as pd
 from sre_core.arrays import Array
 from sre_core.benchmark.metrics import mean_distance, wasserstein
 from sre_core.errors import InputError
-from sre_core.estimators.fitting import Problem, Runs, fit_runs
+from sre_core.estimators.fitting import Problem, fit_runs
 from sre_core.estimators.methods import METHODS
+from sre_core.estimators.runs import Runs
 from sre_core.files import atomic
 
 PAPER_METHODS = ("gru-resnet", "k2", "k2-5", "signature-paper", "signature-paper-5", "bespoke-resnet", "signature")

@@ -21,6 +21,7 @@ from sre_core.priors.gaussian import Gaussian
 
 LEVELS = np.linspace(0.05, 0.95, 19).round(2)
 TESTED = (0.5, 0.8, 0.9, 0.95)
+_DEFAULT = Temperature()
 
 
 @dataclass(frozen=True)
@@ -54,12 +55,14 @@ class Calibration:
         return 1 - ((self.estimate - self.truth) ** 2).mean(axis=0) / self.truth.var(axis=0)
 
 
-def calibration(held_out: HeldOut, rng: np.random.Generator, series: int = 1) -> Calibration:
+def calibration(
+    held_out: HeldOut, rng: np.random.Generator, series: int = 1, temperature: Temperature = _DEFAULT
+) -> Calibration:
     """`series` is the size of the observed panel."""
     z, logits, lines = held_out.z, held_out.logits.astype(float), held_out.lines
     if lines:  # Each run gets the power that it would get as an observation, from the other runs.
-        alike = Temperature().nearness(held_out, logits) * (1 - np.eye(len(z))) + 1e-12
-        power = Temperature().powers(held_out, lines, alike)[:, None]
+        alike = temperature.nearness(held_out, logits) * (1 - np.eye(len(z))) + 1e-12
+        power = temperature.powers(held_out, lines, alike)[:, None]
         logits, lines = power * logits, replace(lines, logits=power[:, :, None] * lines.logits)
     weights = softmax(logits, axis=1)
 
@@ -76,7 +79,7 @@ def calibration(held_out: HeldOut, rng: np.random.Generator, series: int = 1) ->
         credibility = _along_lines(lines, rng)
     ranks = np.column_stack([place(column < column[:, None], column == column[:, None]) for column in z.T])
     others = softmax(np.where(repeats, -np.inf, logits), axis=1)
-    panels = pseudo_panels(held_out, lines, series) if lines and series > 1 else None
+    panels = pseudo_panels(held_out, lines, series, temperature) if lines and series > 1 else None
     return Calibration(credibility, ranks, z, others @ z, panels)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import Runs
 from sre_core.estimators.held_out import HeldOut, information
+from sre_core.estimators.runs import Runs
 
 _SURE = 1.3
 """Standard errors: a flat curve passes for rising one time in ten."""

@@ -6,9 +6,9 @@ from sre_core.arrays import Array
 from sre_core.checks.misspecification import Misspecification, either, misspecification, step_misfit
 from sre_core.checks.panels import Disagreement, disagreement
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import Runs
 from sre_core.estimators.heads.step import Stepwise
 from sre_core.estimators.pooled import Pooled, coordinates
+from sre_core.estimators.runs import Runs
 
 _RUNS, _CELLS = 1000, 2_000_000
 _DRAWS = 50

@@ -32,7 +32,7 @@ class Panels:
         return bool(squares.mean() > _MATTERS and stats.chi2.sf(squares.sum(), len(squares)) < _LEVEL)
 
 
-def pseudo_panels(held_out: HeldOut, lines: Lines, series: int) -> Panels:
+def pseudo_panels(held_out: HeldOut, lines: Lines, series: int, temperature: Temperature) -> Panels:
     """Calibration at a panel's own size, with no run at a shared θ.
 
     Σ_i log r(x_i, z_i + δ) is a log likelihood for a shift δ that all of them share, and whose true value is 0.
@@ -40,7 +40,7 @@ def pseudo_panels(held_out: HeldOut, lines: Lines, series: int) -> Panels:
     """
     z, (axes, counts) = held_out.z, np.unique(lines.axes, return_counts=True)
     size, (slopes, curvatures) = int(min(series, counts.min())), lines.derivatives()
-    power, errors = 1 / (1 + (size - 1) * Temperature().shared_error(held_out, lines, np.ones(len(z)))), []
+    power, errors = 1 / temperature.divisor(held_out, lines, np.ones(len(z)), size), []
     for axis in axes:
         rows, which = np.nonzero(lines.axes == axis)
         order = np.lexsort((z[rows, axis], lines.folds[rows]))[: len(rows) // size * size].reshape(-1, size)

@@ -15,7 +15,7 @@ from sre_core.estimators.temperature import Temperature
 from sre_core.estimators.training import Ratio, Scorer
 from sre_core.estimators.validity import EventProbability
 from sre_core.files import formats
-from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.priors.gaussian import Gaussian, Region
 from sre_core.priors.prior import Prior, log_normal
 from sre_core.rounds.proposal import Proposal, cover
 from sre_core.sampling.posterior import DRAWS, Posterior, particles_for, sample
@@ -37,7 +37,7 @@ class Estimator:
     reach: float
     """The whitened radius beyond which kernel features go flat, and the density is taken as zero."""
     validity: EventProbability | None
-    region: Mixture | None
+    region: Region | None
     aimed_at: Array | None
     """The only observation that an estimator with a region serves."""
     temperature: Temperature = field(default_factory=Temperature)
@@ -52,10 +52,14 @@ class Estimator:
 
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
         """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
-        panel, rng = as_panel(observed, self.layout.mask.shape), np.random.default_rng(seed)
+        panel = as_panel(observed, self.layout.mask.shape)
+        return Proposal(self.prior, cover(self.wide_draws(panel, seed)), panel)
+
+    def wide_draws(self, panel: Array, seed: int) -> Array:
+        """z from prior × √r."""
+        rng, particles = np.random.default_rng(seed), particles_for(len(panel), len(self.prior))
         with threadpool_limits(1):
-            z, _ = temper(self._target(panel, wide=True), self.frame, rng, particles_for(len(panel), len(self.prior)))
-            return Proposal(self.prior, cover(z), panel)
+            return temper(self._target(panel, wide=True), self.frame, rng, particles)[0]
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
         """log p(observed | θ) up to a constant, for each row of θ."""
@@ -84,6 +88,11 @@ class Estimator:
         # No proposal is narrower than one series' posterior: closer runs cannot be told apart, and teach no slope.
         divisor, copies = (max(2, g), min(g / 2, 1)) if wide else (divisor, max(1, g / divisor))
         return lambda z: power / divisor * scorer(z).sum(axis=0) + (copies * validity.log(z) if validity else 0)
+
+    @property
+    def near(self) -> Gaussian | None:
+        """What a measurement's parameters were drawn from, given the simulator's, if not from the prior."""
+        return self.frame if self.region else None
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""

@@ -11,38 +11,19 @@ from threadpoolctl import threadpool_limits
 from sre_core import limits
 from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
+from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import METHODS
+from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.temperature import Temperature
-from sre_core.estimators.training import FOLDS, Options, Training
+from sre_core.estimators.training import FOLDS, Hidden, Options, Training
 from sre_core.estimators.validity import EventProbability
-from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
 _REACH = 1.15
-
-
-@dataclass(frozen=True)
-class Runs:
-    """Finished runs at the observation's times. A run whose model failed is a series of NaN."""
-
-    theta: Array
-    z: Array
-    series: Array
-
-    def __len__(self) -> int:
-        return len(self.z)
-
-    def take(self, rows: Array) -> "Runs":
-        return Runs(self.theta[rows], self.z[rows], self.series[rows])
-
-    def first(self, count: int) -> "Runs":
-        return self.take(np.arange(min(count, len(self))))
-
-    def within(self, region: Mixture | None) -> "Runs":
-        return self.take(region.contains(self.z)) if region else self
 
 
 @dataclass(frozen=True)
@@ -55,6 +36,18 @@ class Problem:
     method: str
     seed: int
     options: Options
+    measuring: Measuring | None = None
+    """If the runs' data are drawn at fit time."""
+
+    @property
+    def columns(self) -> Array:
+        """Where the simulator's own parameters are in the prior."""
+        return self.measuring.columns if self.measuring else np.arange(len(self.prior))
+
+    def confining(self, region: Region | None) -> Region | None:
+        """A region of the simulator's parameters, as one of all the prior's."""
+        free = len(self.columns) < len(self.prior)
+        return Cylinder(region, self.columns) if free and isinstance(region, Mixture) else region
 
 
 def fit(
@@ -104,50 +97,84 @@ def fit(
     return fit_runs(problem, runs, proposal.mixture if proposal else None)
 
 
-def fit_runs(problem: Problem, runs: Runs, region: Mixture | None = None, mapper: Mapper = starmap) -> Estimator:
-    """Fit on the runs inside `region`. Selection depends on θ alone, so the ratio stays valid there."""
-    prior, layout = problem.prior, problem.layout
+def fit_runs(
+    problem: Problem, runs: Runs, region: Region | None = None, mapper: Mapper = starmap, near: Gaussian | None = None
+) -> Estimator:
+    """Fit on the runs inside `region`. Selection depends on θ alone, so the ratio stays valid there.
+
+    A region confines only the simulator's parameters. The measurement's are drawn `near` the posterior, which a first
+    fit finds unless it is given.
+    """
+    region = problem.confining(region)
+    if near is None and isinstance(region, Cylinder):
+        pilot = _fit(problem, runs, region, mapper, None)
+        near = Gaussian.of(pilot.wide_draws(np.asarray(problem.observed), problem.seed))
+    return _fit(problem, runs, region, mapper, near)
+
+
+def _fit(problem: Problem, runs: Runs, region: Region | None, mapper: Mapper, near: Gaussian | None) -> Estimator:
+    prior, layout, measuring, columns = problem.prior, problem.layout, problem.measuring, problem.columns
     rng = np.random.default_rng(problem.seed)
     beyond = runs.take(layout.valid(runs.series) & ~region.contains(runs.z)) if region else runs.first(0)
-    runs, groups = _shuffled(runs.within(region), rng)
+    runs, groups = _shuffled(runs.within(region), columns, rng)
     beyond = beyond.take(rng.permutation(len(beyond)))
     valid = layout.valid(runs.series)
-    if valid.sum() < fewest_valid(len(prior)):
-        raise InputError(
-            f"Only {valid.sum()} valid runs{' lie in the region' * bool(region)}, too few to fit {len(prior)} "
-            f"parameters. Raise the budget: {limits.fewest_runs(len(prior))} valid runs are the least that works well."
-        )
-    good = runs.take(valid)
-    if constant := [name for name, column in zip(prior.names, good.z.T, strict=True) if np.ptp(column) == 0]:
-        raise InputError(f"{constant[0]} has the same value in every run; vary it, or take it out of the prior.")
+    _require_enough(runs.z[valid], problem, region)
     # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
-    groups = groups[valid] if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(good))
-    observed = None if problem.observed is None else layout.fill(problem.observed)
-    from_prior = region is None and bool(valid.all()) and not unlike_prior(good.z).any()
+    groups = groups if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(runs))
+    first = np.ones(len(runs), dtype=bool)
+    if measuring:
+        rows = np.repeat(np.arange(len(runs)), _draws_per_run(problem, int(valid.sum())))
+        runs, beyond = (measuring.again(part, rng, near) for part in (runs.take(rows), beyond))
+        groups, first, valid = groups[rows], np.diff(rows, prepend=-1) > 0, layout.valid(runs.series)
+        beyond = beyond.take(layout.valid(beyond.series))
+    good = runs.take(valid)
     training = Training(
         prior,
         good.theta,
         good.z,
         layout.fill(good.series),
-        groups,
+        groups[valid],
         layout,
-        observed,
-        from_prior,
+        None if problem.observed is None else layout.fill(problem.observed),
+        region is None and bool(valid.all()) and not unlike_prior(runs.z[first]).any(),
         problem.seed,
         problem.options,
         mapper,
         (beyond.z, layout.fill(beyond.series)),
+        measuring and Hidden(np.asarray(good.latent), first[valid], columns, measuring.noise),
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
         ratio, held_out = METHODS[problem.method].train(training)
-        validity = None if valid.all() else EventProbability.of(runs.z, valid)
+        validity = None if valid[first].all() else EventProbability.of(runs.z[first], valid[first])
+    if measuring:  # Draws from one run are no independent tests.
+        held_out = held_out.take(np.flatnonzero(np.diff(held_out.z[:, columns], axis=0, prepend=np.inf).any(axis=1)))
     frame = Gaussian.of(good.z)
     reach = _REACH * float(frame.radius(good.z).max())
     aimed_at = problem.observed if region else None
     # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
     temperature = Temperature(optimism=0) if region else Temperature()
+    if isinstance(ratio, Declared):
+        temperature = Temperature(optimism=0, known=ratio.error / len(columns))
     parts = ratio, layout, held_out, frame, reach, validity, region, aimed_at, temperature
     return Estimator(prior, problem.method, *parts)
+
+
+def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:
+    d = len(problem.columns)
+    if len(z) < fewest_valid(d):
+        raise InputError(
+            f"Only {len(z)} valid runs{' lie in the region' * bool(region)}, too few to fit {d} "
+            f"parameters. Raise the budget: {limits.fewest_runs(d)} valid runs are the least that works well."
+        )
+    if constant := [name for name, column in zip(problem.prior.names, z.T, strict=True) if np.ptp(column) == 0]:
+        raise InputError(f"{constant[0]} has the same value in every run; vary it, or take it out of the prior.")
+
+
+def _draws_per_run(problem: Problem, runs: int) -> int:
+    import os
+
+    return max(int(os.environ.get("K", 1)), -(-limits.fewest_runs(len(problem.prior)) // runs))
 
 
 def fewest_valid(parameters: int) -> int:
@@ -155,9 +182,9 @@ def fewest_valid(parameters: int) -> int:
     return limits.fewest_runs(parameters) // 2
 
 
-def _shuffled(runs: Runs, rng: np.random.Generator) -> tuple[Runs, Array]:
+def _shuffled(runs: Runs, columns: Array, rng: np.random.Generator) -> tuple[Runs, Array]:
     """Runs in random order, those with one θ together, and each run's group."""
-    distinct, labels = np.unique(runs.theta, axis=0, return_inverse=True)
+    distinct, labels = np.unique(runs.theta[:, columns], axis=0, return_inverse=True)
     groups = rng.permutation(len(distinct))[labels] if len(distinct) >= 2 * FOLDS else rng.permutation(len(runs))
     order = np.argsort(groups, kind="stable")
     return runs.take(order), groups[order]

@@ -1,6 +1,6 @@
 """What a fit says of runs that it has not seen. The checks, and each observation's temperature, come from here."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax
@@ -48,6 +48,11 @@ class HeldOut:
     logits: Array
     lines: Lines | None = None
     """Only the default method has them."""
+
+    def take(self, rows: Array) -> "HeldOut":
+        parts = ("axes", "logits", "base", "folds")
+        lines = self.lines and replace(self.lines, **{name: getattr(self.lines, name)[rows] for name in parts})
+        return HeldOut(self.z[rows], self.logits[np.ix_(rows, rows)], lines)
 
 
 def information(logits: Array) -> Array:

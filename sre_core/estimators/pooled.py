@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from sre_core.arrays import Array
 from sre_core.estimators import retired  # noqa: F401  (so that stored estimators find their classes)
 from sre_core.estimators.heads.base import Head, Seen
-from sre_core.estimators.training import Scorer
+from sre_core.estimators.training import Ratio, Scorer
 from sre_core.estimators.views import Embedding
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
@@ -28,19 +28,22 @@ class Pooled:
     frame: Gaussian
     heads: tuple[Head, ...]
     weights: tuple[Array, ...]
+    declared: Ratio | None = None
+    declared_weight: float = 0
+    """The likelihood that declared noise gives. Unlike a head, it needs the parameters' own values."""
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
         scaled = self.scaling(series)
         seen = Seen(series, scaled, self.embedding(scaled))
         scorers = [(w, head.bind(seen)) for w, head in zip(self.weights, self.heads, strict=True) if w.any()]
-
+        declared = self.declared.bind(series, prior) if self.declared and self.declared_weight else None
         step = _CHUNK // seen.kernel.shape[1]
 
         def score(z: Array) -> Array:
             white, total = self.frame.whiten(coordinates(z, prior)), np.zeros((len(series), len(z)))
             for start, (w, scorer) in product(range(0, len(z), step), scorers):
                 total[:, start : start + step] += np.tensordot(w, scorer(white[start : start + step]), 1)
-            return total
+            return total + self.declared_weight * declared(z) if declared else total
 
         return score
 

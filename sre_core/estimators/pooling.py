@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.estimators import declared
+from sre_core.estimators.declared import Declared
 from sre_core.estimators.heads import arma, classifier, curve, emulator, step, switching
 from sre_core.estimators.heads.base import CrossValidation, EveryRun, Learner, Seen
 from sre_core.estimators.heads.summaries import with_summaries
@@ -51,21 +53,29 @@ class Field:
 
 
 def train(training: Training) -> tuple[Ratio, HeldOut]:
-    field, folds = compete(training), training.folds()
-    weights, z = pool_weights(field.contests), training.z[folds.held]
-    logits, along = cross_weighed(field.contests, weights, field.parts)
-    gains = np.maximum(information(logits[:, 0]), -2)  # One bad miss must not outvote all the other runs.
+    likelihood = declared.learn(training)
+    if likelihood and likelihood[0].is_exact:
+        axes, points, base = _lines(training.z, training.folds().held)
+        contests = _contests(*_declared_scores(training, likelihood[1:], points), base)
+        return likelihood[0], _held_out(training, axes, contests, [contest.scores[0] for contest in contests])
+    field = compete(training, likelihood=likelihood)
+    weights = pool_weights(field.contests)
+    held_out = _held_out(training, field.axes, field.contests, cross_weighed(field.contests, weights, field.parts))
+    gains = np.maximum(information(held_out.logits), -2)  # One bad miss must not outvote all the other runs.
     if gains.mean() < gains.std() / np.sqrt(len(gains)):
         # No better than chance, so the weights only fit noise. The honest answer is the prior.
-        return field.ratio, HeldOut(z, 0 * logits[:, 0])
-    by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
-    lines = Lines(
-        _OFFSETS, field.axes, along, field.contests[1].base, np.searchsorted(folds.cuts[1:], folds.held, "right")
-    )
-    return replace(field.ratio, weights=tuple(by_head)), HeldOut(z, logits[:, 0], lines)
+        return field.ratio, HeldOut(held_out.z, 0 * held_out.logits)
+    *by_head, rest = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights]))
+    return replace(field.ratio, weights=tuple(by_head), declared_weight=float(rest.sum())), held_out
 
 
-def compete(training: Training, heads: Mapping[str, Learner] = HEADS, views: Sequence[View] = VIEWS) -> Field:
+def compete(
+    training: Training,
+    heads: Mapping[str, Learner] = HEADS,
+    views: Sequence[View] = VIEWS,
+    likelihood: Sequence[Declared] = (),
+) -> Field:
+    """`likelihood` is what `declared.learn` gave."""
     z = coordinates(training.z, training.prior)
     scaling, frame, folds = Scaling.of(training.series), Gaussian.of(z), training.folds()
     scaled, z, n = scaling(training.series), frame.whiten(z), len(folds.held)
@@ -74,19 +84,44 @@ def compete(training: Training, heads: Mapping[str, Learner] = HEADS, views: Seq
     every = _every_run(training, frame, folds)
     cv = CrossValidation(Seen(training.series, scaled, kernel), z, training.layout, folds, every)
     fitted = {name + "'s score" * k: one for name, learn in heads.items() for k, one in enumerate(learn(cv))}
-    parts = [cv.held_out(one.folds) for one in fitted.values()]
-    others = np.concatenate(parts)[:, :, None]
     axes, points, base = _lines(training.z, folds.held)
-    points = frame.whiten(coordinates(points, training.prior))
-    along = np.concatenate([cv.at_own(one.folds, points) for one in fitted.values()])
-    contests = (
+    white = frame.whiten(coordinates(points, training.prior))
+    scores = {name: (cv.held_out(one.folds), cv.at_own(one.folds, white)) for name, one in fitted.items()}
+    zeros = tuple(np.zeros(len(part)) for part, _ in scores.values())
+    ratio = Pooled(scaling, embedding, frame, tuple(one.head for one in fitted.values()), zeros)
+    if likelihood:
+        ratio, scores["declared"] = (
+            replace(ratio, declared=likelihood[0]),
+            _declared_scores(training, likelihood[1:], points),
+        )
+    others, along = (np.concatenate(parts) for parts in zip(*scores.values(), strict=True))
+    names = tuple(name for name, (part, _) in scores.items() for _ in part)
+    return Field(ratio, names, _contests(others, along, base), axes, training.cuts(n, FOLDS) - folds.cuts[0])
+
+
+def _declared_scores(training: Training, folds: Sequence[Declared], points: Array) -> tuple[Array, Array]:
+    """As `CrossValidation.held_out` and `at_own` give them for a head."""
+    prior, held, others, along = training.prior, training.folds().held, [], []
+    for head, (_, rows) in zip(folds, training.folds(), strict=True):
+        series, own = training.series[rows], points[rows - held[0]].reshape(-1, len(prior))
+        others.append(head.bind(series, prior)(training.z[held]))
+        pairs = np.arange(len(own))
+        along.append(head.pairs(series, prior, own, pairs * len(rows) // len(own), pairs))
+    return np.concatenate(others)[None], np.concatenate(along).reshape(1, *points.shape[:-1])
+
+
+def _held_out(training: Training, axes: Array, contests: Sequence[Contest], logits: Sequence[Array]) -> HeldOut:
+    folds = training.folds()
+    lines = Lines(_OFFSETS, axes, logits[1], contests[1].base, np.searchsorted(folds.cuts[1:], folds.held, "right"))
+    return HeldOut(training.z[folds.held], logits[0][:, 0], lines)
+
+
+def _contests(others: Array, along: Array, base: Array) -> tuple[Contest, Contest]:
+    others, n = others[:, :, None], len(base)
+    return (
         _contest(others, np.diagonal(others, axis1=1, axis2=3).mT[..., None], np.zeros((n, 1, n))),
         _contest(along, along[..., [len(_OFFSETS) // 2]], base),
     )
-    zeros = tuple(np.zeros(len(part)) for part in parts)
-    ratio = Pooled(scaling, embedding, frame, tuple(one.head for one in fitted.values()), zeros)
-    names = tuple(name for name, part in zip(fitted, parts, strict=True) for _ in part)
-    return Field(ratio, names, contests, axes, training.cuts(n, FOLDS) - folds.cuts[0])
 
 
 def _contest(scores: Array, own: Array, base: Array) -> Contest:

@@ -28,14 +28,20 @@ class Temperature:
     """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; m of n runs are in a series' reach."""
     optimism: float = 2.5
     """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
+    known: float | None = None
+    """λ, if the ratio is an exact likelihood but for that. Its power is then 1, which no estimate could improve on."""
 
     def __call__(self, held_out: HeldOut, log_ratios: Array) -> tuple[float, float]:
         """For g series with these log ratios (g, runs): the power that suits the held-out runs, and its divisor."""
         if (lines := held_out.lines) is None:
             return 1.0, 1.0
         weights = self.nearness(held_out, log_ratios.mean(axis=0, keepdims=True))
-        shared = self.shared_error(held_out, lines, weights[0])
-        return float(self.powers(held_out, lines, weights)[0]), 1 + (len(log_ratios) - 1 + self.optimism) * shared
+        power = float(self.powers(held_out, lines, weights)[0])
+        return power, self.divisor(held_out, lines, weights[0], len(log_ratios))
+
+    def divisor(self, held_out: HeldOut, lines: Lines, weights: Array, series: int) -> float:
+        shared = self.shared_error(held_out, lines, weights) if self.known is None else self.known
+        return 1 + (series - 1 + self.optimism) * shared
 
     def nearness(self, held_out: HeldOut, log_ratios: Array) -> Array:
         """Weights (k, runs) on the held-out runs, for k observations given by their log ratios at those runs' z.
@@ -53,6 +59,8 @@ class Temperature:
 
     def powers(self, held_out: HeldOut, lines: Lines, weights: Array) -> Array:
         """For each row of weights, the geometric posterior mean of the power, given the weighted runs' gains."""
+        if self.known is not None:
+            return np.ones(len(weights))
         logs = np.log(2) * np.linspace(-3, 3, 25)
         gains = np.array([information(p * held_out.logits) + lines.gains(p).sum(axis=1) for p in np.exp(logs).tolist()])
         counts = weights * weights.sum(axis=1, keepdims=True) / (weights**2).sum(axis=1, keepdims=True)

@@ -10,6 +10,7 @@ import numpy as np
 from sre_core.arrays import Array, Mapper
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
+from sre_core.series.noise import Noise
 
 FOLDS = 5
 HELD_OUT = 600
@@ -33,6 +34,19 @@ class Options:
 
 
 @dataclass(frozen=True)
+class Hidden:
+    """What a measurement made the series from. A run may have given several."""
+
+    latent: Array
+    first: Array
+    """Which series are their run's first."""
+    columns: Array
+    """Where the simulator's parameters are in z."""
+    noise: tuple[Noise, ...]
+    """For each channel, if it is declared; else empty."""
+
+
+@dataclass(frozen=True)
 class Training:
     """Valid runs in random order, with runs that share a θ next to each other."""
 
@@ -51,6 +65,7 @@ class Training:
     mapper: Mapper
     beyond: tuple[Array, Array]
     """z and series of the valid runs outside the region, in random order. Only a likelihood can learn from them."""
+    hidden: Hidden | None = None
 
     def __len__(self) -> int:
         return len(self.z)

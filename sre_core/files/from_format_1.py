@@ -16,6 +16,7 @@ _CONSTANTS: dict[str, dict[str, Any]] = {
         }
     },
     "paper": {"dyadic_order": 1},
+    "pooled": {"declared": None, "declared_weight": 0},
     "trajectory head": {"points": 32, "values": 128},
     "views": {"points": 64},
     "bespoke": {"example": None, "example_summaries": None},

@@ -1,6 +1,7 @@
 """Gaussians and their mixtures, in z."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy import special, stats
@@ -57,3 +58,18 @@ class Mixture:
         """Which z lie in the region: the union of the ellipsoids that hold `mass` of each component."""
         limit = np.sqrt(stats.chi2.ppf(self.mass, z.shape[1]))
         return np.any([component.radius(z) <= limit for component in self.components], axis=0)
+
+
+@stored("cylinder")
+@dataclass(frozen=True)
+class Cylinder:
+    """A region of some parameters, whatever the others are."""
+
+    base: Mixture
+    columns: Array
+
+    def contains(self, z: Array) -> Array:
+        return self.base.contains(z[:, self.columns])
+
+
+Region: TypeAlias = Mixture | Cylinder

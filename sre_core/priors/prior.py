@@ -131,6 +131,11 @@ class Prior:
         drawn = zip(self.names, values, self.discrete, strict=True)
         return {name: int(value) if whole else float(value) for name, value, whole in drawn} | self.fixed
 
+    def named(self, theta: Array) -> dict[str, Any]:
+        """A column of (n, d) for each parameter, and the fixed values."""
+        columns = zip(self.names, theta.T, self.discrete, strict=True)
+        return {name: column.astype(int) if whole else column for name, column, whole in columns} | self.fixed
+
     def describe(self) -> dict[str, Any] | None:
         """The prior as JSON, or None if it holds code: a function, or a distribution that scipy does not name."""
         described: dict[str, Any] = {}

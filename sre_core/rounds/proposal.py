@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array
 from sre_core.priors.gaussian import Gaussian, Mixture
@@ -40,7 +41,7 @@ def cover(z: Array) -> Mixture:
     """
     n, d = z.shape
     white = Gaussian.of(z).whiten(z)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fits = [GaussianMixture(k, random_state=0, reg_covar=1e-4).fit(white) for k in range(1, _MODES + 1)]
     best = min(fits, key=lambda fit: fit.bic(white))
     joined = np.zeros((best.n_components,) * 2, dtype=bool)

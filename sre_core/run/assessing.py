@@ -10,8 +10,10 @@ from sre_core.checks.observation import against_runs, between_series
 from sre_core.checks.predictive import Predictive
 from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import Runs, fewest_valid
+from sre_core.estimators.fitting import fewest_valid
 from sre_core.estimators.pooled import Pooled
+from sre_core.estimators.runs import Runs
+from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.design import probes
 from sre_core.run.experiment import Experiment
@@ -25,12 +27,13 @@ from sre_core.store.simulations import MISSING
 def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, fit: Fit) -> Assessment:
     """Uses only stored runs."""
     observation, rng = experiment.study.observation, np.random.default_rng(experiment.study.inference.seed)
-    runs = experiment.runs()
+    runs, columns = as_fitted(experiment, estimator), experiment.problem.columns
     valid = observation.layout.valid(runs.series)
     good, fit_part = runs.take(valid), lambda part: fit(part, estimator.region)
-    calibrated = calibration(estimator.held_out, rng, len(observation.values))
+    calibrated = calibration(estimator.held_out, rng, len(observation.values), estimator.temperature)
     odd = against_runs(estimator, runs, observation.values, posterior.z)
-    missing = np.reshape([z for record, z in experiment.finished() if record.status in MISSING], (-1, runs.z.shape[1]))
+    missing = np.reshape([z for record, z in experiment.finished() if record.status in MISSING], (-1, len(columns)))
+    drawn, simulated = np.r_[runs.z[:, columns], missing], posterior.of(columns)
     is_missing = np.arange(len(runs) + len(missing)) >= len(runs)
     found = [
         *warnings.misspecified(odd, observation),
@@ -40,29 +43,45 @@ def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, f
         *warnings.truncated(posterior, estimator),
         *unexplored(experiment, posterior),
         *warnings.prior_edge(posterior, estimator.prior.bounded),
-        *warnings.failures(posterior, np.r_[runs.z, missing], np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
-        *warnings.timeouts(posterior, np.r_[runs.z, missing], is_missing),
+        *warnings.failures(simulated, drawn, np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
+        *warnings.timeouts(simulated, drawn, is_missing),
         *warnings.uninformed(posterior),
         *_about_the_runs(experiment, estimator),
     ]
     return Assessment(
-        calibrated, odd, _predictive(experiment, estimator, good), learning_curve(estimator, good, fit_part, rng), found
+        calibrated,
+        odd,
+        _predictive(experiment, estimator, posterior, good),
+        learning_curve(estimator, good, fit_part, rng),
+        found,
     )
 
 
-def _predictive(experiment: Experiment, estimator: Estimator, good: Runs) -> Predictive:
-    layout, fresh = estimator.layout, experiment.runs(experiment.predictive_rounds()).series
-    if len(fresh := fresh[layout.valid(fresh)]):
-        return predictive.bands(layout.fill(fresh), np.ones(len(fresh)), fresh=True)
+def as_fitted(experiment: Experiment, estimator: Estimator) -> Runs:
+    """The stored runs, with the measurement's parameters drawn as they were for the estimator."""
+    runs, measuring = experiment.runs(), experiment.problem.measuring
+    rng = np.random.default_rng([experiment.study.inference.seed, 4])
+    return measuring.again(runs, rng, estimator.near) if measuring and estimator.near else runs
+
+
+def _predictive(experiment: Experiment, estimator: Estimator, posterior: Posterior, good: Runs) -> Predictive:
+    layout, problem, fresh = estimator.layout, experiment.problem, experiment.runs(experiment.predictive_rounds())
+    if problem.measuring and len(fresh):
+        rng = np.random.default_rng([experiment.study.inference.seed, 5])
+        fresh = problem.measuring.again(fresh, rng, Gaussian.of(posterior.z))
+    if len(series := fresh.series[layout.valid(fresh.series)]):
+        return predictive.bands(layout.fill(series), np.ones(len(series)), fresh=True)
     # A run lies there, however unlikely the stand-in for an unknown design makes that.
-    log_design = log_normal(good.z) + np.log(np.maximum(experiment.intensity(good.z), 1))
+    z = good.z[:, problem.columns]
+    log_design = log_normal(z) + np.log(np.maximum(experiment.intensity(z), 1))
+    log_design += problem.measuring.log_density(good.z, estimator.near) if problem.measuring else 0
     return predictive.reweighted(estimator, experiment.study.observation.values, good.z, good.series, log_design)
 
 
 def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Caution]:
     study, found = experiment.study, []
     if any(plan.purpose == "import" for plan in experiment.folder.plans):
-        found += warnings.poor_coverage(np.array([z for _, z in experiment.finished()]), study.prior.names)
+        found += warnings.poor_coverage(np.array([z for _, z in experiment.finished()]), study.simulated.names)
     series = next(record.series for record, _ in experiment.finished() if record.status == "ok" and record.series)
     if is_interpolated(series, study.observation):
         message = (
@@ -104,6 +123,6 @@ def unexplored(experiment: Experiment, posterior: Posterior) -> list[Caution]:
     """For runs that were drawn under another prior: where they are thinner than the fewest that can be fitted on."""
     if not experiment.prior_changed:
         return []
-    d = len(experiment.study.prior)
-    of_prior, of_posterior = ((experiment.intensity(z) < fewest_valid(d)).mean() for z in (probes(d), posterior.z))
+    d, drawn = len(experiment.study.simulated), posterior.z[:, experiment.problem.columns]
+    of_prior, of_posterior = ((experiment.intensity(z) < fewest_valid(d)).mean() for z in (probes(d), drawn))
     return warnings.unexplored(of_prior, of_posterior)

@@ -2,22 +2,27 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.estimators.fitting import Problem, Runs
+from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.fitting import Problem
 from sre_core.estimators.methods import METHODS
+from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.training import Options
 from sre_core.files import formats
+from sre_core.priors.gaussian import Mixture
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
 from sre_core.rounds.plan import Plan
+from sre_core.rounds.proposal import cover
 from sre_core.run.records import Recorder
-from sre_core.series.labelled import EndedEarly, Misfit, align
+from sre_core.series.labelled import EndedEarly, Misfit
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
 from sre_core.study.study import Study
@@ -31,7 +36,14 @@ def problem_of(study: Study, methods: Sequence[str] = ()) -> Problem:
     settings, observation = study.inference, study.observation
     with_summary = any("summary" in METHODS[name].reads for name in methods or [settings.method])
     options = Options(settings.negatives, study.summary if with_summary else None, settings.backend)
-    return Problem(study.prior, observation.layout, observation.values, settings.method, settings.seed, options)
+    parts = study.prior, observation.layout, observation.values, settings.method, settings.seed, options
+    drawn = study.measurement.is_random or len(study.simulated) < len(study.prior)
+    return Problem(*parts, measuring_of(study) if drawn else None)
+
+
+def measuring_of(study: Study) -> Measuring:
+    columns = np.array([study.prior.names.index(name) for name in study.simulated.names])
+    return Measuring(study.prior, columns, study.measurement.draw, study.measurement.noise)
 
 
 @dataclass
@@ -59,7 +71,7 @@ class Experiment:
 
     def round_of(self, plan: Plan) -> Round:
         if plan.round not in self._seen:
-            self._seen[plan.round] = Round.of(plan, self.study.prior, self._priors)
+            self._seen[plan.round] = Round.of(plan, self.study.simulated, self._priors)
         return self._seen[plan.round]
 
     @property
@@ -69,7 +81,7 @@ class Experiment:
 
     @property
     def design(self) -> Design:
-        return Design(self.study.prior, self.rounds)
+        return Design(self.study.simulated, self.rounds)
 
     @property
     def prior_changed(self) -> bool:
@@ -110,24 +122,30 @@ class Experiment:
         return sum(index in self.records for index in indices)
 
     def runs(self, rounds: Sequence[Round] | None = None) -> Runs:
-        """Those runs at the observation's times. The model's failures are NaN; missing runs are left out."""
+        """Those runs as data, with one draw of the measurement each. Failures are NaN; missing runs are left out."""
         rows = [(record, z) for record, z in self.finished(rounds) if record.status not in MISSING]
-        d, shape = len(self.study.prior), self.study.observation.values.shape[1:]
-        series = np.full((len(rows), *shape), np.nan)
-        for i, (record, _) in enumerate(rows):
-            if record.series and record.status != "shape":
-                try:
-                    series[i] = align(record.series, self.study.observation, self.study.inference.ended_early)
-                except Misfit as misfit:
-                    # A failed run that does not even fit the observation is simply a failed run.
-                    if record.status == "ok":
-                        advice = (
-                            ""
-                            if isinstance(misfit, EndedEarly)
-                            else " Stored runs cannot be changed; another simulator needs a new folder."
-                        )
-                        raise InputError(f"{self.folder.path}: stored run {record.index} {misfit}{advice}") from None
-        return Runs(np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d)), series)
+        d, latents = len(self.study.simulated), np.array([self.latent(record) for record, _ in rows])
+        theta, z = np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d))
+        runs = measuring_of(self.study).runs(theta, z, latents, np.random.default_rng([self.study.inference.seed, 3]))
+        return runs if self.problem.measuring else replace(runs, latent=None)
+
+    def latent(self, record: Record) -> Any:
+        """What the measurement makes of a run, before it draws anything."""
+        measurement, policy = self.study.measurement, self.study.inference.ended_early
+        try:
+            return measurement.latent(None if record.status == "shape" else record.series, policy)
+        except Misfit as misfit:
+            if record.status != "ok":  # A failed run that does not even fit the observation is simply a failed run.
+                return measurement.latent(None, policy)
+            advice = " Stored runs cannot be changed; another simulator needs a new folder."
+            raise InputError(
+                f"{self.folder.path}: stored run {record.index} {misfit}{advice * (not isinstance(misfit, EndedEarly))}"
+            ) from None
+
+    def region_for(self, estimator: Estimator) -> Mixture:
+        """Where the simulator's next runs should go."""
+        draws = estimator.wide_draws(self.study.observation.values, self.study.inference.seed)
+        return cover(draws[:, self.problem.columns])
 
     def intensity(self, z: Array) -> Array:
         """`Design.intensity` of the runs that have been made."""
@@ -138,7 +156,7 @@ class Experiment:
         inference = self.study.inference
         keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {"budget", "predictive", "rounds"}
         content = (
-            self.study.observation.digest,
+            self.study.target,
             inference.model_dump(include=keys),
             self.study.rounds == 1,
             len(self.folder.manifest["accepted"]),

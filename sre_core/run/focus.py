@@ -8,7 +8,8 @@ import numpy as np
 from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import Runs, fewest_valid
+from sre_core.estimators.fitting import fewest_valid
+from sre_core.estimators.runs import Runs
 from sre_core.priors.gaussian import Mixture
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import smallest_round
@@ -18,14 +19,14 @@ Fit: TypeAlias = Callable[[Runs, Mixture | None], Estimator]
 
 
 def valid_within(experiment: Experiment, runs: Runs, region: Mixture | None = None) -> int:
-    return int(experiment.problem.layout.valid(runs.within(region).series).sum())
+    return int(experiment.problem.layout.valid(runs.within(experiment.problem.confining(region)).series).sum())
 
 
 def broad_size(experiment: Experiment) -> int:
     """How many prior draws the search for a region starts from: a first round's worth."""
     study, rounds = experiment.study, experiment.rounds
     first = len(rounds[0].plan.indices) if rounds else 0
-    return max(limits.fewest_runs(len(study.prior)), min(first, study.inference.budget // study.rounds))
+    return max(limits.fewest_runs(len(study.simulated)), min(first, study.inference.budget // study.rounds))
 
 
 def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
@@ -35,7 +36,7 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
     nothing about this posterior, so the search starts again from the whole prior, and narrows while enough remain.
     """
     study, runs, rounds = experiment.study, experiment.runs(), experiment.rounds
-    d, aimed = len(study.prior), sum(one.plan.target is not None for one in rounds)
+    d, aimed = len(study.simulated), sum(one.plan.target is not None for one in rounds)
     if (valid := valid_within(experiment, runs)) < fewest_valid(d) and (outside := experiment.outside()):
         raise InputError(
             f"Only {valid} valid runs lie in this prior; {outside} more are stored, but lie outside it. Raise the "
@@ -47,14 +48,14 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
     for one in reversed(rounds):
         if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
             break
-        current = one.native and one.plan.target == study.observation.digest
+        current = one.native and one.plan.target == study.target
         if current and _is_stocked(experiment, runs, one.plan.proposal, fewest_valid(d)):
             return fit(runs, one.plan.proposal)
     # Runs aimed under another prior may be most of what lies in this one.
     first = runs if experiment.prior_changed else experiment.runs([one for one in rounds if one.plan.target is None])
     estimator = fit(first if valid_within(experiment, first) >= fewest_valid(d) else runs, None)
     for _ in range(min(aimed, study.rounds - 1)):
-        region = estimator.propose(study.observation.values, study.inference.seed).mixture
+        region = experiment.region_for(estimator)
         if not _is_stocked(experiment, runs, region, limits.fewest_runs(d)):
             break
         estimator = fit(runs, region)

@@ -11,7 +11,7 @@ from sre_core.study.study import Study
 
 def of(study: Study) -> dict[str, Any]:
     """Parts that a study does not have are left out, so that adding a kind of part changes no stored identity."""
-    program, prior = study.program, study.prior
+    program, prior = study.program, study.simulated
     simulator = None
     if program:
         simulator = {"call": program.python or list(program.command or ()), "files": program.digests()}

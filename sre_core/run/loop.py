@@ -62,10 +62,10 @@ def update(study: Study, out: str | Path, executor: Executor, observer: Observer
             return None
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
-        served = any(one.native and one.plan.target == study.observation.digest for one in experiment.rounds)
+        served = any(one.native and one.plan.target == study.target for one in experiment.rounds)
         if previous and top_up and study.program and not served:
             region = stages.propose(estimator, "top-up")
-            wanted = _WELL_STOCKED * limits.fewest_runs(len(study.prior))
+            wanted = _WELL_STOCKED * limits.fewest_runs(len(study.simulated))
             if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:
                 _simulate(stages, _aimed_round(experiment, size, "top-up", region))
                 estimator = stages.fit("top-up")
@@ -88,7 +88,7 @@ def spend_budget(stages: Stages, retry_failed: bool = False) -> None:
 def first_plan(study: Study) -> Plan:
     """What an empty folder would start with."""
     indices = np.arange(split(study.inference.budget, study.rounds)[0])
-    return _plan(study, 1, "fit", indices, prior_draws(study.inference.seed, indices, len(study.prior)))
+    return _plan(study, 1, "fit", indices, prior_draws(study.inference.seed, indices, len(study.simulated)))
 
 
 def plan_for_export(study: Study, out: str | Path, executor: Executor, observer: Observer) -> Plan:
@@ -129,11 +129,13 @@ def _lay_out(experiment: Experiment) -> list[int]:
     sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
     if gap := _gap(experiment):
         left = study.inference.budget - sum(sizes)
-        sizes.append(gap if left - gap >= limits.fewest_runs(len(study.prior)) else max(gap, left))  # Too few to aim.
+        sizes.append(
+            gap if left - gap >= limits.fewest_runs(len(study.simulated)) else max(gap, left)
+        )  # Too few to aim.
     else:
         sizes += folder.manifest["schedule"][len(rounds) :]
     outdated = sum(one.outdated for one in rounds)
-    folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.prior), outdated)
+    folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.simulated), outdated)
     formats.write(folder.path / "manifest.json", folder.manifest)
     return folder.manifest["schedule"][len(rounds) :]
 
@@ -153,7 +155,7 @@ def _next_round(stages: Stages, size: int) -> Round:
     """Aimed at the observation if the stored runs allow it; else spread over the prior, where they are fewest."""
     experiment = stages.experiment
     study, number, indices = experiment.study, experiment.folder.next_round(), _new_indices(experiment, size)
-    d, seed, gap = len(study.prior), study.inference.seed, _gap(experiment)
+    d, seed, gap = len(study.simulated), study.inference.seed, _gap(experiment)
     if study.rounds > 1 and not gap and valid_within(experiment, experiment.runs()) >= fewest_valid(d):
         region = stages.propose(stages.fit(f"round {number - 1}"), f"round {number}")
         return _aimed_round(experiment, size, "fit", region)
@@ -166,7 +168,7 @@ def _next_round(stages: Stages, size: int) -> Round:
 def _aimed_round(experiment: Experiment, size: int, purpose: str, region: Mixture) -> Round:
     study = experiment.study
     z = spread_over(region, size, round_generator(study.inference.seed, _new_indices(experiment, size)))
-    return _add(experiment, purpose, z, proposal=region, target=study.observation.digest)
+    return _add(experiment, purpose, z, proposal=region, target=study.target)
 
 
 def _new_indices(experiment: Experiment, size: int) -> Array:
@@ -183,7 +185,7 @@ def _add(experiment: Experiment, purpose: str, z: Array, **drawn: Any) -> Round:
 
 def _plan(study: Study, number: int, purpose: str, indices: Array, z: Array, **drawn: Any) -> Plan:
     return Plan(
-        number, purpose, indices, seeds_for(study.inference.seed, indices), study.prior.from_normal(z), z, **drawn
+        number, purpose, indices, seeds_for(study.inference.seed, indices), study.simulated.from_normal(z), z, **drawn
     )
 
 
@@ -204,6 +206,7 @@ def _simulate_predictive(stages: Stages, posterior: Posterior) -> None:
     have, wanted = sum(len(one.z) for one in experiment.predictive_rounds()), experiment.study.inference.predictive
     if experiment.study.program and wanted > have:
         z = posterior.z[[i * _PREDICTIVE_STRIDE % len(posterior.z) for i in range(have, wanted)]]
+        z = z[:, experiment.problem.columns]
         _add(experiment, "predictive", z, target=experiment.result_key())
     for one in experiment.predictive_rounds():
         _simulate(stages, one)

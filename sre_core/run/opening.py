@@ -54,10 +54,11 @@ def _existing(path: Path) -> RunFolder | None:
 
 
 def _require_acceptance(study: Study, old: RunFolder, conflicts: list[str], accepted: bool) -> None:
-    if list(study.prior.names) != old.manifest["parameters"]:
+    if list(study.simulated.names) != old.manifest["parameters"]:
         raise InputError(
             f"{old.path} holds runs of the parameters {old.manifest['parameters']}, but {study.source} has "
-            f"{list(study.prior.names)}. Undo that, or choose a new --out folder."
+            f"{list(study.simulated.names)} for its simulator. Undo that, or choose a new --out folder. "
+            "Only those that [measurement] names can come and go; if it no longer names one, delete it from [prior]."
         )
     if not accepted:
         raise InputError(
@@ -68,17 +69,16 @@ def _require_acceptance(study: Study, old: RunFolder, conflicts: list[str], acce
 
 def _manifest(study: Study, old: RunFolder | None, current: dict[str, Any], changes: list[str]) -> dict[str, Any]:
     before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "priors": [], "identity": {}}
-    labels = {"times": study.observation.times.tolist(), "channels": study.observation.channels}
-    prior = study.prior.describe()
+    prior = study.simulated.describe()
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
     return {
         "created": before["created"],
         "study": study.to_json(),
-        "parameters": list(study.prior.names),
+        "parameters": list(study.simulated.names),
         "identity": {**current, "simulator": current["simulator"] or before["identity"].get("simulator")},
         "priors": before["priors"] + ([prior] if prior and prior not in before["priors"] else []),
         "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes],
-        "labels": before["labels"] if old and old.has_success() else labels,
+        "labels": before["labels"] if old and old.has_success() else study.default_labels(),
         "schedule": before["schedule"] if same_rounds else [],
         "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
     }

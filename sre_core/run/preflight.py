@@ -8,27 +8,24 @@ from sre_core.errors import InputError
 from sre_core.estimators.methods import METHODS
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
-from sre_core.series.labelled import Misfit, Series, align
+from sre_core.series.labelled import Misfit, Series
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study
 
 
 def validate(study: Study) -> None:
     """Read all that the study names."""
-    _ = study.prior
+    _ = study.simulated, study.measurement
     METHODS[study.inference.method].require(problem_of(study).options)
     if study.program is None:
         return
     study.check_budget()
     section = study.spec.simulator
     if section and (section.times or section.channels):
-        times, channels = study.labels(study.observation.times, study.observation.channels)
+        times, channels = study.labels(**study.default_labels())
         try:
-            align(
-                Series(times, channels, np.zeros((len(times), len(channels)))),
-                study.observation,
-                study.inference.ended_early,
-            )
+            blank = Series(times, channels, np.zeros((len(times), len(channels))))
+            study.measurement.latent(blank, study.inference.ended_early)
         except Misfit as misfit:
             raise InputError(f"{study.source}: by `times` and `channels`, the simulator {misfit}") from None
 

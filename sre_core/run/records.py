@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError, RunError
-from sre_core.series.labelled import EndedEarly, Misfit, align
+from sre_core.series.labelled import EndedEarly, Misfit
 from sre_core.simulators.output import as_series
 from sre_core.simulators.program import Outcome
 from sre_core.store.simulations import Record
@@ -53,7 +53,7 @@ class Recorder:
             return record
         section = self.study.spec.simulator
         try:
-            series = as_series(outcome.output, self.study.observation, section.time if section else None)
+            series = as_series(outcome.output, self.study.wanted, section.time if section else None)
         except Misfit as misfit:
             text = outcome.output[:2000].decode(errors="replace") if isinstance(outcome.output, bytes) else ""
             return replace(record, status="shape", message=f"{misfit}\n{text}".strip())
@@ -63,17 +63,17 @@ class Recorder:
         """The record with the status that its series deserves now."""
         if record.series is None:
             return record
-        observation = self.study.observation
+        measurement = self.study.measurement
         try:
             series = record.series.labelled(*self.labels)
             # With "fail", an early end is judged at fit time, so that the policy can be changed afterwards.
             policy = self.study.inference.ended_early
-            values = align(series, observation, "hold" if policy == "fail" else policy)
+            latent = measurement.latent(series, "hold" if policy == "fail" else policy)
         except Misfit as misfit:
             if not (any_succeeded and isinstance(misfit, EndedEarly)):
                 return replace(record, status="shape", message=str(misfit))
         else:
-            if not observation.layout.valid(values[None])[0]:
+            if not measurement.is_finite(latent):
                 return replace(record, series=series, status="nonfinite", message="its output holds NaN or infinity")
         return replace(record, series=series, status="ok", message="")
 

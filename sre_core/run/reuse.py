@@ -11,7 +11,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.run import identity
-from sre_core.run.assessing import disagreeing, unexplored
+from sre_core.run.assessing import as_fitted, disagreeing, unexplored
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
 from sre_core.sampling.posterior import Posterior
@@ -55,7 +55,7 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
             "Name that file in the study and `sre run` again, which reuses "
             "the runs; or use rounds = 1, which serves any observation."
         )
-    runs = experiment.runs().within(estimator.region)
+    runs = as_fitted(experiment, estimator).within(estimator.region)
     if not estimator.layout.matches(observation.layout):
         estimator = fit_runs(experiment.problem, runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
@@ -87,7 +87,7 @@ def replay(path: Path, index: int) -> Replay:
         raise InputError(f"{study.source} has no [simulator], so there is nothing to replay.")
     job = Job(index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), None)
     with Runner(study.program, echo=True) as runner:
-        outcome = runner.run(study.prior.as_dict(plan.theta[row]), job.seed, study.timeout)
+        outcome = runner.run(study.simulated.as_dict(plan.theta[row]), job.seed, study.timeout)
     again = Experiment(study, folder).recorder.record(job, outcome, folder.has_success())
     before, now = folder.manifest["identity"], identity.for_folder(study)
     return Replay(folder.simulations.records.get(index), again, identity.conflicts(before, now))

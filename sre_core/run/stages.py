@@ -54,17 +54,14 @@ class Stages:
         return self._timed("fit", label, partial(focused_fit, self.experiment, fit))
 
     def propose(self, estimator: Estimator, label: str) -> Mixture:
-        study = self.experiment.study
-        return self._timed(
-            "propose", label, partial(estimator.propose, study.observation.values, study.inference.seed)
-        ).mixture
+        return self._timed("propose", label, partial(self.experiment.region_for, estimator))
 
     def sample(self, estimator: Estimator) -> Posterior:
         study = self.experiment.study
         return self._timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
 
     def check(self, estimator: Estimator, posterior: Posterior) -> Assessment:
-        fit = partial(fit_runs, self.experiment.problem, mapper=self.executor.map)
+        fit = partial(fit_runs, self.experiment.problem, mapper=self.executor.map, near=estimator.near)
         return self._timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
 
     def report(self, estimator: Estimator, posterior: Posterior, found: Assessment) -> dict[str, Any]:
@@ -96,7 +93,7 @@ class Stages:
         study, recorder, store = self.experiment.study, self.experiment.recorder, self.experiment.folder.simulations
         assert study.program
         by_index = {job.index: job for job in jobs}
-        calls = [Call(job.index, study.prior.as_dict(np.array(job.theta)), job.seed, job.timeout) for job in jobs]
+        calls = [Call(job.index, study.simulated.as_dict(np.array(job.theta)), job.seed, job.timeout) for job in jobs]
         any_succeeded = self.experiment.folder.has_success()
         unsaved: list[Record] = []
         failed: list[Record] = []

@@ -1,6 +1,6 @@
 """Posterior draws, with the evidence that the sampler worked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import emcee
@@ -27,6 +27,10 @@ class Posterior:
     """How many independent draws they are worth, for the worst parameter."""
     converged: bool
     """Whether tempering reached the posterior within its limit of stages."""
+
+    def of(self, columns: Array) -> "Posterior":
+        """Of some parameters alone."""
+        return replace(self, draws=self.draws.iloc[:, columns], z=self.z[:, columns])
 
     def to_arviz(self) -> Any:
         """The draws as one ArviZ chain."""

@@ -14,7 +14,7 @@ from sre_core.priors.prior import Prior
 from sre_core.series.frames import SOURCE
 from sre_core.simulators.pickling import label
 
-_SHORT_FOR = {"simulator": "python", "prior": "python", "observed": "file"}
+_SHORT_FOR = {"simulator": "python", "prior": "python", "observed": "file", "measurement": "python"}
 
 
 def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -26,7 +26,11 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             if name == "prior" and not isinstance(content[name], str):
                 raise InputError("Study: prior must be a Prior, or a dict from names to distributions.")
             content[name] = {key: content[name]}
-    for name, section, key in (("simulator", "simulator", "python"), ("summary", "inference", "summary")):
+    for name, section, key in (
+        ("simulator", "simulator", "python"),
+        ("summary", "inference", "summary"),
+        ("measurement", "measurement", "python"),
+    ):
         if callable(function := content.get(section, {}).get(key)):
             objects[name], content[section][key] = function, label(function)
     data = content.get("observed", {}).get("file", "")
@@ -72,4 +76,4 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value.item() if isinstance(value, np.generic) else value
+    return value.tolist() if isinstance(value, np.generic) else value

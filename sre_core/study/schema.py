@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from sre_core.errors import InputError
 from sre_core.estimators.settings import InferenceSection
 from sre_core.files.section import Section
+from sre_core.measurement.settings import ChannelSection, MeasurementSection
 from sre_core.series.settings import ObservedSection
 from sre_core.simulators.settings import SimulatorSection
 
@@ -39,6 +40,7 @@ class StudyFile(Section):
     simulator: SimulatorSection | None = None
     prior: dict[str, Any]
     observed: ObservedSection
+    measurement: MeasurementSection | None = None
     inference: InferenceSection = InferenceSection()
     cluster: ClusterSection = ClusterSection()
 
@@ -55,6 +57,8 @@ def _explain(error: ValidationError) -> str:
     # A misspelt key explains a missing one, so it goes first.
     problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     section, *keys = (str(part) for part in problem["loc"])
+    if section == "measurement" and keys and keys[0] not in MeasurementSection.model_fields:
+        section = f"measurement.{keys.pop(0)}"
     if problem["type"] == "extra_forbidden":
         *parents, key = section, *keys
         known = _keys(parents)
@@ -77,6 +81,6 @@ def _explain(error: ValidationError) -> str:
 def _keys(parents: list[str]) -> list[str]:
     model: type[BaseModel] = StudyFile
     for name in parents:
-        annotation: Any = model.model_fields[name].annotation
+        annotation: Any = ChannelSection if name.startswith("measurement.") else model.model_fields[name].annotation
         model = getattr(annotation, "__args__", [annotation])[0]
     return [field.alias or name for name, field in model.model_fields.items()]

@@ -1,7 +1,10 @@
 """A study: its settings, checked, and the things that they name."""
 
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,10 @@ from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators.settings import InferenceSection
+from sre_core.measurement.declared import Declared
+from sre_core.measurement.function import Function
+from sre_core.measurement.model import Measurement
+from sre_core.measurement.settings import MeasurementSection
 from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.schedule import default_rounds
 from sre_core.series.observation import Observation, read_observation
@@ -20,7 +27,7 @@ from sre_core.simulators.loading import load_quietly, one_line
 from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
 from sre_core.store.simulations import COLUMNS
-from sre_core.study import keywords, schema
+from sre_core.study import keywords, measuring, schema
 from sre_core.study.toml_file import read_toml
 
 
@@ -31,8 +38,8 @@ class Study:
     prior: a `Prior`, or the dict to make one of.
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
-    Other keywords are the keys of [inference], and `cluster` is that section as a dict. Paths are relative to the
-    working directory. Files are read on first use, so a stored study works with only some of them at hand.
+    Other keywords are the keys of [inference], and `measurement` and `cluster` are those sections as dicts. Paths are
+    relative to the working directory. Files are read on first use, so a stored study works with only some at hand.
     """
 
     path: Path | None
@@ -47,11 +54,18 @@ class Study:
         prior: Any = None,
         observed: Any = None,
         *,
+        measurement: Any = None,
         cluster: Mapping[str, Any] | None = None,
         inference: Mapping[str, Any] | None = None,
         **keys: Any,
     ) -> None:
-        given = {"simulator": simulator, "prior": prior, "observed": observed, "cluster": cluster}
+        given = {
+            "simulator": simulator,
+            "prior": prior,
+            "observed": observed,
+            "measurement": measurement,
+            "cluster": cluster,
+        }
         content, self.objects = keywords.sections({**given, "inference": {**(inference or {}), **keys}})
         self.path, self.home, self.spec = None, Path.cwd(), schema.checked(content, "Study")
 
@@ -86,7 +100,7 @@ class Study:
 
     def to_json(self) -> dict[str, Any]:
         """Every setting that bears on the results. The cluster does not, and its arguments may hold secrets."""
-        settings = self.spec.model_dump(mode="json", exclude={"cluster"}, exclude_none=True)
+        settings = self.spec.model_dump(mode="json", exclude={"cluster"}, exclude_none=True, by_alias=True)
         settings["inference"]["rounds"] = self.rounds
         if self.path:
             return {"path": str(self.path), "settings": settings}
@@ -112,7 +126,7 @@ class Study:
     def rounds(self) -> int:
         if self.spec.simulator is None:  # Each round then costs the user a trip to wherever the runs are made.
             return self.inference.rounds or 1
-        return self.inference.rounds or default_rounds(self.inference.budget, len(self.prior))
+        return self.inference.rounds or default_rounds(self.inference.budget, len(self.simulated))
 
     @property
     def timeout(self) -> float | None:
@@ -148,16 +162,64 @@ class Study:
         return read_observation(data, self.spec.observed)
 
     @cached_property
+    def simulated(self) -> Prior:
+        """The simulator's part of the prior. Runs are planned and stored in its terms, whatever the measurement."""
+        prior = self.prior
+        with self._naming_itself():
+            return measuring.simulators_part(prior, self._measured)
+
+    @cached_property
+    def measurement(self) -> Measurement:
+        """Without the section, each channel is read at its times."""
+        observation, reference = self.observation, self._measured.python
+        if reference:
+            measure = measuring.reading_tables(self._measure, observation)
+            return Function(observation, reference, measure, self.inference.ended_early)
+        with self._naming_itself():
+            return Declared.of(self._measured.channels, observation)
+
+    @cached_property
+    def wanted(self) -> Observation:
+        """The observation under the names of the simulated channels that it needs, by which output is recognised."""
+        return replace(self.observation, channels=self.measurement.sources)
+
+    @cached_property
+    def measurement_digest(self) -> str:
+        """Empty if there is no measurement."""
+        if not (self._measured.python or self._measured.channels):
+            return ""
+        content = (
+            measuring.settings_of(self.prior, self._measured),
+            self._measured.python and measuring.digest(self._measure),
+        )
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    @property
+    def target(self) -> str:
+        """What rounds are aimed at: these data, as measured in this way."""
+        return self.observation.digest + self.measurement_digest
+
+    @property
+    def _measured(self) -> MeasurementSection:
+        return self.spec.measurement or MeasurementSection()
+
+    @cached_property
+    def _measure(self) -> Any:
+        if "measurement" in self.objects:
+            return self._object("measurement")
+        if not callable(found := self._code("[measurement] python", str(self._measured.python))):
+            raise InputError(f"{self.source}: [measurement] python must name a function (series, params, rng).")
+        return found
+
+    @cached_property
     def program(self) -> Program | None:
         if (section := self.spec.simulator) is None:
             return None
-        names = *self.prior.names, *self.prior.fixed
+        names = *self.simulated.names, *self.simulated.fixed
         own = {self.home / self.spec.observed.file, *([self.path] if self.path else [])}
-        try:
+        with self._naming_itself():
             packed = pack(self._object("simulator")) if "simulator" in self.objects else None
             return gather(section, self.home, names, own, packed)
-        except InputError as error:
-            raise InputError(f"{self.source}: {error}") from None
 
     @cached_property
     def summary(self) -> Any:
@@ -173,13 +235,25 @@ class Study:
             return times, channels
         return section.times.values() if section.times else np.asarray(times), tuple(section.channels or channels)
 
+    def default_labels(self) -> dict[str, Any]:
+        """Those that a bare array gets if the study gives none."""
+        observation = self.observation
+        return {"times": observation.times.tolist(), "channels": self.measurement.sources or observation.channels}
+
     def check_budget(self) -> None:
-        budget, least = self.inference.budget, limits.fewest_runs(len(self.prior))
+        budget, least = self.inference.budget, limits.fewest_runs(len(self.simulated))
         if budget < least * self.rounds:
             remedy = f"Raise it to {least * self.rounds}" + (", or use fewer rounds" if budget >= least else "")
             raise InputError(
                 f"{self.source}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}."
             )
+
+    @contextmanager
+    def _naming_itself(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.source}: {error}") from None
 
     def _object(self, name: str) -> Any:
         if self.objects[name] is None:

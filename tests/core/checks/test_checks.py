@@ -10,8 +10,8 @@ from sre_core.checks import predictive, warnings
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.misspecification import misspecification
-from sre_core.estimators.fitting import Runs
 from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.runs import Runs
 from sre_core.priors.prior import log_normal
 from sre_core.series.layout import Layout
 

@@ -11,8 +11,8 @@ from sre_core.checks import warnings
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.panels import disagreement
-from sre_core.estimators.fitting import Runs
 from sre_core.estimators.held_out import HeldOut, Lines
+from sre_core.estimators.runs import Runs
 from sre_core.estimators.temperature import Temperature
 
 GRID = 0.6 * np.arange(-10, 11)

@@ -1,0 +1,68 @@
+"""A measurement that the user wrote: (series: DataFrame, params, rng) → table."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sre_core.arrays import Array
+from sre_core.measurement.model import Unmeasurable
+from sre_core.series.labelled import Misfit, Series, align
+from sre_core.series.noise import Noise
+from sre_core.series.observation import Observation
+
+
+@dataclass(frozen=True)
+class Function:
+    """A `Measurement`. Its first half leaves the run as it is."""
+
+    observation: Observation
+    label: str
+    measure: Callable[[pd.DataFrame, dict[str, Any], np.random.Generator], Series]
+    """The user's function, with its table read as a simulator's would be."""
+    ended_early: str | None
+    sources: tuple[str, ...] = ()
+    noise: tuple[Noise, ...] = ()
+    is_random: bool = True
+
+    def latent(self, series: Series | None, ended_early: str | None) -> Series | None:
+        return series
+
+    def is_finite(self, latent: Series | None) -> bool:
+        return latent is not None
+
+    def draw(self, latents: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:
+        found = np.full((len(latents), *self.observation.values.shape[1:]), np.nan)
+        for i, series in enumerate(latents):
+            if series is not None:
+                with suppress(Unmeasurable):
+                    found[i] = self._one(series, {k: v[i].item() if np.ndim(v) else v for k, v in values.items()}, rng)
+        return found
+
+    def require_measurable(self, latent: Series | None, values: Mapping[str, Any]) -> None:
+        if latent is None or not np.isfinite(latent.values).all():
+            return
+        data = self._one(latent, dict(values), np.random.default_rng(0))
+        if len(cells := np.argwhere(~np.isfinite(data) & self.observation.layout.mask)):
+            step, c = cells[0]
+            raise Unmeasurable(
+                f"makes [measurement] python give {self.observation.channels[c]} no finite value at time "
+                f"{self.observation.when(self.observation.times[step])}"
+            )
+
+    def describe(self) -> dict[str, str]:
+        return dict.fromkeys(self.observation.channels, f"what {self.label} makes of the simulator's output")
+
+    def _one(self, series: Series, params: dict[str, Any], rng: np.random.Generator) -> Array:
+        observation = self.observation
+        frame = pd.DataFrame(np.c_[series.times, series.values], columns=["time", *series.channels])
+        try:
+            data = self.measure(frame, params, rng)
+            # With no times of its own, a table has the run's rows or the observation's.
+            times = series.times if len(data.values) == len(series.times) else observation.times
+            return align(data.labelled(times, observation.channels), observation, self.ended_early)
+        except Misfit as misfit:
+            raise Unmeasurable(f"cannot be measured: [measurement] python {str(misfit).rstrip('.')}") from None

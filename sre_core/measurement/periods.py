@@ -1,0 +1,67 @@
+"""The stretch of time that each datum stands for."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from sre_core.arrays import Array
+from sre_core.series.dates import Clock
+
+_NEAR = 0.2
+"""Spacings within this share of the usual one are the same period, reported early or late, or a month's length."""
+
+
+@dataclass(frozen=True)
+class Periods:
+    """(start, stop] if a row's time `ends` its period, and else [start, stop)."""
+
+    start: Array
+    stop: Array
+    ends: bool
+    length: str
+    """In words."""
+
+    def span(self, i: int) -> str:
+        return "{}{:g}, {:g}{}".format("[("[self.ends], self.start[i], self.stop[i], ")]"[self.ends])
+
+
+def periods_of(times: Array, every: Array, clock: Clock, length: float | None, ends: bool) -> Periods:
+    """For a channel's times. `every` are those of all channels, which give the spacing if it has a single value.
+
+    Raises ValueError if no `length` is given and the times suggest none.
+    """
+    spaced, direction = times if len(times) > 1 else every, -1 if ends else 1
+    if length is None and (months := _calendar_months(spaced, clock)):
+        dates = pd.DatetimeIndex([clock.date(time) for time in times])
+        shift = pd.offsets.MonthEnd if _are_month_ends(spaced, clock) else lambda n: pd.DateOffset(months=n)
+        other = clock.read(list(dates + shift(direction * months)))
+        words = "the calendar month" if months == 1 else f"the {months} calendar months"
+    else:
+        usual = length or _usual(np.diff(spaced))
+        steps = np.diff(times, prepend=-np.inf) if ends else np.diff(times, append=np.inf)
+        other = times + direction * np.where(length is None and np.abs(steps / usual - 1) <= _NEAR, steps, usual)
+        words = f"the {usual:g} {clock.unit if isinstance(clock.origin, datetime) else 'time unit'}{'s' * (usual != 1)}"
+    return Periods(np.minimum(times, other), np.maximum(times, other), ends, words)
+
+
+def _usual(steps: Array) -> float:
+    """The shortest spacing, since a longer one is a gap. It must be common, or the rows' periods may overlap."""
+    shortest = steps[steps <= steps.min() * (1 + _NEAR) / (1 - _NEAR)]
+    if len(shortest) < len(steps) / 4:
+        raise ValueError(f"the observed times lie {steps.min():g} to {steps.max():g} apart, with no usual spacing")
+    return float(np.quantile(shortest, 0.5, method="lower"))
+
+
+def _calendar_months(times: Array, clock: Clock) -> int:
+    """The spacing in months, if all dates fall on one day of the month; else 0."""
+    if not isinstance(clock.origin, datetime) or clock.unit in ("month", "year"):
+        return 0
+    dates = pd.DatetimeIndex([clock.date(time) for time in times])
+    steps = np.diff(12 * dates.year + dates.month)
+    return int(_usual(steps)) if steps.all() and (dates.day.nunique() == 1 or _are_month_ends(times, clock)) else 0
+
+
+def _are_month_ends(times: Array, clock: Clock) -> bool:
+    return all(pd.Timestamp(clock.date(time)).is_month_end for time in times)
