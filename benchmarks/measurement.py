@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from problems import EXAMPLES
-from suite.models import MODELS, seir_cases
+from suite.models import MODELS, prevalence, seir_cases, van_der_pol
 from suite.scoring import scores
 from wide import ROUNDS, coverage, reference, study_of
 
@@ -38,12 +38,17 @@ def daily(params: dict[str, float], rng: np.random.Generator) -> dict[str, Array
 
 
 def reported(series: pd.DataFrame, params: dict[str, float], rng: np.random.Generator) -> Array:
-    means, dispersion = params["reporting"] * series["cases"].to_numpy().reshape(-1, 7).sum(axis=1), params["dispersion"]
+    means, dispersion = (
+        params["reporting"] * series["cases"].to_numpy().reshape(-1, 7).sum(axis=1),
+        params["dispersion"],
+    )
     return rng.negative_binomial(1 / dispersion, 1 / (1 + dispersion * means))
 
 
 MEASUREMENTS = {
-    "declared": {"cases": {"over": "sum", "scale": "reporting", "noise": "negative-binomial", "dispersion": "dispersion"}},
+    "declared": {
+        "cases": {"over": "sum", "scale": "reporting", "noise": "negative-binomial", "dispersion": "dispersion"}
+    },
     "function": {"python": reported, "parameters": ["reporting", "dispersion"]},
 }
 
@@ -56,6 +61,20 @@ def epidemic(out: Path, kind: str, seed: int) -> tuple[Study, Array]:
     observed = pd.DataFrame({"time": 7 * np.arange(1, 21), "cases": model.observe(seed).ravel()})
     settings = {"budget": model.budget, "rounds": ROUNDS, "seed": seed}
     return Study(daily, model.prior, observed, measurement=MEASUREMENTS[kind], **settings), exact
+
+
+CURVES: dict[str, tuple[Callable[..., Array], dict[str, Any]]] = {
+    "oscillator": (lambda params, rng: van_der_pol(*params.values()), {"noise": "normal", "sd": "noise"}),
+    "months": (lambda params, rng: prevalence(tuple(params.values())), {"noise": "lognormal", "sd": 0.25}),
+}
+
+
+def curve(out: Path, name: str, seed: int) -> tuple[Study, Array]:
+    """One of the wide suite's differential equations, with its noise declared."""
+    model, (simulator, noise) = MODELS[name], CURVES[name]
+    observed = pd.DataFrame({"x": model.observe(seed).ravel()})
+    settings = {"budget": model.budget, "rounds": ROUNDS, "seed": seed}
+    return Study(simulator, model.prior, observed, measurement={"x": noise}, **settings), reference(out, name, 1, seed)
 
 
 def measure(study: Study, exact: Array, folder: Path) -> dict[str, Any]:
@@ -81,8 +100,11 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="trials whose names start like this")
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     arguments = parser.parse_args()
-    trials: dict[str, Trial] = {name: partial(example, arguments.data, name) for name in ("boarding_school", "lynx_hare")}
+    trials: dict[str, Trial] = {
+        name: partial(example, arguments.data, name) for name in ("boarding_school", "lynx_hare")
+    }
     trials |= {f"seir-{kind}": partial(epidemic, arguments.out, kind) for kind in ("buried", *MEASUREMENTS)}
+    trials |= {name: partial(curve, arguments.out, name) for name in CURVES}
     path = arguments.out / "measured.jsonl"
     arguments.out.mkdir(parents=True, exist_ok=True)
     path.touch()

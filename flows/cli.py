@@ -41,11 +41,18 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
 
 
 @app.command()
-def check(study: StudyPath, run: Annotated[bool, typer.Option(help="Run the simulator once.")] = True) -> None:
+def check(
+    study: StudyPath,
+    run: Annotated[bool, typer.Option(help="Try the simulator.")] = True,
+    runs: Annotated[
+        int | None, typer.Option(min=1, help="Make the study's first runs, and draw them against the data.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder that keeps those runs.")] = None,
+) -> None:
     """Validate a study, show what was read, and estimate the cost."""
     from sre_flows.commands import trial
 
-    trial.check(study, run)
+    trial.check(study, run, runs, out)
 
 
 @app.command()

@@ -13,11 +13,11 @@ from sre_core.benchmark.grid import Case, Cell, Results, evaluate
 from sre_core.benchmark.request import Request
 from sre_core.estimators.runs import Runs
 from sre_core.rounds.plan import seeds_for
+from sre_core.run.experiment import measuring_of
 from sre_core.run.observer import Observer
 from sre_core.run.records import Job, Recorder
 from sre_core.run.terminal import busy
 from sre_core.sampling.abc import smc_abc
-from sre_core.series.labelled import align
 from sre_core.simulators.program import Call
 from sre_core.study.study import Study
 from sre_tasks.executor import DaskExecutor
@@ -82,21 +82,25 @@ def _of_model(name: str, observed: Array, cluster: DaskExecutor) -> Callable[[Ar
 def _of_study(study: Study, cluster: DaskExecutor) -> Callable[[Array, int], Array]:
     assert study.program
     observation, program, timeout = study.observation, study.program, study.timeout
-    recorder = Recorder(study, study.labels(observation.times, observation.channels))
+    recorder = Recorder(study, study.labels(**study.default_labels()))
+    measurement, columns = study.measurement, measuring_of(study).columns
 
     def measure(theta: Array, seed: int) -> Array:
         # A run for each series of a panel.
         theta = np.repeat(theta, len(observation.values), axis=0)
         calls = [
-            Call(i, study.prior.as_dict(theta[i]), s, timeout)
+            Call(i, study.simulated.as_dict(theta[i, columns]), s, timeout)
             for i, s in enumerate(seeds_for(seed, np.arange(len(theta))).tolist())
         ]
-        series = np.full((len(theta), *observation.values.shape[1:]), np.nan)
+        outputs = {}
         with closing(cluster.simulate(program, calls, lambda: True)) as arrivals:
             for i, outcome in (item for outcomes in arrivals for item in outcomes.items()):
                 record = recorder.record(Job(i, 0, "fit", 0, (), None), outcome, any_succeeded=False)
-                if record.series and record.status == "ok":
-                    series[i] = align(record.series, observation, study.inference.ended_early)
+                outputs[i] = record.series if record.status == "ok" else None
+        latents = np.array([measurement.latent(outputs.get(i), study.inference.ended_early) for i in range(len(theta))])
+        series = observation.layout.fill(
+            measurement.draw(latents, study.prior.named(theta), np.random.default_rng(seed))
+        )
         errors = (series.reshape(-1, *observation.values.shape) - observation.values)[:, :, observation.layout.mask]
         return np.sqrt((errors**2).sum(axis=(1, 2)))
 

@@ -19,7 +19,7 @@ from prefect.cache_policies import NO_CACHE
 
 from sre_core.report.verdict import verdict
 from sre_core.run.observer import T
-from sre_core.run.terminal import Terminal
+from sre_core.run.terminal import Terminal, say
 
 
 class PrefectObserver(Terminal):
@@ -51,6 +51,10 @@ class PrefectObserver(Terminal):
 
         with super().progress(label, total) as draw:
             yield report
+
+    def warn(self, code: str, message: str) -> None:
+        say(f"Warning ({code}): {message}")
+        get_run_logger().warning("%s: %s", code, message)
 
     def finished(self, name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
         for warning in summary["warnings"]:

@@ -198,7 +198,7 @@ def seir_likelihood(x: Array, *columns: Array) -> Array:
     return np.array([estimate(*row) for row in zip(*columns, strict=True)])
 
 
-def _van_der_pol(damping: Any, frequency: Any, start: Any) -> Array:
+def van_der_pol(damping: Any, frequency: Any, start: Any) -> Array:
     """x″ = damping·(1 − x²)·x′ − frequency²·x at 100 times up to 25, by the midpoint rule."""
     x, v, path, h = start, 0 * start, [], 0.025
     for step in range(1000):
@@ -210,11 +210,11 @@ def _van_der_pol(damping: Any, frequency: Any, start: Any) -> Array:
 
 
 def oscillator(rng: Generator, damping: float, frequency: float, start: float, noise: float) -> Array:
-    return rng.normal(_van_der_pol(damping, frequency, start), noise)
+    return rng.normal(van_der_pol(damping, frequency, start), noise)
 
 
 def oscillator_likelihood(x: Array, damping: Array, frequency: Array, start: Array, noise: Array) -> Array:
-    return _normal(x[:, None] - _van_der_pol(damping, frequency, start), noise).sum(axis=0)
+    return _normal(x[:, None] - van_der_pol(damping, frequency, start), noise).sum(axis=0)
 
 
 def _swing(now: Array, last: Array, t: int, stiffness: Any, friction: Any, coupling: Any, drive: Any) -> Array:
@@ -240,7 +240,7 @@ def pendulums_likelihood(x: Array, *columns: Array) -> Array:
     return np.sum([_normal(error, columns[4]).sum(axis=0) for error in errors], axis=0)
 
 
-def _prevalence(rates: tuple[Any, ...]) -> Array:
+def prevalence(rates: tuple[Any, ...]) -> Array:
     """Cases per 100,000 on 360 days of an SIR epidemic with waning immunity, and a rate for each month."""
     s, i, path = 0.6, 0.01, []
     for day in range(360):
@@ -251,11 +251,11 @@ def _prevalence(rates: tuple[Any, ...]) -> Array:
 
 
 def months(rng: Generator, *rates: float) -> Array:
-    return rng.lognormal(np.log(_prevalence(rates)), 0.25)
+    return rng.lognormal(np.log(prevalence(rates)), 0.25)
 
 
 def months_likelihood(x: Array, *rates: Array) -> Array:
-    return _normal(np.log(x[:, None] / _prevalence(rates)), 0.25).sum(axis=0)
+    return _normal(np.log(x[:, None] / prevalence(rates)), 0.25).sum(axis=0)
 
 
 _BUMPS = np.exp(-((np.linspace(0, 19, 100)[:, None] - np.arange(20)) ** 2) / (2 * 0.5**2))

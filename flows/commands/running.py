@@ -36,16 +36,11 @@ def _without_prefect(
     path: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any
 ) -> dict[str, Any]:
     from sre_core.run import loop
-    from sre_core.run.local import calibrate_here
     from sre_core.run.preflight import validate
     from sre_core.run.terminal import Terminal
     from sre_core.study.study import Study
-    from sre_tasks.address import with_default_scheduler
+    from sre_flows.commands.executors import executor_for
 
     validate(study := Study.load(path, **overrides))
-    if with_default_scheduler(study.spec.cluster).local:
-        return calibrate_here(study, out, retry_failed, accept_changes)
-    from sre_tasks.executor import DaskExecutor
-
-    with DaskExecutor(study.spec.cluster) as executor:
+    with executor_for(study) as executor:
         return loop.calibrate(study, out, executor, Terminal(), retry_failed, accept_changes)

@@ -5,17 +5,25 @@ from pathlib import Path
 import numpy as np
 from joblib import cpu_count
 
-from sre_core.errors import RunError
+from sre_core.checks.warnings import Caution
+from sre_core.errors import InputError, RunError
 from sre_core.rounds.schedule import split
+from sre_core.run import advice
 from sre_core.run.preflight import validate_here
 from sre_core.run.records import Job, Recorder
+from sre_core.run.terminal import Terminal
+from sre_core.run.unmeasurable import Refusals
 from sre_core.simulators.runner import Runner
+from sre_core.store.simulations import Record
 from sre_core.study.study import Study
-from sre_flows.commands.display import duration, line, table
+from sre_flows.commands.display import duration, interruptible, line, table, warning
+from sre_flows.commands.executors import executor_for
 from sre_flows.commands.reading import show_observation
 
 
-def check(path: Path, run: bool) -> None:
+def check(path: Path, run: bool, runs: int | None, out: Path | None) -> None:
+    if (runs is None) != (out is None) or (runs and not run):
+        raise InputError("--runs N and --out DIR go together, and not with --no-run: the runs are kept in that folder.")
     study = Study.load(path)
     validate_here(study)
     prior, observation, settings = study.prior, study.observation, study.inference
@@ -28,33 +36,74 @@ def check(path: Path, run: bool) -> None:
     if prior.fixed:
         line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}\n")
     show_observation(observation)
+    _show_measurement(study)
     sizes = ", ".join(map(str, split(settings.budget, study.rounds)))
     line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
     if study.program is None:
         line("No [simulator]: make the runs elsewhere, with `sre design` and `sre import`.")
     else:
         line(f"Simulator files: {', '.join(study.program.files) or 'none'}")
-        if run:
-            _try_once(study)
+    found: list[Caution] = []
+    if runs and out:
+        found = _first_runs(study, runs, out)
+    elif run and study.program:
+        found = _try(study)
+    for caution in found:
+        warning(caution.code, caution.message)
     line("The study is valid.", "green")
 
 
-def _try_once(study: Study) -> None:
+def _show_measurement(study: Study) -> None:
+    line("Measurement", "bold")
+    for name, words in study.measurement.describe().items():
+        line(f"{name} is {words}.")
+    if own := study.spec.measurement and study.spec.measurement.named():
+        line(f"The simulator does not get {', '.join(own)}: changing the measurement costs no run.")
+    line()
+
+
+def _try(study: Study) -> list[Caution]:
     """At the prior's centre, where a failure is least likely to be a corner case."""
     assert study.program
-    theta = study.prior.from_normal(np.zeros((1, len(study.prior))))[0]
-    job = Job(0, 0, "fit", 1, tuple(theta), study.timeout)
+    theta = study.simulated.from_normal(np.zeros((1, len(study.simulated))))[0]
+    params, recorder = study.simulated.as_dict(theta), Recorder(study, study.labels(**study.default_labels()))
     with Runner(study.program) as runner:
-        outcome = runner.run(study.prior.as_dict(theta), job.seed, job.timeout)
-    recorder = Recorder(study, study.labels(study.observation.times, study.observation.channels))
-    record = recorder.record(job, outcome, any_succeeded=False)
-    recorder.require_shape(record)
-    if record.status != "ok" or record.series is None:
-        raise RunError(f"The simulator failed at {study.prior.as_dict(theta)} ({record.status}): {record.message}")
-    times, total = record.series.times, record.seconds * study.inference.budget
-    workers = study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count()
-    line(
-        f"One run took {duration(record.seconds)}, and gave {', '.join(record.series.channels)} at "
-        f"{len(times)} times from {times[0]:g} to {times[-1]:g}."
+
+        def made(seed: int) -> Record:
+            job = Job(0, 0, "fit", seed, tuple(theta), study.timeout)
+            return recorder.record(job, runner.run(params, seed, job.timeout), any_succeeded=False)
+
+        recorder.require_shape(record := made(1))
+        if record.status != "ok" or (series := record.series) is None:
+            raise RunError(f"The simulator failed at {params} ({record.status}): {record.message}")
+        (refusals := Refusals(study)).add(record)
+        if refusals.found:
+            raise InputError(f"{study.source}: the run at {params} {refusals.found[0]}.")
+        line(
+            f"One run took {duration(record.seconds)}, and gave {', '.join(series.channels)} at "
+            f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
+        )
+        _show_cost(study, record.seconds)
+        repeats = advice.noiseless(study) and advice.same_output(series, made(2).series)
+    return [*advice.about_times(study, series), *(advice.no_noise(study) if repeats else ())]
+
+
+def _first_runs(study: Study, count: int, out: Path) -> list[Caution]:
+    from sre_core.run.preview import preview  # Only here, since it brings in matplotlib.
+
+    with interruptible(), executor_for(study) as executor:
+        seen = preview(study, out, executor, Terminal(), count)
+    line(f"{seen.runs} runs from the prior are stored in {out}, and count towards the budget; {seen.valid} are valid.")
+    if seen.runs < count:
+        line("That is fewer than you asked for, because the folder has no more from the prior to show.")
+    _show_cost(study, seen.seconds)
+    line(f"The runs, against the data: {seen.picture}")
+    return seen.warnings
+
+
+def _show_cost(study: Study, seconds: float) -> None:
+    total, workers = (
+        seconds * study.inference.budget,
+        study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count(),
     )
     line(f"Estimated cost: {duration(total)} of simulator time, or {duration(total / workers)} on {workers} workers.")

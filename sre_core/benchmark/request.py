@@ -141,9 +141,9 @@ class Request:
             np.asarray(self.given_reference).tolist(),
             self.abc_runs,
         )
-        return hashlib.sha256(json.dumps([parts, self.study and identity.of(self.study_at(0))]).encode()).hexdigest()[
-            :16
-        ]
+        study = self.study and self.study_at(0)
+        question = json.dumps([parts, study and identity.of(study)]) + (study.measurement_digest if study else "")
+        return hashlib.sha256(question.encode()).hexdigest()[:16]
 
     def _observation(self, name: str) -> Array:
         model = catalogue.get(name)

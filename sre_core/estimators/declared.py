@@ -2,8 +2,8 @@
 
     p(y | θ, φ) = ∫ Π_t p(y_t | x_t, φ) · p(x | θ) dx
 
-p(x | θ) is `Latent`, with heavy tails. The integral is taken by Laplace's method, at the mode that Fisher scoring finds.
-As the emulator's error vanishes, it becomes the exact likelihood, and φ never needs a run.
+p(x | θ) is `Latent`, with heavy tails. The integral is taken by Laplace's method, at the mode that Fisher scoring
+finds. As the emulator's error vanishes, it becomes the exact likelihood.
 """
 
 from collections.abc import Mapping
@@ -25,7 +25,7 @@ from sre_core.series.noise import FAMILIES, Family, Noise, log_chance
 _VALUES = 2000
 """With more noisy values than this in a series, the other heads are left to it: the cost grows with their number."""
 _RUNS = 1000
-_DEGREES, _STEPS = 6.0, 4
+_DEGREES, _WIDEST, _STEPS = 6.0, 100.0, 4
 _EXACT = 1.0
 _CHUNK = 40_000
 """Values scored at a time, so that the work stays in the processor's cache."""
@@ -84,6 +84,8 @@ class Declared:
     frame: Gaussian
     latent: Latent
     degrees: float
+    widest: float
+    """The most that the heavy tails may multiply the variance by."""
     steps: int
     error: float
     """The emulator's squared error on a typical run, summed over the series, in units of the noise's variance."""
@@ -140,7 +142,7 @@ class Declared:
             if step < self.steps - 1:
                 used = (1 - kept).sum(axis=1) + (1 - 1 / np.diagonal(inner, axis1=1, axis2=2)).sum(axis=1)
                 tau = np.nan_to_num((self.degrees + tau * distance) / (self.degrees + used[:, None]), nan=1).clip(
-                    0.01, 1e4
+                    1 / self.widest, self.widest
                 )
         fit = sum(p.log_density(own) for p, own in zip(parts, np.split(x, edges, axis=1), strict=True))
         volume = np.linalg.slogdet(inner)[1] - np.log(kept).sum(axis=1)
@@ -171,7 +173,9 @@ def learn(training: Training) -> list[Declared]:
     )
     how = recipe(z, x, members, np.repeat([part.family.lowest == 0 for part in parts], sizes), misses)
     latent = emulate(z, x, how, np.arange(len(rows)))
-    head = Declared(layout, noise, hidden.columns, frame, latent, _DEGREES, _STEPS, float(np.median(how.misses)))
+    head = Declared(
+        layout, noise, hidden.columns, frame, latent, _DEGREES, _WIDEST, _STEPS, float(np.median(how.misses))
+    )
     return [head, *(replace(head, latent=emulate(z, x, how, ~np.isin(rows, held))) for _, held in training.folds())]
 
 
@@ -182,7 +186,7 @@ def _white(z: Array, prior: Prior, columns: Array, frame: Gaussian) -> Array:
 def _parts(
     layout: Layout, noise: tuple[Noise, ...], series: Array, values: Mapping[str, Any], count: int
 ) -> list[Part]:
-    """For each channel that has noise: the observed cells of these series, and the settings of `count` parameter sets."""
+    """For each channel with noise: the observed cells of these series, and the settings for `count` rows of values."""
     cells = (series, *(layout.censoring.intervals(series) if layout.censoring else (series, series)))
     return [
         Part(

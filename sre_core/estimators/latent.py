@@ -57,11 +57,13 @@ class Latent:
     axes: Affine
     size_axes: Affine
     """From what those two give, to μ and to log S."""
+    largest: Array
+    """Of log S. Its trend is steep at the edge of the runs, and followed beyond them it would excuse any misfit."""
     factors: Array
 
     def __call__(self, z: Array) -> tuple[Array, Array]:
         """μ and S, each (m, values), for whitened z."""
-        return self.axes(self.mean(z)), np.exp(self.size_axes(self.log_sizes(z)))
+        return self.axes(self.mean(z)), np.exp(np.minimum(self.size_axes(self.log_sizes(z)), self.largest))
 
 
 @dataclass(frozen=True)
@@ -112,15 +114,17 @@ def emulate(z: Array, x: Array, how: Recipe, rows: Array) -> Latent:
     z, weights = z[rows], how.weights[rows]
     mean, axes, errors = _regress(z, how.link(x[rows]) / how.units, how.lengths, weights, _AXES)
     # The floor keeps an error that is small by chance from counting for much.
-    logs = np.log(errors**2 + 0.1 * np.median(errors**2, axis=0) + 1e-6) / 2
+    logs = np.log(errors**2 + 0.1 * np.quantile(errors**2, 0.75, axis=0) + 1e-6) / 2
     log_sizes, size_axes, missed = _regress(z, logs, np.full(z.shape[1], 2 * np.sqrt(z.shape[1])), None, _SIZE_AXES)
-    standard = errors / np.exp(logs - missed)
+    largest = np.quantile(logs - missed, 0.95, axis=0)
+    standard = errors / np.exp(np.minimum(logs - missed, largest))
     sizes = (standard**2).mean(axis=1, keepdims=True)
     # A few freak runs must not set the covariance of all. The head's heavy tails are there for them.
     own, factors = factorise(standard / np.sqrt(np.maximum(sizes / (4 * np.median(sizes) + 1e-300), 1)), how.members)
     axes = Affine(axes.weights * how.units, axes.bias * how.units)
-    size_axes = Affine(size_axes.weights, size_axes.bias + np.log(own * how.units))
-    return Latent(how.link, mean, log_sizes, axes, size_axes, factors[:, -_FACTORS:])
+    shift = np.log(own * how.units)
+    size_axes = Affine(size_axes.weights, size_axes.bias + shift)
+    return Latent(how.link, mean, log_sizes, axes, size_axes, largest + shift, factors[:, -_FACTORS:])
 
 
 def _principal(values: Array, weights: Array | None, count: int) -> tuple[Array, Affine]:

@@ -58,7 +58,7 @@ class Measuring:
     def runs(
         self, theta: Array, z: Array, latent: Array, rng: np.random.Generator, near: Gaussian | None = None
     ) -> Runs:
-        """For runs with the simulator's θ and z: a draw of φ each, from the prior or from `near` given θ, and of data."""
+        """From the simulator's θ and z: each run with a draw of φ, from the prior or `near` given θ, and of data."""
         mean, spread = self._given(z, near)
         full = np.empty((len(z), len(self.prior)))
         full[:, self.columns], full[:, self.own] = z, mean + rng.standard_normal(mean.shape) @ spread.T

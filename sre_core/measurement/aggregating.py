@@ -9,7 +9,6 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.measurement.periods import Periods
-from sre_core.measurement.settings import Over
 from sre_core.series.labelled import EndedEarly, Misfit
 
 _SLACK = 1e-3
@@ -43,7 +42,7 @@ class Track:
         return Track(self.times, np.convolve(self.values, weights)[: len(self.times)], self.step)
 
 
-def aggregate(track: Track, over: Over, periods: Periods, ended_early: str | None, place: str) -> Array:
+def aggregate(track: Track, over: str, periods: Periods, ended_early: str | None, place: str) -> Array:
     """A value for each period. `place` is the section that asks for it."""
     slack = _SLACK * min(track.step or np.inf, (periods.stop - periods.start).min())
     first, last = _needed(track, over, periods)
@@ -68,7 +67,7 @@ def aggregate(track: Track, over: Over, periods: Periods, ended_early: str | Non
     return found
 
 
-def _needed(track: Track, over: Over, periods: Periods) -> tuple[Array, Array]:
+def _needed(track: Track, over: str, periods: Periods) -> tuple[Array, Array]:
     """For each period, the times by which the output must have begun, and up to which it must go."""
     start, stop, step = periods.start, periods.stop, track.step
     if over == "change":

@@ -54,7 +54,7 @@ class Channel:
         if self.periods is None:
             return align(Series(track.times, (source,), track.values[:, None]), self.observed, ended_early)[:, 0]
         with np.errstate(invalid="ignore", over="ignore"):
-            found[self.seen] = aggregate(track, section.over, self.periods, ended_early, self.place)
+            found[self.seen] = aggregate(track, str(section.over), self.periods, ended_early, self.place)
         return found
 
     def describe(self) -> str:
@@ -65,7 +65,7 @@ class Channel:
             steps.append(f"delayed by up to {len(weights) - 1} steps ({lag:.3g} on average{lost})")
         if periods:
             side = "up to" if periods.ends else "from"
-            steps.append(f"{_WORDS[section.over]} {periods.length} {side} each time (first: {periods.span(0)})")
+            steps.append(f"{_WORDS[str(section.over)]} {periods.length} {side} each time (first: {periods.span(0)})")
         else:
             steps.append("read at each time")
         numbers = {key: value if isinstance(value, str) else f"{value:g}" for key, value in section.numbers().items()}
@@ -126,9 +126,10 @@ class Declared:
             refused = np.isnan(noise.means(x[None], values)[0]) & channel.seen & np.isfinite(x)
             if noise.family and refused.any():
                 step, highest = int(refused.argmax()), FAMILIES[noise.family].highest
+                when = self.observation.when(self.observation.times[step])
                 raise Unmeasurable(
                     f"gives {channel.name} the value {noise.settings(values)[0].item() * x[step]:.4g} at time "
-                    f'{self.observation.when(self.observation.times[step])}, but {channel.place} noise = "{noise.family}" '
+                    f'{when}, but {channel.place} noise = "{noise.family}" '
                     f"needs one {'from 0 to 1' if highest == 1 else 'of at least 0'}"
                 )
 
@@ -142,7 +143,7 @@ def _channel(observation: Observation, c: int, section: ChannelSection) -> Chann
     channel = Channel(name, section, own, None)
     if section.noise:
         _require_possible(channel, observation, c)
-    if section.over == "point":
+    if section.over in (None, "point"):
         return channel
     if not observation.time_name:
         raise InputError(f"{channel.place} over needs times, but {observation.source} has no time column. Add one.")

@@ -8,15 +8,14 @@ from sre_core import limits
 from sre_core.files.section import Reference, Section
 from sre_core.series.noise import FAMILIES, Noise
 
-Over = Literal["point", "last", "sum", "mean", "change"]
-
 
 class ChannelSection(Section):
     """[measurement.NAME]. The steps apply in this order."""
 
     source: str | None = Field(default=None, alias="from")
     delay: list[float] | None = Field(default=None, min_length=1, max_length=limits.TIME_POINTS)
-    over: Over = "point"
+    over: Literal["point", "last", "sum", "mean", "change"] | None = None
+    """By default "point". Saying so ends the warning that a period may be missing."""
     period: float | None = Field(default=None, gt=0)
     stamp: Literal["end", "start"] | None = None
     scale: float | str = 1.0
@@ -41,13 +40,17 @@ class ChannelSection(Section):
                 raise ValueError(f"`{key}` goes only with noise = {users}. Delete it, or change `noise`")
         if needed and getattr(self, needed) is None:
             raise ValueError(f'noise = "{self.noise}" needs `{needed}`: a number, or the name of a parameter')
-        if self.over == "point" and (self.period or self.stamp):
+        if self.over in (None, "point") and (self.period or self.stamp):
             raise ValueError('`period` and `stamp` need `over`, such as over = "sum"')
         return self
 
     def numbers(self) -> dict[str, float | str]:
         """The keys that take a number or a parameter's name."""
         return self.model_dump(include={"scale", "dispersion", "size", "sd"}, exclude_none=True)
+
+    def changes(self) -> dict[str, Any]:
+        """The keys that make a difference."""
+        return self.model_dump(exclude_defaults=True, exclude={"over"} if self.over == "point" else None)
 
     def last_steps(self) -> Noise:
         return Noise(self.noise, *self.numbers().values())

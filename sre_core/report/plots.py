@@ -30,7 +30,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
 }
-_CORNER = 8
+_CORNER, _DRAWN = 8, 200
 _P = ParamSpec("_P")
 
 
@@ -118,13 +118,14 @@ def _regions(axes: Axes, points: Array, across: Array, up: Array) -> None:
 
 @png
 def fit_to_data(observation: Observation, predictive: Predictive, odd: Misspecification) -> Figure:
-    count = len(observation.channels)
-    figure, found = panels(count, 1 if count == 1 else 2 if count <= 6 else 3, 2.8 if count <= 2 else 1.9)
+    figure, found = _by_channel(observation)
     for c, axes in enumerate(found):
         seen = observation.layout.mask[:, c]
         times = observation.times[seen]
         if predictive.bands is not None:
             bands = predictive.bands[:, seen, c]
+            if len(times) == 1:  # A band over one time has no width.
+                axes.vlines(times, bands[0], bands[4], color=BLUE, alpha=0.3, linewidth=8)
             axes.fill_between(times, bands[0], bands[4], color=BLUE, alpha=0.18, linewidth=0, label="90%")
             axes.fill_between(times, bands[1], bands[3], color=BLUE, alpha=0.3, linewidth=0, label="50%")
             axes.plot(times, bands[2], color=BLUE, linewidth=1, label="median")
@@ -140,9 +141,34 @@ def fit_to_data(observation: Observation, predictive: Predictive, odd: Misspecif
                 fillstyle="none",
                 label="unlike simulations",
             )
-        axes.set(title=observation.channels[c], xlabel=observation.axis())
     found[odd.channel if odd.flagged else 0].legend(fontsize=8)
     return figure
+
+
+@png
+def prior_runs(observation: Observation, series: Array) -> Figure:
+    """Measured runs (n, T, C) behind the data. Runs from a prior span decades, so the scale may be logarithmic."""
+    figure, found = _by_channel(observation)
+    for c, axes in enumerate(found):
+        seen = observation.layout.mask[:, c]
+        times, runs, values = observation.times[seen], series[:_DRAWN, seen, c], observation.values[:, seen, c]
+        lines = axes.plot(times, runs.T, "-" if len(times) > 1 else "_", color=BLUE, alpha=0.3, linewidth=0.8)
+        lines[0].set_label(f"{len(runs)} runs from the prior")
+        axes.plot(np.tile(times, len(values)), values.ravel(), "k.", markersize=6, label="observed")
+        sizes = np.abs(values[values != 0])
+        if len(sizes) and not 0.1 < np.abs(runs).max() / sizes.max() < 10:
+            axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(min(sizes.min(), np.abs(runs).max() or 1))))
+            axes.set_ylim(bottom=0 if min(runs.min(), values.min()) >= 0 else None)
+    found[0].legend(fontsize=8)
+    return figure
+
+
+def _by_channel(observation: Observation) -> tuple[Figure, list[Axes]]:
+    count = len(observation.channels)
+    figure, found = panels(count, 1 if count == 1 else 2 if count <= 6 else 3, 2.8 if count <= 2 else 1.9)
+    for axes, name in zip(found, observation.channels, strict=True):
+        axes.set(title=name, xlabel=observation.axis())
+    return figure, found
 
 
 @png

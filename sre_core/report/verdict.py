@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-SERIOUS = {"misspecified", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
+SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
 """These warnings put the posterior itself in doubt. The others limit what it says."""
 
 

@@ -19,7 +19,6 @@ from sre_core.rounds.design import probes
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import Fit
 from sre_core.sampling.posterior import Posterior
-from sre_core.series.labelled import is_interpolated
 from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
 
@@ -36,6 +35,7 @@ def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, f
     drawn, simulated = np.r_[runs.z[:, columns], missing], posterior.of(columns)
     is_missing = np.arange(len(runs) + len(missing)) >= len(runs)
     found = [
+        *experiment.advice(),
         *warnings.misspecified(odd, observation),
         *disagreeing(estimator, observation, posterior),
         *warnings.overconfident(calibrated),
@@ -82,14 +82,7 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
     study, found = experiment.study, []
     if any(plan.purpose == "import" for plan in experiment.folder.plans):
         found += warnings.poor_coverage(np.array([z for _, z in experiment.finished()]), study.simulated.names)
-    series = next(record.series for record, _ in experiment.finished() if record.status == "ok" and record.series)
-    if is_interpolated(series, study.observation):
-        message = (
-            "Some observed times fall between the simulator's, so its output was interpolated, "
-            "which smooths its noise. "
-            "If that matters, make it report at the observed times."
-        )
-        found.append(Caution("interpolated", message))
+    found += experiment.refusals.cautions()
     if isinstance(estimator.ratio, Pooled) and estimator.ratio.embedding.rejected:
         message = (
             "These series are too rough for the increment lift, whose Gram matrix came out non-finite or indefinite. "

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Problem
@@ -21,8 +22,10 @@ from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
 from sre_core.rounds.plan import Plan
 from sre_core.rounds.proposal import cover
+from sre_core.run import advice
 from sre_core.run.records import Recorder
-from sre_core.series.labelled import EndedEarly, Misfit
+from sre_core.run.unmeasurable import Refusals
+from sre_core.series.labelled import EndedEarly, Misfit, Series
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
 from sre_core.study.study import Study
@@ -63,6 +66,20 @@ class Experiment:
     @cached_property
     def recorder(self) -> Recorder:
         return Recorder(self.study, self.study.labels(**self.folder.manifest["labels"]))
+
+    @cached_property
+    def refusals(self) -> Refusals:
+        refusals = Refusals(self.study)
+        for record in self.records.values():
+            refusals.add(record)
+        return refusals
+
+    def advice(self, series: Series | None = None) -> list[Caution]:
+        """From the output of one run that succeeded: by default, the first that is stored."""
+        series = series or next(record.series for record in self.records.values() if record.status == "ok")
+        assert series
+        ignored = self.folder.manifest.get("ignores_seed")
+        return [*advice.about_times(self.study, series), *(advice.no_noise(self.study) if ignored else ())]
 
     @cached_property
     def _priors(self) -> list[Prior]:

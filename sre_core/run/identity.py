@@ -22,31 +22,35 @@ def of(study: Study) -> dict[str, Any]:
 
 def for_folder(study: Study) -> dict[str, Any]:
     """With what it takes to tell one kind of change from another. A benchmark's folder hashes `of` alone."""
-    return of(study) | _apart_from_prior(study)
+    return of(study) | _code(study)
 
 
-def _apart_from_prior(study: Study) -> dict[str, Any]:
-    """If one of the simulator's files also defines the prior: its digest without that definition.
+def _code(study: Study) -> dict[str, Any]:
+    """Digests of the simulator's Python files as code: whole, and without the prior and measurement that they define.
 
-    So editing the prior there is no change of simulator, provided that no other code mentions it.
+    So adding or editing one of those is no change of simulator, provided that no other code mentions it.
     """
-    reference, files = study.spec.prior.get("python"), study.program.files if study.program else {}
-    target, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
-    file = target if target.endswith(".py") else target.replace(".", "/") + ".py"
-    if file not in files:
-        return {}
+    files = study.program.files if study.program else {}
     try:
-        trees = {other: ast.parse(data) for other, data in files.items() if other.endswith(".py")}
+        trees = {file: ast.parse(data) for file, data in files.items() if file.endswith(".py")}
     except (SyntaxError, ValueError):
         return {}
-    trees[file].body = [node for node in trees[file].body if not _defines(node, name)]
-    if any(
-        name in (getattr(node, key, None) for key in ("id", "attr", "name"))
-        for tree in trees.values()
-        for node in ast.walk(tree)
-    ):
-        return {}
-    return {"apart_from_prior": {file: hashlib.sha256(ast.unparse(trees[file]).encode()).hexdigest()}}
+    whole, apart = {file: _digest(tree) for file, tree in trees.items()}, {}
+    for reference in (study.spec.prior.get("python"), study.spec.measurement and study.spec.measurement.python):
+        target, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+        if (file := target if target.endswith(".py") else target.replace(".", "/") + ".py") in trees:
+            rest = ast.Module([node for node in trees[file].body if not _defines(node, name)], [])
+            if not any(_mentions(tree, name) for tree in (trees | {file: rest}).values()):
+                trees[file], apart[file] = rest, _digest(rest)
+    return {"code": whole} | ({"apart_from_prior": apart} if apart else {})
+
+
+def _digest(tree: ast.AST) -> str:
+    return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()
+
+
+def _mentions(tree: ast.AST, name: str) -> bool:
+    return any(name in (getattr(node, key, None) for key in ("id", "attr", "name")) for node in ast.walk(tree))
 
 
 def _defines(node: ast.stmt, name: str) -> bool:
@@ -61,7 +65,7 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         was, now = old["simulator"], new["simulator"]
         if was["call"] != now["call"]:
             found.append(f"the simulator changed from {was['call']} to {now['call']}")
-        same = dict(old.get("apart_from_prior", {}).items() & new.get("apart_from_prior", {}).items())
+        same = _same_simulator(old, new)
         if names := [name for name in _differing(was["files"], now["files"]) if name not in same]:
             found.append(f"the simulator's files changed ({_some(names)})")
         if names := _differing(was.get("captured", {}), now.get("captured", {})):
@@ -76,6 +80,13 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     if old["seed"] != new["seed"]:
         found.append(f"the seed changed from {old['seed']} to {new['seed']}")
     return found
+
+
+def _same_simulator(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str]:
+    """The files that differ at most in a prior or a measurement."""
+    apart = [one.get("apart_from_prior", {}) for one in (old, new)]
+    was, now = (one.get("code", {}) | own for one, own in zip((old, new), apart, strict=True))
+    return {file for file in apart[0] | apart[1] if was.get(file) == now.get(file)}
 
 
 def prior_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

@@ -3,10 +3,10 @@
 import logging
 import shutil
 import tempfile
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from rich import get_console
 
@@ -44,8 +44,8 @@ def run_study(
     folder = out or tempfile.mkdtemp(prefix="sre-")
     watched = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
     try:
-        with terminal_display() if watched else nullcontext():
-            calibrate_here(study, folder, retry_failed, accept_changes)
+        with terminal_display() if watched else nullcontext(), executor_here(study) as executor:
+            loop.calibrate(study, folder, executor, Terminal(), retry_failed, accept_changes)
     except BaseException as error:
         if not out and Path(folder, "simulations").exists():
             error.add_note(f"The finished runs are in {folder}; pass that as `out` to resume.")
@@ -59,9 +59,10 @@ def run_study(
     return result
 
 
-def calibrate_here(study: Study, out: str | Path, retry_failed: bool, accept_changes: bool) -> dict[str, Any]:
-    """For a study that has been validated."""
+@contextmanager
+def executor_here(study: Study) -> Iterator[LocalExecutor]:
+    """For a study that has been validated. It refuses a simulator that cannot be loaded."""
     with LocalExecutor(study.spec.cluster.workers) as executor:
         if study.program:
             load_simulator(study, executor.runner(study.program))
-        return loop.calibrate(study, out, executor, Terminal(), retry_failed, accept_changes)
+        yield executor

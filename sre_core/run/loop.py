@@ -85,6 +85,20 @@ def spend_budget(stages: Stages, retry_failed: bool = False) -> None:
         _simulate(stages, _next_round(stages, size))
 
 
+def begin(stages: Stages, count: int) -> None:
+    """Make the first `count` runs and no more. A first round that is not planned yet grows to hold them."""
+    experiment = stages.experiment
+    require_runs(experiment)
+    if experiment.study.program and not experiment.rounds:
+        size = max(count, _lay_out(experiment)[0])
+        experiment.folder.manifest["schedule"] = [size]
+        _lay_out(experiment)
+        _next_round(stages, size)
+    for one in experiment.rounds[:1] if experiment.study.program else ():
+        if waiting := [job for job in jobs(experiment, one) if job.index in one.indices[:count]]:
+            stages.simulate(waiting, "the first runs")
+
+
 def first_plan(study: Study) -> Plan:
     """What an empty folder would start with."""
     indices = np.arange(split(study.inference.budget, study.rounds)[0])

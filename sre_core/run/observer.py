@@ -19,5 +19,8 @@ class Observer:
         """Gives a function to call with the number of items done so far."""
         yield lambda done: None
 
+    def warn(self, code: str, message: str) -> None:
+        """A warning that the result will have too, while there is still budget to save."""
+
     def finished(self, name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
         """The study's result has been stored; `images` are its figures, as data URIs."""

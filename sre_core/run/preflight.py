@@ -50,6 +50,7 @@ def validate_here(study: Study) -> None:
 def require_runs(experiment: Experiment) -> None:
     """Stored runs must cover the observation, and without a simulator there must be some."""
     experiment.review()
+    experiment.refusals.require_few()
     if experiment.study.program is None and not experiment.folder.spent():
         raise InputError(
             f"{experiment.study.source} has no [simulator], and {experiment.folder.path} holds no runs. Add a "

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from sre_core.checks.observation import against_runs
 from sre_core.checks.warnings import Caution, misspecified, sampler_trouble
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.run import identity
+from sre_core.run.advice import same_output
 from sre_core.run.assessing import as_fitted, disagreeing, unexplored
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
@@ -30,8 +29,7 @@ class Replay:
 
     @property
     def same(self) -> bool:
-        old, new = self.stored and self.stored.series, self.again.series
-        return bool(old and new and np.array_equal(old.values, new.values, equal_nan=True))
+        return same_output(self.stored.series if self.stored else None, self.again.series)
 
 
 def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterior, list[Caution]]:
@@ -48,6 +46,10 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
     study = Study.from_json(stored)
     observation, experiment = study.observation, Experiment(study, folder)
     estimator = Estimator.load(folder.path, study.prior, experiment.problem.options.summary)
+    if study.measurement_digest != summary.get("measurement", {}).get("digest", ""):
+        raise InputError(
+            f"The measurement has changed since {folder.path} was fitted. `sre run` again; it needs no run."
+        )
     if estimator.region and observation.digest != summary["observation"]["digest"]:
         raise InputError(
             f"{folder.path} was fitted in several rounds, on runs aimed at its own observation, so it knows too little "

@@ -39,6 +39,8 @@ class Stages:
     observer: Observer
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Wall time by stage."""
+    told: set[str] = field(default_factory=set)
+    """The codes of the warnings that the observer has had ahead of the result."""
 
     def simulate(self, jobs: Sequence[Job], label: str) -> None:
         """Make the runs, storing each within a fraction of a second of its arrival."""
@@ -89,6 +91,12 @@ class Stages:
 
         return self.observer.stage(name, label, timed)
 
+    def _advise(self, record: Record) -> None:
+        for caution in self.experiment.advice(record.series):
+            if caution.code not in self.told:
+                self.told.add(caution.code)
+                self.observer.warn(caution.code, caution.message)
+
     def _simulate(self, jobs: Sequence[Job], label: str) -> None:
         study, recorder, store = self.experiment.study, self.experiment.recorder, self.experiment.folder.simulations
         assert study.program
@@ -97,7 +105,7 @@ class Stages:
         any_succeeded = self.experiment.folder.has_success()
         unsaved: list[Record] = []
         failed: list[Record] = []
-        done, saved_at = 0, 0.0
+        done, saved_at, advised, refusals = 0, 0.0, False, self.experiment.refusals
         with (
             self.observer.progress(f"Simulating {label}", len(jobs)) as report,
             closing(self.executor.simulate(study.program, calls, lambda: any_succeeded)) as arrivals,
@@ -110,6 +118,11 @@ class Stages:
                         if not any_succeeded:
                             recorder.require_shape(record)
                             failed.append(record)
+                        refusals.add(record)
+                        if record.status == "ok" and not advised:
+                            advised = True
+                            self._advise(record)
+                    refusals.require_few()
                     if not any_succeeded and len(failed) >= min(PATIENCE, len(jobs)):
                         raise all_failed(failed, replayable=study.program.pickled is None)
                     if time.monotonic() - saved_at > _SAVE_SECONDS:

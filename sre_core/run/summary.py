@@ -59,6 +59,7 @@ def summarise(
             "points": len(observation.times),
             "last_time": float(observation.times[-1]),
         },
+        "measurement": {"digest": study.measurement_digest, "channels": study.measurement.describe()},
         "study": study.to_json(),
         "result": experiment.result_key(),
         "finished": now(),

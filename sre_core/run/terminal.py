@@ -1,5 +1,6 @@
 """Progress in a terminal or a notebook. Nothing is drawn unless `terminal_display` is open."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -33,6 +34,12 @@ class Terminal(Observer):
                 display.update(bar, completed=done)
 
         yield report
+
+    def warn(self, code: str, message: str) -> None:
+        if _display:
+            say(f"Warning ({code}): {message}")
+        else:
+            logging.getLogger("sre_core").warning("Warning (%s): %s", code, message)
 
 
 @contextmanager

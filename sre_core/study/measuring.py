@@ -1,6 +1,7 @@
 """A study's measurement, and the division of its prior between the simulator and the measurement."""
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
@@ -70,8 +71,19 @@ def reading_tables(
     return measure
 
 
-def digest(function: Callable[..., Any]) -> str:
-    """Of its code, and of the values and functions beside it that it uses."""
+def digest(prior: Prior, section: MeasurementSection, function: Callable[..., Any] | None) -> str:
+    """Of the settings, the priors of their parameters, and a function's code; empty if there is no measurement."""
+    channels = {name: changes for name, channel in sorted(section.channels.items()) if (changes := channel.changes())}
+    if not channels and function is None:
+        return ""
+    # Rounded, so that two platforms agree.
+    known = {name: [f"{q:.5g}" for q in found] for name, found in prior.quantiles().items()} | prior.fixed
+    content = channels, {name: known[name] for name in sorted(section.named())}, function and _code(function)
+    return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+
+def _code(function: Callable[..., Any]) -> str:
+    """A digest of it, and of the values and functions beside it that it uses."""
     home = getattr(function, "__module__", None)
 
     def name_of(value: Any) -> str | None:
@@ -81,12 +93,3 @@ def digest(function: Callable[..., Any]) -> str:
         return f"{module}:{name}" if name and module != home else None
 
     return Fingerprints(name_of).digest(function)
-
-
-def settings_of(prior: Prior, section: MeasurementSection) -> Mapping[str, Any]:
-    """All that the study says of the measurement, apart from a function's code."""
-    centred = prior.named(prior.from_normal(np.outer([-2.0, -0.5, 1.0, 2.5], np.ones(len(prior)))))
-    # Rounded, so that two platforms agree.
-    values = {name: np.char.mod("%.6g", centred[name]).tolist() for name in section.named() if name in prior.names}
-    fixed = {name: prior.fixed[name] for name in section.named() if name in prior.fixed}
-    return {"channels": {k: v.model_dump() for k, v in sorted(section.channels.items())}, **values, **fixed}

@@ -1,6 +1,5 @@
 """A study: its settings, checked, and the things that they name."""
 
-import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -186,13 +185,7 @@ class Study:
     @cached_property
     def measurement_digest(self) -> str:
         """Empty if there is no measurement."""
-        if not (self._measured.python or self._measured.channels):
-            return ""
-        content = (
-            measuring.settings_of(self.prior, self._measured),
-            self._measured.python and measuring.digest(self._measure),
-        )
-        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        return measuring.digest(self.prior, self._measured, self._measure if self._measured.python else None)
 
     @property
     def target(self) -> str:

@@ -1,0 +1,21 @@
+"""Who makes a command's runs when there is no Prefect."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sre_core.run.executor import Executor
+from sre_core.run.local import executor_here
+from sre_core.study.study import Study
+from sre_tasks.address import with_default_scheduler
+
+
+@contextmanager
+def executor_for(study: Study) -> Iterator[Executor]:
+    if with_default_scheduler(study.spec.cluster).local:
+        with executor_here(study) as executor:
+            yield executor
+    else:
+        from sre_tasks.executor import DaskExecutor  # Only here, since Dask takes seconds to load.
+
+        with DaskExecutor(study.spec.cluster) as cluster:
+            yield cluster

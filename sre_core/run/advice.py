@@ -1,0 +1,69 @@
+"""Signs that a study lacks a measurement, or has the wrong one. One run shows them, so they are told at once."""
+
+import numpy as np
+
+from sre_core.checks.warnings import Caution
+from sre_core.measurement.aggregating import Track
+from sre_core.measurement.declared import Channel, Declared
+from sre_core.series.labelled import Series, is_interpolated
+from sre_core.study.study import Study
+
+_FINER = 1.5
+"""Output is finer than the data if it has this many times in their shortest spacing. Gaps alone do not make it so."""
+
+
+def about_times(study: Study, series: Series) -> list[Caution]:
+    """For a run that succeeded."""
+    channels = study.measurement.channels if isinstance(study.measurement, Declared) else ()
+    points = [channel for channel in channels if channel.periods is None]
+    found = [_unused(c, series) for c in points if c.section.over is None and _is_finer(series, c)][:1]
+    if between := [channel for channel in points if is_interpolated(series, channel.observed)]:
+        message = (
+            "Some observed times fall between the simulator's, so its output was interpolated, which smooths its "
+            "noise. If that matters, make it report at the observed times. "
+            f'If it reports events, hold each value until the next: {between[0].place} over = "last".'
+        )
+        found.append(Caution("interpolated", message))
+    return found
+
+
+def _is_finer(series: Series, channel: Channel) -> bool:
+    times = channel.observed.times
+    if not channel.observed.time_name or channel.seen.sum() < 2 or not Track.of(series.times, series.times).step:
+        return False
+    return bool(np.diff(times[channel.seen]).min() >= _FINER * (series.times[1] - series.times[0]))
+
+
+def _unused(channel: Channel, series: Series) -> Caution:
+    message = (
+        f"Only {channel.seen.sum()} of the simulator's {len(series.times)} times are used: each value of "
+        f"{channel.name} is compared with the output at one time. If the values are totals over a period, such as a "
+        f'week, the answer is wrong until you add {channel.place} over = "sum" (or "mean", or "change"), which costs '
+        'no run. If they are readings at those times, say over = "point".'
+    )
+    return Caution("unused_times", message)
+
+
+def noiseless(study: Study) -> list[str]:
+    """The channels that get no noise but the simulator's own."""
+    return [
+        name
+        for name, noise in zip(study.observation.channels, study.measurement.noise, strict=False)
+        if not noise.family
+    ]
+
+
+def same_output(one: Series | None, other: Series | None) -> bool:
+    return bool(one and other and np.array_equal(one.values, other.values, equal_nan=True))
+
+
+def no_noise(study: Study) -> list[Caution]:
+    """For a simulator that gave the same output for two seeds."""
+    if not (names := noiseless(study)):
+        return []
+    message = (
+        "The simulator gave the same output for two seeds, so its runs cannot show how data scatter. If it should be "
+        "random, it ignores its seed: draw from `rng`, or pass {seed} to the command. If it is deterministic, declare "
+        f'the noise of the data, such as [measurement.{names[0]}] noise = "poisson", which costs no run.'
+    )
+    return [Caution("no_noise", message)]

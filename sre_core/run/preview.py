@@ -1,0 +1,47 @@
+"""`sre check --runs`: the prior's first runs, measured, and drawn against the data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from sre_core.checks.prior_runs import outside_runs
+from sre_core.checks.warnings import Caution
+from sre_core.errors import InputError
+from sre_core.files import atomic
+from sre_core.report import plots
+from sre_core.run import loop
+from sre_core.run.executor import Executor
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.run.stages import Stages
+from sre_core.study.study import Study
+
+
+@dataclass(frozen=True)
+class Preview:
+    runs: int
+    valid: int
+    seconds: float
+    """The simulator's mean time."""
+    picture: Path
+    warnings: list[Caution]
+    """Those that the observer has not been told of."""
+
+
+def preview(study: Study, out: str | Path, executor: Executor, observer: Observer, count: int) -> Preview:
+    """The runs are the study's own first ones, so `sre run` goes on from them."""
+    if count > study.inference.budget:
+        raise InputError(f"--runs {count} is more than the budget of {study.source}, {study.inference.budget}.")
+    with opened(study, out) as experiment:
+        loop.begin(stages := Stages(experiment, executor, observer), count)
+        rounds = [one for one in experiment.rounds if one.plan.target is None]
+        series = (runs := experiment.runs(rounds).first(count)).series[study.observation.layout.valid(runs.series)]
+        if not len(series):
+            said = "".join(f" {caution.message}" for caution in experiment.refusals.cautions())
+            raise InputError(f"{experiment.folder.path} holds no valid run from the prior; see `sre status`.{said}")
+        picture = experiment.folder.path / "prior_runs.png"
+        atomic.write_bytes(picture, plots.prior_runs(study.observation, series))
+        found = [*outside_runs(series, study.observation), *experiment.advice(), *experiment.refusals.cautions()]
+        seconds = float(np.mean([record.seconds for record, _ in experiment.finished(rounds)]))
+        return Preview(len(runs), len(series), seconds, picture, [one for one in found if one.code not in stages.told])
