@@ -16,7 +16,7 @@ from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.temperature import Temperature
-from sre_core.estimators.training import FOLDS, Hidden, Options, Training
+from sre_core.estimators.training import FOLDS, HELD_OUT, Hidden, Options, Training
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
@@ -24,6 +24,7 @@ from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
 _REACH = 1.15
+_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -102,17 +103,9 @@ def fit_runs(
 ) -> Estimator:
     """Fit on the runs inside `region`. Selection depends on θ alone, so the ratio stays valid there.
 
-    A region confines only the simulator's parameters. The measurement's are drawn `near` the posterior, which a first
-    fit finds unless it is given.
+    A region confines only the simulator's parameters. A measurement's are drawn from the prior, or from `near`.
     """
     region = problem.confining(region)
-    if near is None and isinstance(region, Cylinder):
-        pilot = _fit(problem, runs, region, mapper, None)
-        near = Gaussian.of(pilot.wide_draws(np.asarray(problem.observed), problem.seed))
-    return _fit(problem, runs, region, mapper, near)
-
-
-def _fit(problem: Problem, runs: Runs, region: Region | None, mapper: Mapper, near: Gaussian | None) -> Estimator:
     prior, layout, measuring, columns = problem.prior, problem.layout, problem.measuring, problem.columns
     rng = np.random.default_rng(problem.seed)
     beyond = runs.take(layout.valid(runs.series) & ~region.contains(runs.z)) if region else runs.first(0)
@@ -172,9 +165,11 @@ def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:
 
 
 def _draws_per_run(problem: Problem, runs: int) -> int:
-    import os
-
-    return max(int(os.environ.get("K", 1)), -(-limits.fewest_runs(len(problem.prior)) // runs))
+    """A method that uses the noise's density gains next to nothing from more draws. The others learn it from them."""
+    assert problem.measuring
+    known = METHODS[problem.method].uses_density and any(noise.family for noise in problem.measuring.noise)
+    needed = -(-limits.fewest_runs(len(problem.prior)) // runs)
+    return max(needed, 1 if known else min(_DRAWS, HELD_OUT // runs))
 
 
 def fewest_valid(parameters: int) -> int:

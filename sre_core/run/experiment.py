@@ -105,6 +105,12 @@ class Experiment:
         """Whether any of the runs were drawn under another prior."""
         return any(one.outdated for one in self.rounds)
 
+    @property
+    def is_lopsided(self) -> bool:
+        """Whether runs may crowd into a corner of this posterior, having been aimed under another prior or noise."""
+        aimed_under = {one.plan.target.partition("-")[2] for one in self.rounds if one.plan.target}
+        return self.prior_changed or bool(aimed_under - {self.study.measurement_digest})
+
     def predictive_rounds(self) -> list[Round]:
         """Those made for the current result."""
         key = self.result_key()

@@ -51,8 +51,8 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
         current = one.native and one.plan.target == study.target
         if current and _is_stocked(experiment, runs, one.plan.proposal, fewest_valid(d)):
             return fit(runs, one.plan.proposal)
-    # Runs aimed under another prior may be most of what lies in this one.
-    first = runs if experiment.prior_changed else experiment.runs([one for one in rounds if one.plan.target is None])
+    # Runs aimed under another prior or measurement may be most of what lies near this posterior.
+    first = runs if experiment.is_lopsided else experiment.runs([one for one in rounds if one.plan.target is None])
     estimator = fit(first if valid_within(experiment, first) >= fewest_valid(d) else runs, None)
     for _ in range(min(aimed, study.rounds - 1)):
         region = experiment.region_for(estimator)
@@ -65,12 +65,12 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
 def _is_stocked(experiment: Experiment, runs: Runs, region: Mixture | None, least: int) -> bool:
     """Whether a region holds enough valid runs to be fitted on by itself.
 
-    Those of another prior may crowd against its old edge and leave the rest bare, so a count says little. Nine tenths
-    of the region must then hold runs as densely as a small round aimed at it would.
+    Those of another prior may crowd against its old edge, and those aimed under less noise into the middle, so a count
+    says little. Nine tenths of the region must then hold runs as densely as a small round aimed at it would.
     """
     if valid_within(experiment, runs, region) < least:
         return False
-    if region is None or not experiment.prior_changed:
+    if region is None or not experiment.is_lopsided:
         return True
     z = region.draw(2000, np.random.default_rng(0))
     worth = experiment.intensity(z) * np.exp(log_normal(z) - region.log_density(z))

@@ -14,7 +14,7 @@ from sre_core.checks.assessment import Assessment
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
-from sre_core.priors.gaussian import Mixture
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.report import page
 from sre_core.run.assessing import assess
 from sre_core.run.executor import Executor
@@ -49,11 +49,18 @@ class Stages:
         self._timed("simulate", label, partial(self._simulate, jobs, label))
 
     def fit(self, label: str) -> Estimator:
-        def blocks(kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
-            return self.observer.stage("gram blocks", "", lambda: list(self.executor.map(kernel, paths)))
-
-        fit = partial(fit_runs, self.experiment.problem, mapper=blocks)
+        fit = partial(fit_runs, self.experiment.problem, mapper=self._blocks)
         return self._timed("fit", label, partial(focused_fit, self.experiment, fit))
+
+    def refit_measurement(self, estimator: Estimator) -> Estimator:
+        """With the measurement's parameters drawn near the posterior: a round for them, which costs no run."""
+        experiment, study = self.experiment, self.experiment.study
+
+        def work() -> Estimator:
+            near = Gaussian.of(estimator.wide_draws(study.observation.values, study.inference.seed))
+            return fit_runs(experiment.problem, experiment.runs(), estimator.region, self._blocks, near)
+
+        return self._timed("fit", "the measurement", work)
 
     def propose(self, estimator: Estimator, label: str) -> Mixture:
         return self._timed("propose", label, partial(self.experiment.region_for, estimator))
@@ -81,6 +88,9 @@ class Stages:
             return summary
 
         return self.observer.stage("report", "", work)
+
+    def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
+        return self.observer.stage("gram blocks", "", lambda: list(self.executor.map(kernel, paths)))
 
     def _timed(self, name: str, label: str, work: Callable[[], T]) -> T:
         def timed() -> T:

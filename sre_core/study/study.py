@@ -190,7 +190,7 @@ class Study:
     @property
     def target(self) -> str:
         """What rounds are aimed at: these data, as measured in this way."""
-        return self.observation.digest + self.measurement_digest
+        return f"{self.observation.digest}-{self.measurement_digest}".removesuffix("-")
 
     @property
     def _measured(self) -> MeasurementSection:
