@@ -141,7 +141,7 @@ def other_constants():
         for name, module in list(sys.modules.items()):
             if name.startswith(("sre_core.estimators", "sre_core.priors.gaussian")):
                 for key, value in list(vars(module).items()):
-                    if key.isupper() and key != "METHODS":
+                    if key.isupper() and key not in ("METHODS", "FAMILIES"):
                         # Half is still a valid size for a chunk of work. Anything else fails as soon as it is read.
                         patch.setattr(module, key, value // 2 if isinstance(value, int) else None)
                         changed.add(key)

@@ -2,8 +2,7 @@
 
     p(y | θ, φ) = ∫ Π_t p(y_t | x_t, φ) · p(x | θ) dx
 
-p(x | θ) is `Latent`, with heavy tails. The integral is taken by Laplace's method, at the mode that Fisher scoring
-finds. As the emulator's error vanishes, it becomes the exact likelihood.
+p(x | θ) is `Latent`. As its error vanishes, this becomes the exact likelihood. φ is never emulated at all.
 """
 
 from collections.abc import Mapping
@@ -13,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.estimators.laplace import Laplace, Part, by_part
 from sre_core.estimators.latent import Latent, emulate, recipe
 from sre_core.estimators.pooled import coordinates
 from sre_core.estimators.training import Scorer, Training
@@ -20,56 +20,15 @@ from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
-from sre_core.series.noise import FAMILIES, Family, Noise, log_chance
+from sre_core.series.noise import FAMILIES, Noise
 
 _VALUES = 2000
 """With more noisy values than this in a series, the other heads are left to it: the cost grows with their number."""
 _RUNS = 1000
-_DEGREES, _WIDEST, _STEPS = 6.0, 100.0, 4
-_EXACT = 1.0
+_MOST_RUNS, _NEGLIGIBLE = 0.85, 1.0
+"""It is exact if, in this share of the runs, it misses the whole series by less than one value's noise."""
 _CHUNK = 40_000
 """Values scored at a time, so that the work stays in the processor's cache."""
-
-
-@dataclass(frozen=True)
-class Part:
-    """One channel's data, or bounds on them, (rows, values); and its settings, (rows, 1)."""
-
-    family: Family
-    y: Array
-    low: Array
-    high: Array
-    scale: Array
-    k: Array
-
-    def means(self, x: Array) -> Array:
-        return (self.scale * x).clip(self.family.lowest + 1e-30, self.family.highest - 1e-12)
-
-    def log_density(self, x: Array) -> Array:
-        m, found = self.means(x), self.family.log_density(self.y, self.means(x), self.k)
-        if (bounded := self.low < self.high).any():
-            found[bounded] = self._log_chance(m[bounded], bounded)
-        return found.sum(axis=1)
-
-    def derivatives(self, x: Array) -> tuple[Array, Array]:
-        """∂ log p / ∂x, and Fisher's information."""
-        m = self.means(x)
-        information = 1 / self.family.variance(m, self.k)
-        slope = self.family.residual(self.y, m, self.k) * information
-        if (bounded := self.low < self.high).any():
-            m = m[bounded]
-            step = 0.01 * np.minimum(
-                information[bounded] ** -0.5, np.minimum(m - self.family.lowest, self.family.highest - m)
-            )
-            below, at, above = (self._log_chance(m + sign * step, bounded) for sign in (-1, 0, 1))
-            slope[bounded] = (above - below) / (2 * step)
-            information[bounded] = ((2 * at - below - above) / step**2).clip(0, information[bounded])
-        return slope * self.scale, information * self.scale**2
-
-    def _log_chance(self, m: Array, cells: Array) -> Array:
-        return log_chance(
-            self.family, self.low[cells], self.high[cells], m, np.broadcast_to(self.k, cells.shape)[cells]
-        )
 
 
 @stored("declared head")
@@ -83,17 +42,14 @@ class Declared:
     """Where the simulator's parameters are in z."""
     frame: Gaussian
     latent: Latent
-    degrees: float
-    widest: float
-    """The most that the heavy tails may multiply the variance by."""
-    steps: int
+    integral: Laplace
     error: float
-    """The emulator's squared error on a typical run, summed over the series, in units of the noise's variance."""
+    """What most runs' squared errors, summed over the series in units of the noise's variance, stay below."""
 
     @property
     def is_exact(self) -> bool:
         """Whether the noise hides the emulator's errors in every channel, so that no other head has anything to add."""
-        return self.error < _EXACT and all(noise.family for noise in self.noise)
+        return self.error < _NEGLIGIBLE and all(noise.family for noise in self.noise)
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
         def score(z: Array) -> Array:
@@ -104,96 +60,53 @@ class Declared:
 
     def pairs(self, series: Array, prior: Prior, z: Array, members: Array, points: Array) -> Array:
         """log p(series[members] | z[points]), pair by pair."""
-        values, (mean, size) = (
-            prior.named(prior.from_normal(z)),
-            self.latent(_white(z, prior, self.columns, self.frame)),
-        )
-        whole, found = _parts(self.layout, self.noise, series, values, len(z)), np.empty(len(members))
+        theta, found = prior.from_normal(z), np.empty(len(members))
+        mean, size = self.latent(self.frame.whiten(_inputs(z, theta, prior)[:, self.columns]))
+        parts = _parts(self.layout, self.noise, series, prior.named(theta), len(z))
         for rows in np.array_split(np.arange(len(members)), 1 + len(members) * mean.shape[1] // _CHUNK):
             i, j = members[rows], points[rows]
-            parts = [Part(p.family, p.y[i], p.low[i], p.high[i], p.scale[j], p.k[j]) for p in whole]
             with np.errstate(all="ignore"):
-                found[rows] = self._integral(parts, mean[j], size[j])
+                found[rows] = self.integral([part.paired(i, j) for part in parts], self.latent, mean[j], size[j])
         return np.nan_to_num(found, nan=-1e12).clip(-1e12, 1e12)
-
-    def _integral(self, parts: list[Part], mean: Array, size: Array) -> Array:
-        """Over v = (g(x) − μ) / S ~ N(0, τ·(LLᵀ + I)). τ, the scale of a Student-t, is fitted with v.
-
-        With slopes b and information W at v, the next v is Σα for α = (I + WΣ)⁻¹(b + Wv), by Woodbury's identity.
-        """
-        link, factors, edges = self.latent.link, self.latent.factors, np.cumsum([p.y.shape[1] for p in parts])[:-1]
-        rank = factors.shape[1]
-        products = (factors[:, :, None] * factors[:, None]).reshape(len(factors), rank * rank)
-        # From the data, as a generalised linear model starts: that is right if the emulator is vague, and if it is
-        # sharp, the first step ends at μ wherever it began.
-        u, tau = link(np.hstack([p.family.value(p.y, p.k) / p.scale for p in parts])), np.ones((len(mean), 1))
-        v, (x, dx) = (u - mean) / size, link.inverse(u)
-        for step in range(self.steps):
-            derivatives = (p.derivatives(own) for p, own in zip(parts, np.split(x, edges, axis=1), strict=True))
-            slope, information = (np.hstack(one) for one in zip(*derivatives, strict=True))
-            information *= (dx * size) ** 2
-            kept = 1 / (1 + tau * information)
-            pull, information = kept * (slope * dx * size + information * v), kept * information
-            inner = (tau * information @ products).reshape(len(v), rank, rank) + (1 + 1e-9) * np.eye(rank)
-            shared = np.linalg.solve(inner, (tau * pull @ factors)[:, :, None])[:, :, 0] @ factors.T
-            alpha = pull - information * shared
-            v = shared + tau * alpha
-            (x, dx), distance = link.inverse(mean + size * v), (alpha * v).sum(axis=1, keepdims=True)
-            if step < self.steps - 1:
-                used = (1 - kept).sum(axis=1) + (1 - 1 / np.diagonal(inner, axis1=1, axis2=2)).sum(axis=1)
-                tau = np.nan_to_num((self.degrees + tau * distance) / (self.degrees + used[:, None]), nan=1).clip(
-                    1 / self.widest, self.widest
-                )
-        fit = sum(p.log_density(own) for p, own in zip(parts, np.split(x, edges, axis=1), strict=True))
-        volume = np.linalg.slogdet(inner)[1] - np.log(kept).sum(axis=1)
-        return fit - (volume + (distance + self.degrees * (np.log(tau) + 1 / tau - 1))[:, 0]) / 2
 
 
 def learn(training: Training) -> list[Declared]:
     """From all the runs, and then without each fold; or none, if no noise is declared."""
     if not (hidden := training.hidden) or not any(noise.family for noise in hidden.noise):
         return []
-    prior, layout, noise, rows = training.prior, training.layout, hidden.noise, np.flatnonzero(hidden.first)[-_RUNS:]
-    parts = _parts(layout, noise, hidden.latent[rows], prior.named(training.theta[rows]), len(rows))
+    prior, rows = training.prior, np.flatnonzero(hidden.first)[-_RUNS:]
+    parts = _parts(training.layout, hidden.noise, hidden.latent[rows], prior.named(training.theta[rows]), len(rows))
     x, sizes = np.hstack([part.y for part in parts]), [part.y.shape[1] for part in parts]
     if x.shape[1] > _VALUES:
         return []
 
     def misses(predicted: Array) -> Array:
-        found = []
-        for part, other in zip(parts, np.split(predicted, np.cumsum(sizes)[:-1], axis=1), strict=True):
-            a, b = part.means(part.y), part.means(other)
-            found.append(2 * (a - b) ** 2 / (part.family.variance(a, part.k) + part.family.variance(b, part.k)))
-        return np.hstack(found)
+        means = [(part, part.means(part.y), part.means(other)) for part, other in by_part(predicted, parts)]
+        return np.hstack(
+            [2 * (a - b) ** 2 / (p.family.variance(a, p.k) + p.family.variance(b, p.k)) for p, a, b in means]
+        )
 
-    frame = Gaussian.of(coordinates(training.z[rows], prior)[:, hidden.columns])
-    z, members = (
-        _white(training.z[rows], prior, hidden.columns, frame),
-        np.repeat(np.eye(len(parts), dtype=bool), sizes, 1),
-    )
+    frame = Gaussian.of(inputs := _inputs(training.z[rows], training.theta[rows], prior)[:, hidden.columns])
+    z, members = frame.whiten(inputs), np.repeat(np.eye(len(parts), dtype=bool), sizes, 1)
     how = recipe(z, x, members, np.repeat([part.family.lowest == 0 for part in parts], sizes), misses)
-    latent = emulate(z, x, how, np.arange(len(rows)))
-    head = Declared(
-        layout, noise, hidden.columns, frame, latent, _DEGREES, _WIDEST, _STEPS, float(np.median(how.misses))
-    )
+    latent, error = emulate(z, x, how, np.arange(len(rows))), float(np.quantile(how.misses, _MOST_RUNS))
+    head = Declared(training.layout, hidden.noise, hidden.columns, frame, latent, Laplace(), error)
     return [head, *(replace(head, latent=emulate(z, x, how, ~np.isin(rows, held))) for _, held in training.folds())]
 
 
-def _white(z: Array, prior: Prior, columns: Array, frame: Gaussian) -> Array:
-    return frame.whiten(coordinates(z, prior)[:, columns])
+def _inputs(z: Array, theta: Array, prior: Prior) -> Array:
+    """The pool's coordinates, but a discrete parameter's own value: in z, the output would be a staircase."""
+    return np.where(prior.discrete, theta, coordinates(z, prior))
 
 
 def _parts(
     layout: Layout, noise: tuple[Noise, ...], series: Array, values: Mapping[str, Any], count: int
 ) -> list[Part]:
     """For each channel with noise: the observed cells of these series, and the settings for `count` rows of values."""
-    cells = (series, *(layout.censoring.intervals(series) if layout.censoring else (series, series)))
-    return [
-        Part(
-            FAMILIES[one.family],
-            *(part[:, seen, c] for part in cells),
-            *(np.broadcast_to(setting, (count, 1)) for setting in one.settings(values)),
-        )
-        for c, (one, seen) in enumerate(zip(noise, layout.mask.T, strict=True))
-        if one.family
-    ]
+    y, (low, high) = series, layout.censoring.intervals(series) if layout.censoring else (series, series)
+    parts = []
+    for c, (one, seen) in enumerate(zip(noise, layout.mask.T, strict=True)):
+        if one.family:
+            scale, k = (np.broadcast_to(setting, (count, 1)) for setting in one.settings(values))
+            parts.append(Part(FAMILIES[one.family], y[:, seen, c], low[:, seen, c], high[:, seen, c], scale, k))
+    return parts

@@ -46,7 +46,11 @@ OVERDISPERSED = WEEKLY + 'noise = "negative-binomial"\ndispersion = "k"\n'
 K = 'k = { dist = "loguniform", low = 0.005, high = 1 }'
 TOTALS = np.array([152, 205, 232, 307, 394, 452, 555, 678])
 LEVEL, GROWTH, DISPERSION = np.meshgrid(
-    np.geomspace(0.1, 100, 400), np.linspace(0, 0.06, 100), 0.005 * 200 ** ((np.arange(24) + 0.5) / 24), sparse=True, indexing="ij"
+    np.geomspace(0.1, 100, 400),
+    np.linspace(0, 0.06, 100),
+    0.005 * 200 ** ((np.arange(24) + 0.5) / 24),
+    sparse=True,
+    indexing="ij",
 )
 MEANS = LEVEL[..., None] * np.exp(GROWTH[..., None] * np.arange(1, 57)).reshape(1, -1, 1, 8, 7).sum(axis=-1)
 
@@ -216,11 +220,13 @@ def test_runs_made_elsewhere_hold_only_the_simulators_parameters(weekly):
 
 @pytest.mark.parametrize("method", ["signature-paper", "k2"])
 def test_the_papers_methods_learn_from_measured_runs(bench, run, method):
-    bench.observe(level=10)
-    bench.edit("[observed]", 'gain = { dist = "uniform", low = 9, high = 11 }\n[measurement.x]\nscale = "gain"\n[observed]')
+    bench.observe(level=2)
+    bench.edit(
+        "[observed]", 'gain = { dist = "uniform", low = 1.8, high = 2.2 }\n[measurement.x]\nscale = "gain"\n[observed]'
+    )
     summary = run(method=method, budget=60)
     assert list(summary["parameters"]) == ["level", "slope", "gain"]
-    assert summary["parameters"]["level"]["mean"] == pytest.approx(1, abs=0.5)  # The prior's is 0, and unscaled, 10.
+    assert summary["parameters"]["level"]["mean"] == pytest.approx(1, abs=0.5)  # The prior's is 0, and unscaled, 2.
 
 
 MEASURE = """
