@@ -128,11 +128,25 @@ def import_runs(
     runs: Annotated[Path, typer.Argument(help="A long table: index, time, parameters, channels.")],
     out: OutFolder,
     accept_changes: Accept = False,
+    index: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that numbers the runs.")] = None,
+    time: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="The time column; repeat it for several.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook.")] = None,
+    skip: Annotated[int | None, typer.Option(min=0, help="Lines to skip.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help=r"The separator; \t is a tab.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The text encoding.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The decimal mark: . or ,")] = None,
+    missing: Annotated[list[str] | None, typer.Option(help="A mark of a missing value; may be repeated.")] = None,
+    date_format: Annotated[str | None, typer.Option(help="A strptime format.")] = None,
+    weeks: Annotated[str | None, typer.Option(help="iso or mmwr.")] = None,
 ) -> None:
     """Bring in runs that were made elsewhere."""
     from sre_flows.commands import exchange
 
-    exchange.import_runs(study, runs, out, accept_changes)
+    text = {"sheet": sheet, "skip": skip, "delimiter": delimiter, "encoding": encoding}
+    cells = {"decimal": decimal, "missing": missing, "date_format": date_format, "weeks": weeks}
+    exchange.import_runs(study, runs, out, accept_changes, index, time or (), **text, **cells)
 
 
 @app.command()

@@ -9,6 +9,23 @@ OBSERVED_BYTES = 20 * 2**20
 IMPORT_BYTES = 500 * 2**20
 SIMULATOR_BYTES = 200 * 2**20
 OUTPUT_VALUES = 1_000_000
+OUTPUT_BYTES = 32 * OUTPUT_VALUES
+LINE_CHARACTERS = 1_000_000
+COLUMNS = 20_000
+STUDY_BYTES = 2**20
+STUDY_DEPTH = 20
+KEY_CHARACTERS = 500
+TEXT_CHARACTERS = 5_000
+
+
+def most_lines(max_bytes: int) -> int:
+    """Each line costs far more memory than its bytes, so a file's size alone bounds nothing."""
+    return (max_bytes >> 20) * 100_000
+
+
+def most_cells(max_bytes: int) -> int:
+    """As many as a CSV file of that size could hold."""
+    return max_bytes // 2
 
 
 def fewest_runs(parameters: int) -> int:

@@ -1,15 +1,20 @@
 """`sre design` and `sre import`."""
 
+import re
 import shlex
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from pydantic import ValidationError
 
 from sre_core.checks.warnings import poor_coverage
+from sre_core.errors import InputError
 from sre_core.run import imports, loop
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
+from sre_core.series.settings import TextFormat
 from sre_core.store.folder import planned_indices
 from sre_core.store.results import write_table
 from sre_core.study.study import Study
@@ -28,9 +33,16 @@ def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -
         line("For the next round, add --after with the folder that you imported into.")
 
 
-def import_runs(path: Path, runs: Path, out: Path, accept_changes: bool) -> None:
-    study = Study.load(path)
-    records = imports.read_runs(runs, study, planned_indices(out.expanduser().resolve()))
+def import_runs(
+    path: Path, runs: Path, out: Path, accept_changes: bool, index: str | None, time: Sequence[str], **options: object
+) -> None:
+    """`options` are those keys of [observed] that say how to read a table."""
+    study, planned = Study.load(path), planned_indices(out.expanduser().resolve())
+    _ = study.prior, study.observation  # So that their errors, which advise keys of the study, are left as they are.
+    try:
+        records = imports.read_runs(runs, study, planned, _text_format(options), index, time)
+    except InputError as error:
+        raise InputError(_with_flags(str(error))) from None
     with opened(study, out, accept_changes) as experiment:
         result = imports.import_runs(experiment, records)
     folder, z = experiment.folder, [z for _, z in experiment.finished()]
@@ -44,3 +56,19 @@ def import_runs(path: Path, runs: Path, out: Path, accept_changes: bool) -> None
     for found in poor_coverage(np.array(z), study.prior.names) if z else ():
         warning(found.code, found.message)
     line("To fit: " + shlex.join(["sre", "run", str(path), "--out", str(out)]))
+
+
+def _text_format(options: Mapping[str, object]) -> TextFormat:
+    given = {key: "\t" if value == r"\t" else value for key, value in options.items() if value is not None}
+    try:
+        return TextFormat.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise InputError(f"`{problem['loc'][0]}`: {problem['msg'].lower()}.") from None
+
+
+def _with_flags(message: str) -> str:
+    """The reader advises keys of [observed]. For an import, each is an option."""
+    keys = "|".join([*TextFormat.model_fields, "index", "time"])
+    message = re.sub(r"\btime = \[(.*?)\]", lambda found: "--time " + found[1].replace('", "', '" --time "'), message)
+    return re.sub(rf"`({keys})`|\b({keys}) =", lambda found: "--" + (found[1] or found[2]).replace("_", "-"), message)

@@ -1,9 +1,16 @@
 """What `sre check` says of the observation, as it was read."""
 
+from datetime import datetime
+
 import numpy as np
 
 from sre_core.series.observation import Observation
+from sre_core.series.spacing import absent_times
+from sre_core.series.table import listed
 from sre_flows.commands.display import line, table
+
+_EACH_END = 3
+_CHANNELS_SHOWN = 6
 
 
 def show_observation(observation: Observation) -> None:
@@ -13,17 +20,14 @@ def show_observation(observation: Observation) -> None:
         f"{len(observation.values)} series at {len(observation.times)} times, "
         f"from {first} to {last} ({observation.axis()})"
     )
-    columns = (values[np.isfinite(values)] for values in observation.values.transpose(2, 0, 1))
-    rows = (
-        [
-            name,
-            len(v),
-            observation.values[:, :, 0].size - len(v),
-            *(f"{x:.8g}" for x in (v[0], v[-1], v.min(), v.mean(), v.max())),
-        ]
-        for name, v in zip(observation.channels, columns, strict=True)
-    )
-    table(["channel", "values", "gaps", "first", "last", "min", "mean", "max"], rows)
+    line(_time_source(observation))
+    if len(observation.groups) > 1:
+        line(f"The series are replicates that share one θ: {listed(observation.groups)}. The first is shown.")
+    absent = absent_times(observation)
+    _show_rows(observation)
+    _show_channels(observation, absent)
+    if absent:
+        line(f"{absent} times between the first and the last hold no value. They count as gaps, not as zeros.")
     if observation.censoring:
         count = np.less(*observation.censoring.intervals(observation.values)).sum()
         line(f'{count} values are bounds, such as "<5". Simulated values are censored in the same way.')
@@ -32,3 +36,46 @@ def show_observation(observation: Observation) -> None:
             f"{observation.dropped} values were dropped, because `missing` lists them. "
             'A bound such as "<5" is used if you leave it off that list.'
         )
+    for note in observation.notes:
+        line(note)
+
+
+def _time_source(observation: Observation) -> str:
+    if not observation.time_name:
+        return "There is no time column, so the rows are matched with the simulator's, in order."
+    weeks = f", as {observation.clock.weeks.upper()} weeks" if observation.clock.weeks else ""
+    periods = " Each period is dated by its first day." * observation.periods
+    return f"The times come from {observation.time_name}{weeks}.{periods}"
+
+
+def _show_rows(observation: Observation) -> None:
+    count, channels = len(observation.times), observation.channels[:_CHANNELS_SHOWN]
+    dated = isinstance(observation.clock.origin, datetime)
+    rows: list[list[str]] = []
+    for step in sorted({*range(count)[:_EACH_END], *range(count)[-_EACH_END:]}):
+        if step == count - _EACH_END and count > 2 * _EACH_END:
+            rows.append(["…"])
+        time = observation.times[step]
+        date = [str(observation.clock.date(time)).removesuffix(" 00:00:00")] if dated else []
+        values = [_cell(observation, step, c, observation.values[0, step, c]) for c in range(len(channels))]
+        rows.append([*date, observation.when(time), *values])
+    table([*["date"] * dated, "time", *channels], rows)
+
+
+def _show_channels(observation: Observation, absent: int) -> None:
+    rows = []
+    for c, name in enumerate(observation.channels):
+        values = observation.values[:, :, c]
+        steps, seen = np.isfinite(values).nonzero()[1], values[np.isfinite(values)]
+        first, last, least, most = (
+            _cell(observation, steps[i], c, seen[i]) for i in (0, -1, seen.argmin(), seen.argmax())
+        )
+        bounded = observation.censoring and (observation.censoring.stand_in[:, None, :, c] == values).any()
+        gaps = values.size - len(seen) + absent * len(values)
+        rows.append([name, len(seen), gaps, first, last, least, f"{'≈' if bounded else ''}{seen.mean():.8g}", most])
+    table(["channel", "values", "gaps", "first", "last", "min", "mean", "max"], rows)
+
+
+def _cell(observation: Observation, step: int, channel: int, value: float) -> str:
+    bound = observation.censoring and observation.censoring.label(step, channel, value)
+    return bound or ("" if np.isnan(value) else f"{value:.8g}")

@@ -1,6 +1,6 @@
 """Runs made elsewhere: the table that asks for them, and the one that brings them in."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,14 +14,19 @@ from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.plan import Plan
 from sre_core.run.experiment import Experiment
 from sre_core.run.loop import first_plan
-from sre_core.series.dates import read_times
 from sre_core.series.labelled import Series
-from sre_core.series.numbers import MISSING, is_number, numbers
+from sre_core.series.numbers import MISSING, is_number, markers, numbers
+from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat
-from sre_core.series.table import Table, matching, plain, read_table, time_column
+from sre_core.series.sources import read_table
+from sre_core.series.table import SHEET, Table, matching, plain, time_column
+from sre_core.series.time_columns import Search
+from sre_core.series.times import read_times
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
 
+_INDEX_NAMES = ("index", "[run number]")
+"""Ours, and BehaviorSpace's."""
 _ROUNDING = 1e-4
 """Parameters that another program printed with fewer digits are still the planned ones."""
 
@@ -38,26 +43,37 @@ def design_table(plan: Plan, prior: Prior) -> pd.DataFrame:
     return pd.concat([pd.DataFrame({"index": plan.indices, "seed": plan.seeds}), parameters], axis=1)
 
 
-def read_runs(path: Path, study: Study, planned: Collection[int] = ()) -> list[Record]:
+def read_runs(
+    path: Path,
+    study: Study,
+    planned: Collection[int] = (),
+    given: TextFormat | None = None,
+    index_name: str | None = None,
+    time_names: Sequence[str] = (),
+) -> list[Record]:
     """A long table (index, time, parameters, channels) as one record per index.
 
     A run may lie outside the prior only if its index was `planned`, as under an earlier prior.
     """
     prior, observation = study.prior, study.observation
-    table = read_table(path, TextFormat(), ["index", *prior.names], limits.IMPORT_BYTES)
-    section = study.spec.observed
-    style = TextFormat(decimal=None if table.delimiter == "," else section.decimal, missing=section.missing)
-    remedy = "It needs the columns index, time, every parameter and every observed channel."
-    keys = [table.find(name, remedy) for name in ("index", *prior.names)]
+    given = given or TextFormat()
+    table = read_table(path, given, [*prior.names, *observation.channels], limits.IMPORT_BYTES)
+    style = _style(table, given, study.spec.observed)
+    remedy = "It needs a column for the run's `index`, the `time`, every parameter and every observed channel."
+    index_name = index_name or next((name for name in _INDEX_NAMES if matching(name, table.names)), "index")
+    keys = [table.find(name, remedy) for name in (index_name, *prior.names)]
     needed = [table.find(name, remedy) for name in observation.channels]
     free = ["" if i in (*keys, *needed) else name for i, name in enumerate(table.names)]
     for column in list(_fixed_columns(table, free, prior.fixed, style)):
         free[column] = ""
-    if (time := time_column(free, "time", observation.time_name)) is None:
+    search = Search(table, [i for i, name in enumerate(free) if name], table.columns[keys[0]], observation.in_parts)
+    if not (time := search.named(time_names) if time_names else _time_columns(search, free, observation)):
         raise InputError(f"{path} has no time column. {remedy}")
     extras = {name: matching(name, free)[:1] for name in ("seed", "seconds")}
     channels = needed + [
-        i for i, name in enumerate(free) if name and i != time and [i] not in extras.values() and _is_numeric(table, i)
+        i
+        for i, name in enumerate(free)
+        if name and i not in time and [i] not in extras.values() and _is_numeric(table, i)
     ]
     values = numbers(table, [*keys, *channels], style)
     known = {
@@ -79,10 +95,10 @@ def read_runs(path: Path, study: Study, planned: Collection[int] = ()) -> list[R
             f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} "
             "lies outside the prior. Widen the prior, or delete that run."
         )
-    times = read_times(table, time, style, observation.clock)[0]
+    times = read_times(table, time, style, observation.clock).values
     order = np.lexsort((times, index))
     same = np.diff(index[order]) == 0
-    _require(table, time, _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
+    _require(table, time[-1], _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
     _require(
         table,
         keys[0],
@@ -145,13 +161,27 @@ def import_runs(experiment: Experiment, records: list[Record]) -> Imported:
     return Imported(len(planned + unplanned), len(records) - len(planned + unplanned), renumbered)
 
 
+def _style(table: Table, given: TextFormat, observed: TextFormat) -> TextFormat:
+    """The observation's marks for decimals and gaps apply too."""
+    decimal = given.decimal or (observed.decimal if table.delimiter not in (",", SHEET) else None)
+    return given.model_copy(update={"decimal": decimal, "missing": [*markers(given), *markers(observed)]})
+
+
+def _time_columns(search: Search, free: list[str], observation: Observation) -> list[int]:
+    found = time_column(free, "time", observation.time_name)
+    return search.found() if found is None else search.completed(found)
+
+
 def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], style: TextFormat) -> Iterator[int]:
     """Those that repeat a fixed value. With another value, the run is one of another simulator."""
     for name, value in fixed.items():
         for column in matching(name, free):
             if isinstance(value, bool | str):
                 spellings = {plain(str(value)), *([str(int(value))] if isinstance(value, bool) else [])}
-                same = np.array([plain(cell) in spellings for cell in table.columns[column]])
+                # BehaviorSpace keeps the quotes around a string.
+                same = np.array(
+                    [plain(cell.strip('"')) in spellings or plain(cell) in spellings for cell in table.columns[column]]
+                )
             else:
                 same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=_ROUNDING, atol=0)
             same |= np.isin(table.columns[column], ["", "NA"])  # Not every mark of a gap: "none" may be a value.

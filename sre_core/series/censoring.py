@@ -41,6 +41,15 @@ class Censoring:
         low, high = (np.select([small, large], list(ends), series) for ends in (self.low, self.high))
         return low, high
 
+    def label(self, step: int, channel: int, value: float) -> str | None:
+        """The bound, such as "<5", if the value stands in for one."""
+        for side, (signs, edges) in enumerate((("<≤", self.high), (">≥", self.low))):
+            if value == self.stand_in[side, step, channel]:
+                edge = edges[side, step, channel]
+                bound = float(f"{edge:.12g}") if abs(edge) > 1e-300 else 0.0  # An open end is one float short of it.
+                return f"{signs[int(bound == edge)]}{bound:.8g}"
+        return None
+
     def key(self) -> str:
         """Equal for the same rules, whatever the order of the channels."""
         return repr(sorted(map(repr, np.array([self.low, self.high]).T.tolist())))

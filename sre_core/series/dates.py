@@ -4,21 +4,29 @@ import calendar
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from pandas.tseries.api import guess_datetime_format
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.series.numbers import MISSING, is_number, numbers
-from sre_core.series.settings import TextFormat
-from sre_core.series.table import Table
+from sre_core.series.settings import Weeks
+from sre_core.series.table import Table, quoted
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
-# pandas does not guess formats with a two-digit year.
-_SHORT_YEARS = [f"{a}{s}{b}{s}%y" for a, b in [("%d", "%m"), ("%m", "%d"), ("%d", "%b")] for s in "/.- "]
+_ISO = "ISO 8601"
+# pandas does not guess formats with a two-digit year, nor most with a month's name and no day.
+_UNGUESSED = [
+    *(f"{a}{s}{b}{s}%y" for a, b in [("%d", "%m"), ("%m", "%d"), ("%d", "%b")] for s in "/.- "),
+    *(form for month in ("%b", "%B") for s in " -" for form in (f"{month}{s}%Y", f"%Y{s}{month}")),
+    "%d%b%Y",
+]
+_FINER_THAN_WEEK = re.compile("%[aAcdHIjMSuwxX]")
 
 
 @dataclass(frozen=True)
@@ -27,10 +35,16 @@ class Clock:
 
     origin: datetime | float | None
     unit: str
+    weeks: Weeks | None = None
+    """How the observation's weeks are numbered, so that a simulator's are read alike."""
 
     @classmethod
     def starting(cls, origin: date | float | None, unit: str) -> "Clock":
         return cls(naive(origin) if isinstance(origin, date) else origin, unit)
+
+    def started(self, dates: Sequence[datetime]) -> "Clock":
+        """With the earliest of the dates as its origin, if it has none."""
+        return replace(self, origin=min(dates)) if self.origin is None else self
 
     def read(self, dates: Sequence[datetime]) -> Array:
         origin = self.origin
@@ -41,9 +55,26 @@ class Clock:
         months = np.array(
             [12 * (moment.year - origin.year) + moment.month - origin.month for moment in dates], dtype=float
         )
-        if not all(moment.day == calendar.monthrange(moment.year, moment.month)[1] for moment in [origin, *dates]):
+        if not all(map(ends_month, [origin, *dates])):
             months += np.array([moment.day - origin.day for moment in dates]) / 31
         return months / (12 if self.unit == "year" else 1)
+
+    def date(self, time: float) -> datetime:
+        """The inverse of `read`, for a clock whose origin is a date."""
+        origin = self.origin
+        assert isinstance(origin, datetime)
+        if self.unit in _SECONDS:
+            return origin + timedelta(seconds=round(float(time) * _SECONDS[self.unit], 3))
+        # `read` gives every month 31 days.
+        months, day = divmod(round(31 * float(time) * (12 if self.unit == "year" else 1)) + origin.day - 1, 31)
+        year, month = divmod(12 * origin.year + origin.month - 1 + months, 12)
+        last = calendar.monthrange(year, month + 1)[1]
+        keeps_end = ends_month(origin) and day + 1 == origin.day
+        return origin.replace(year, month + 1, last if keeps_end else min(day + 1, last))
+
+
+def ends_month(moment: datetime) -> bool:
+    return moment.day == calendar.monthrange(moment.year, moment.month)[1]
 
 
 def naive(moment: date) -> datetime:
@@ -53,54 +84,64 @@ def naive(moment: date) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
-def read_times(table: Table, column: int, style: TextFormat, clock: Clock) -> tuple[Array, Clock]:
-    """A time column on the clock. Dates start a clock that has no origin at the earliest of them."""
-    cells = table.columns[column]
-    if blank := [row for row, cell in enumerate(cells) if cell.casefold() in MISSING]:
-        raise InputError(f"{table.place(blank[0], column)}: the time is missing. Fill it in, or delete the row.")
-    compact = all(re.fullmatch(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d", cell) for cell in cells)
-    # A typed table's dates come out as ISO 8601, whatever the study's other files look like.
-    form = style.date_format if table.delimiter or not _is_iso(cells[0]) else None
-    if is_number(cells[0]) and not compact and not (form and table.delimiter):
-        return numbers(table, [column], style)[:, 0], clock
-    dates = _dates(table, column, form)
-    clock = Clock(min(dates), clock.unit) if clock.origin is None else clock
-    return clock.read(dates), clock
+class Dates(NamedTuple):
+    values: list[datetime]
+    periods: bool
+    """Whether their format names only a period, as "Jan 2020" does."""
+    notes: tuple[str, ...] = ()
 
 
-def _is_iso(cell: str) -> bool:
+def is_iso(cell: str) -> bool:
     return bool(_leading(datetime.fromisoformat, [cell]))
 
 
-def _dates(table: Table, column: int, given: str | None) -> list[datetime]:
+def read_dates(table: Table, column: int, given: str | None) -> Dates:
     cells = table.columns[column]
     distinct = list(dict.fromkeys(cells))
-    readings = {"ISO 8601": _leading(datetime.fromisoformat, distinct)} if given is None else {}
-    if given or len(readings["ISO 8601"]) < len(distinct):
+    readings = {_ISO: _leading(datetime.fromisoformat, distinct)} if given is None else {}
+    if given or len(readings[_ISO]) < len(distinct):
         for form in [given] if given else _guesses(distinct):
-            readings[form] = _leading(lambda cell, form=form: datetime.strptime(cell, form), distinct)  # type: ignore[misc]
+            readings[form] = _leading(partial(_parse, form=form), distinct)
     complete = {tuple(dates): form for form, dates in readings.items() if len(dates) == len(distinct)}
     if not complete:
         stuck = distinct[max(map(len, readings.values()))]
         raise InputError(
-            f"{table.place(cells.index(stuck), column)}: {stuck[:60]!r} is not a number, "
-            "or a date like those above it. "
-            'Correct it, or set `date_format`, such as "%d/%m/%Y".'
+            f"{table.place(cells.index(stuck), column)}: {quoted(stuck)} is not a number, or a date like those above "
+            'it. Correct it, or set `date_format`, such as "%d/%m/%Y".'
         )
+    notes = []
+    # Dates across the top are a daily record's layout. The 3rd of each month is no rival to that, but the 1st is.
+    daily = [dates for dates in complete if table.headings and _are_daily(dates)]
+    if len(complete) > len(daily) == 1 and all(dates in daily or dates[0].day != 1 for dates in complete):
+        complete = {daily[0]: complete[daily[0]]}
+        notes = [f'The dates make consecutive days with date_format = "{complete[daily[0]]}", and were read so.']
     if len(complete) > 1:
         choices = " or ".join(f'date_format = "{form}"' for form in complete.values())
         raise InputError(
-            f"{table.place(0, column)}: {cells[0]!r} could have the day or the month first. Set {choices}."
+            f"{table.place(0, column)}: {quoted(cells[0])} could have the day or the month first. Set {choices}."
         )
-    lookup = dict(zip(distinct, next(iter(complete)), strict=True))
-    return [lookup[cell] for cell in cells]
+    ((dates, form),) = complete.items()
+    lookup = dict(zip(distinct, dates, strict=True))
+    return Dates([lookup[cell] for cell in cells], form != _ISO and not _FINER_THAN_WEEK.search(form), tuple(notes))
+
+
+def _are_daily(dates: Sequence[datetime]) -> bool:
+    return len(dates) > 2 and all(abs(later - earlier) == timedelta(1) for earlier, later in pairwise(dates))
+
+
+def _parse(cell: str, form: str) -> datetime:
+    # strptime ignores a week that comes with no weekday, and wants %G for the year of an ISO week.
+    if re.search("%[UVW]", form) and not _FINER_THAN_WEEK.search(form):
+        cell, form = f"{cell} {int('%U' not in form)}", f"{form} %w"
+    return datetime.strptime(cell, form.replace("%Y", "%G") if "%V" in form else form)
 
 
 def _guesses(cells: list[str]) -> list[str]:
+    sample = [cell for cell in cells[:40] if len(cell) < 100]  # The guess takes minutes on a long text.
     with warnings.catch_warnings(action="ignore"):
-        guessed = {guess_datetime_format(cell, dayfirst=first) for cell in cells[:40] for first in (True, False)}
+        guessed = {guess_datetime_format(cell, dayfirst=first) for cell in sample for first in (True, False)}
     # Nobody writes the day between the year and the month.
-    return sorted(form for form in guessed if form and not re.match(r"%Y.?%d", form)) + _SHORT_YEARS
+    return sorted(form for form in guessed if form and not re.match(r"%Y.?%d", form)) + _UNGUESSED
 
 
 def _leading(parse: Callable[[str], datetime], cells: list[str]) -> list[datetime]:

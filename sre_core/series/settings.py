@@ -8,10 +8,12 @@ from pydantic import Field
 from sre_core.files.section import Section
 
 Unit = Literal["second", "minute", "hour", "day", "week", "month", "year"]
+Weeks = Literal["iso", "mmwr"]
+Label = str | bool | int | float | date
 
 
 class TextFormat(Section):
-    """How to read a text table, for whatever the reader cannot tell by itself."""
+    """How to read a table, for whatever the reader cannot tell by itself."""
 
     encoding: str | None = None
     delimiter: str | None = Field(default=None, min_length=1, max_length=1)
@@ -19,12 +21,33 @@ class TextFormat(Section):
     skip: int | None = Field(default=None, ge=0)
     missing: str | float | list[str | float] = Field(default_factory=list)
     date_format: str | None = None
+    weeks: Weeks | None = None
+    sheet: str | None = None
 
 
 class ObservedSection(TextFormat):
     file: str
-    time: str | None = None
+    time: str | list[str] | None = None
     channels: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
     group: str | None = None
     origin: datetime | date | float | None = None
     unit: Unit = "day"
+    where: dict[str, Label | list[Label]] | None = None
+    variable: str | None = None
+    value: str | None = None
+
+    @property
+    def time_names(self) -> list[str] | None:
+        """Empty if the study says that there is no time column; None if it does not say."""
+        if isinstance(self.time, list):
+            return self.time
+        return [self.time] if self.time else None
+
+    @property
+    def wants_dates(self) -> bool:
+        return isinstance(self.origin, date) or self.weeks is not None
+
+    @property
+    def channel_names(self) -> dict[str, str]:
+        """From the simulator's names to the file's."""
+        return self.channels if isinstance(self.channels, dict) else {name: name for name in self.channels or ()}

@@ -26,8 +26,6 @@ from sre_core.simulators.calling import plain_output, seed_globals
 from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.program import Outcome, Program, fill
 
-_OUTPUT_BYTES = 32 * limits.OUTPUT_VALUES
-
 
 def kill_tree(leader: int) -> None:
     """End a process group, and those descendants of its leader that have left it."""
@@ -113,6 +111,8 @@ def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Ou
         traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         hint = " List the files that it reads under [simulator] files." * isinstance(error, FileNotFoundError)
         return Outcome("error", message=one_line(error) + hint)
+    if result is None:
+        return Outcome("error", message="returned None. If it was not meant to fail here, it lacks a `return`")
     try:
         output = plain_output(result)
     except (TypeError, ValueError):
@@ -139,8 +139,8 @@ def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Out
         return describe_exit(code)
     if not output.is_file() or not output.stat().st_size:
         return Outcome("error", message="exited with code 0, but wrote no output")
-    if output.stat().st_size > _OUTPUT_BYTES:
-        return Outcome("shape", message=f"wrote more than the limit of {_OUTPUT_BYTES:,} bytes. Thin its output.")
+    if output.stat().st_size > limits.OUTPUT_BYTES:
+        return Outcome("shape", message=f"wrote more than the limit of {limits.OUTPUT_BYTES:,} bytes. Thin its output.")
     return Outcome("ok", output.read_bytes())
 
 

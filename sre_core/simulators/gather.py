@@ -9,7 +9,8 @@ from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.simulators.modules import imported, module_files
 from sre_core.simulators.pickling import Packed
-from sre_core.simulators.program import PLACEHOLDER, Program
+from sre_core.simulators.placeholders import check_placeholders
+from sre_core.simulators.program import Program
 from sre_core.simulators.settings import SimulatorSection
 
 _SCRIPTS = (".R", ".py", ".jl", ".sh", ".nlogo")
@@ -70,7 +71,7 @@ def _python(reference: str, home: Path) -> tuple[str, list[Path]]:
 def _command(section: SimulatorSection, home: Path, parameters: Collection[str]) -> tuple[tuple[str, ...], list[Path]]:
     """The command as a worker will use it, and the files that it names."""
     assert section.command
-    _check_placeholders(section.command, parameters)
+    check_placeholders(section.command, parameters)
     listed = {Path(entry).name for entry in section.files or ()}
     command, paths = [], []
     for position, argument in enumerate(section.command):
@@ -97,16 +98,6 @@ def _existing(home: Path, key: str, name: str) -> Path:
 def _name(path: Path, home: Path) -> str:
     """Where a file goes in a run's folder. One from outside the study's folder goes to the top."""
     return path.relative_to(home).as_posix() if path.is_relative_to(home) else path.name
-
-
-def _check_placeholders(command: list[str], parameters: Collection[str]) -> None:
-    known = [*parameters, "seed", "output"]
-    for match in PLACEHOLDER.finditer(" ".join(command)):
-        if match[1] and match[1].isidentifier() and match[1] not in known:
-            raise InputError(
-                f"[simulator] command has {match[0]}, which is none of {', '.join(known)}. "
-                "For a literal brace, double it."
-            )
 
 
 def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:

@@ -69,6 +69,8 @@ class Outcome:
     output: dict[str, Array] | Array | bytes | None = None
     message: str = ""
     seconds: float = 0.0
+    log: str = ""
+    """The end of what a run that succeeded printed, in case its output turns out to be short."""
 
 
 def fill(argument: str, values: Mapping[str, object]) -> str:

@@ -16,10 +16,13 @@ from typing import Any
 
 from sre_core.errors import InputError
 from sre_core.simulators.child import describe_exit, kill_tree
+from sre_core.simulators.netlogo import runtime_error
 from sre_core.simulators.program import Outcome, Program
 
 _TICK = 0.1
 _LOG_TAIL = 4000
+_LOG_SEARCHED = 2**20
+"""A Java stack trace can push the error that it belongs to far from the end."""
 
 Tick = Callable[[], None]
 """Called ten times a second while a run is awaited. An exception from it ends the run."""
@@ -62,7 +65,7 @@ class Runner:
                 child.close()
             return child
         for _ in range(3):  # A kill from outside, as at a job's wall time, is not the simulator's fault.
-            child = _Child(self.echo, self.env)
+            child = _Child(self.echo, self.env, bool(self.program.command))
             if (outcome := child.ask(self.program, math.inf, tick)).status != "killed":
                 break
         if outcome.status != "ok":
@@ -75,7 +78,8 @@ class Runner:
 
 
 class _Child:
-    def __init__(self, echo: bool, env: Mapping[str, str]) -> None:
+    def __init__(self, echo: bool, env: Mapping[str, str], executable: bool) -> None:
+        self._echo, self._executable, self._echoed = echo, executable, 0
         scratch = tempfile.mkdtemp(prefix="sre-run-")
         self._log = os.open(f"{scratch}/log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
         self._connection, theirs = Pipe()
@@ -84,7 +88,7 @@ class _Child:
                 [sys.executable, "-P", "-B", "-u", "-m", "sre_core.simulators.child", str(theirs.fileno()), scratch],
                 stdin=subprocess.PIPE,  # Never written to: the child's watchdog waits for it to close.
                 stdout=None if echo else self._log,
-                stderr=None if echo else self._log,
+                stderr=None if echo and not executable else self._log,  # An executable's is searched, and then echoed.
                 # A fixed hash seed, so that the order of a set is the same in every run.
                 env={**os.environ, **env, "PYTHONHASHSEED": "0"},
                 pass_fds=[theirs.fileno()],
@@ -97,15 +101,18 @@ class _Child:
 
     def ask(self, request: object, timeout: float, tick: Tick) -> Outcome:
         os.ftruncate(self._log, 0)
-        start = time.monotonic()
+        self._echoed, start = 0, time.monotonic()
         try:
             outcome = self._await(request, start + timeout, tick)
         except BaseException:
             self.close()
             raise
+        self._relay()
+        log = "" if self._echo else self._tail(_LOG_TAIL).decode(errors="replace")
         if outcome is not None and outcome.status == "ok":
-            return outcome
-        log = os.pread(self._log, _LOG_TAIL, max(0, os.fstat(self._log).st_size - _LOG_TAIL)).decode(errors="replace")
+            if not (error := self._executable and runtime_error(self._tail(_LOG_SEARCHED))):
+                return replace(outcome, log=log.strip())
+            outcome = Outcome("error", message=f"exited with code 0 after an error: {error}", seconds=outcome.seconds)
         if outcome is None:
             code = self._process.poll()
             outcome = (
@@ -121,6 +128,15 @@ class _Child:
             self.close()
         return outcome if outcome.status == "shape" else replace(outcome, message=f"{outcome.message}\n{log}".strip())
 
+    def _tail(self, size: int) -> bytes:
+        length = os.fstat(self._log).st_size
+        return os.pread(self._log, min(size, length), max(0, length - size))
+
+    def _relay(self) -> None:
+        """Echo what is new in the log."""
+        while self._echo and (new := os.pread(self._log, _LOG_SEARCHED, self._echoed)):
+            self._echoed += os.write(2, new)
+
     def _await(self, request: object, deadline: float, tick: Tick) -> Outcome | None:
         """The answer, or None if the child died or ran out of time."""
         try:
@@ -129,6 +145,7 @@ class _Child:
                 # The connection stays open after a crash if the simulator has forked.
                 if not self.alive() or time.monotonic() >= deadline:
                     return None
+                self._relay()
                 tick()
             return self._connection.recv()
         except (EOFError, ConnectionError):

@@ -1,5 +1,7 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
+import csv
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,11 +25,14 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         return
     texts = {name: column.map(_inert) for name, column in table.items() if not is_numeric_dtype(column)}
     safe = pd.DataFrame({**dict(table.items()), **texts}).rename(columns=_inert)
-    atomic.write_bytes(path, safe.to_csv(index=False, lineterminator="\n").encode())
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if re.search("[\r;\t]", text):  # The csv module leaves these bare, but a spreadsheet starts a row or cell at them.
+        text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    atomic.write_bytes(path, text.encode())
 
 
-def _inert(text: str) -> str:
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def _inert(text: object) -> object:
+    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def read_draws(folder: Path, names: Sequence[str]) -> pd.DataFrame:

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from sre_core import Study
+from sre_core.run.imports import read_runs
 from support import sre
 
 NORMAL = 'level = { dist = "normal", mean = 0, sd = 1 }'
@@ -93,3 +95,28 @@ def test_runs_designed_under_an_earlier_prior_still_come_in(bench):
     following = pd.read_csv(design)
     assert following["index"].min() == 80
     assert following.level.median() > 1.75  # Where the runs so far are not.
+
+
+def test_a_behaviorspace_table_comes_in_as_saved(bench):
+    bench.edit("[observed]", 'policy = "open"\n[observed]')
+    rows = (f'"{run}","{run / 4}","0","""open""","{t}","{run * t}"\n' for t in range(10) for run in (1, 2))
+    (table := bench.folder / "table.csv").write_text(
+        '"BehaviorSpace results (NetLogo 6.4.0)"\n"m.nlogo"\n"sweep"\n"01/15/2024 10:00:00:000 +0100"\n'
+        '"min-pxcor","max-pxcor","min-pycor","max-pycor"\n"-16","16","-16","16"\n'
+        '"[run number]","level","slope","policy","[step]","x"\n' + "".join(rows)
+    )
+    records = read_runs(table, Study.load(bench.study))
+    assert [(r.index, r.theta, r.series.channels) for r in records] == [(1, (0.25, 0), ("x",)), (2, (0.5, 0), ("x",))]
+    assert records[1].series.values[:, 0].tolist() == (2 * records[1].series.times).tolist() == list(range(0, 20, 2))
+
+
+def test_an_import_has_the_options_that_its_errors_advise(bench):
+    rows = (f"7;1.234;0;{t};{'?' if t == 11 else t}\n" for t in range(12))
+    (table := bench.folder / "table.csv").write_text("run;level;slope;k;x\n" + "".join(rows))
+    options = []
+    for advised in (["--index", "run"], ["--time", "k"], ["--decimal", "."], ["--missing", "?"]):
+        code, _, errors = sre("import", bench.study, table, "--out", bench.out, *options)
+        assert (code, advised[0] in errors) == (2, True), errors
+        options += advised
+    assert "Imported 1 runs" in sre("import", bench.study, table, "--out", bench.out, *options)[1]
+    assert bench.stored().level.tolist() == [1.234]

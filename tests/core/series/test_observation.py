@@ -6,8 +6,6 @@ import pytest
 
 from sre_core import InputError, limits
 from sre_core.series.labelled import EndedEarly, Misfit, Series, align
-from sre_core.series.observation import read_observation
-from sre_core.series.settings import ObservedSection
 
 CLEAN = "date,cases,rate\n2020-01-30,3,0.5\n2020-01-31,8,1.25\n2020-02-03,1200,2\n"
 DAY_FIRST = "date,cases,rate\n30/01/2020,3,0.5\n31/01/2020,8,1.25\n03/02/2020,1200,2\n"
@@ -31,15 +29,6 @@ SAME = {
     "compact dates": CLEAN.replace("-", ""),
     "future rows": CLEAN + "2020-02-04,,NA\n",
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **keys):
-        (path := tmp_path / "data.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_observation(path, ObservedSection(file=path.name, **keys))
-
-    return read
 
 
 @pytest.mark.parametrize("keys", [{}, {"time": "date", "channels": ["cases", "rate"]}])

@@ -110,7 +110,7 @@ def test_global_generators_multiprocessing_and_files_beside_it(bench):
         ("{'time': t, 'y': x}", "shape", 12),
         ("{'time': t, 'x': x[:5]}", "shape", None),
         ("np.zeros((2, 2, 2))", "shape", None),
-        ("None", "shape", None),
+        ("None", "error", None),
     ],
 )
 def test_kinds_of_output(bench, result, status, times):

@@ -1,0 +1,87 @@
+"""Which columns are channels, where the study does not list them."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from sre_core.errors import InputError
+from sre_core.series.numbers import MISSING, floats_or_none, is_number
+from sre_core.series.parts import mostly, part_of
+from sre_core.series.spelling import is_dated
+from sre_core.series.table import Table, matching, plain, quoted
+from sre_core.series.time_columns import is_regular
+
+COUNTERS = {
+    *("#", "no", "no.", "nr", "n", "id", "_id", "index", "idx", "unnamed:_0", "...1"),
+    *("row", "row_number", "row_no", "rownum", "rowid", "row_id", "rowname", "rownames", "row.names", "row_names"),
+}
+_MAYBE_COUNTERS = {"x", "v1", "obs", "record", "objectid", "serial", "s/n", "sno", "s.no"}
+"""R's names for its own row numbers, and others that are a channel's if the column does anything but count."""
+_STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
+
+
+def channels(table: Table, free: Sequence[int], time: Sequence[int]) -> dict[str, int]:
+    """Every column but labels, dates, row numbers and empty padding. SDMX has its values in OBS_VALUE alone."""
+    found = [i for i in matching("obs_value", table.names) if i in free]
+    found = found or [i for i in free if holds_values(table, i, time)]
+    if len(found) > 1 and time and _is_row_count(table, found[0]):
+        found = found[1:]
+    counts = Counter(table.names)
+    for i in found:
+        if not (name := table.names[i]) or is_number(name) or counts[name] > 1:
+            raise InputError(
+                f"{table.source}: column {i + 1} ({quoted(name)}) needs a name of its own. "
+                "Or list the `channels` to use."
+            )
+    return {table.names[i]: i for i in found}
+
+
+def holds_values(table: Table, column: int, time: Sequence[int]) -> bool:
+    """A column with any cell like "12" or "12%" does, so that what is wrong with it gets named."""
+    cells = table.columns[column]
+    if not any(map(_STARTS_AS_NUMBER.match, set(cells))) or is_counter(table, column) or mostly(is_dated, cells):
+        return False
+    # The year is left over when the weeks of one year are the time, and the month when the days of one month are.
+    part = part_of(table, column)
+    left_over = part == "year" or (part == "month" and len(set(cells)) == 1)
+    return not (left_over and any(part_of(table, i) for i in time))
+
+
+def unused(table: Table, columns: Sequence[int]) -> list[str]:
+    return [table.names[i] for i in columns if table.names[i] and not is_counter(table, i)]
+
+
+def is_text(table: Table, column: int) -> bool:
+    return not all(is_number(cell) or cell.casefold() in MISSING for cell in set(table.columns[column]))
+
+
+def is_counter(table: Table, column: int) -> bool:
+    name, cells = table.names[column], table.columns[column]
+    named = not name or (column == 0 and plain(name) in COUNTERS)
+    return named and all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells)
+
+
+def equals(cell: str, value: float) -> bool:
+    found = floats_or_none([cell])
+    return found is not None and found[0] == value
+
+
+def refuse_passed_over(table: Table, left_out: Sequence[int]) -> None:
+    """In a table with no time column, one that counts down or skips steps says that the rows are not plain steps."""
+    for i in left_out:
+        if (values := floats_or_none(table.columns[i])) is None or is_counter(table, i) or not is_regular(values):
+            continue
+        steps = np.diff(values)
+        if (steps < 0).all() or ((steps > 0).all() and not np.allclose(steps, steps[0], rtol=0.05)):
+            raise InputError(
+                f"{table.source} has no column with a usual name for time, but {quoted(table.names[i])} looks like "
+                "one. Name it as `time`; or, if the rows are consecutive steps, set time = []."
+            )
+
+
+def _is_row_count(table: Table, column: int) -> bool:
+    cells = table.columns[column]
+    named = column == 0 and plain(table.names[0]) in _MAYBE_COUNTERS
+    return named and all(cell == str(i) for i, cell in enumerate(cells, 1))

@@ -1,0 +1,223 @@
+"""Which columns hold the time. None that is part of it is left out, and none that looks like it is passed over."""
+
+import json
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.series.numbers import floats_or_none
+from sre_core.series.parts import mostly, number, part_of
+from sre_core.series.periods import are_seasons
+from sre_core.series.spelling import PARTS, YEAR, is_compact, is_dated, is_time_name, part_named, period
+from sre_core.series.table import Table, listed, quoted, time_column
+
+_LAST = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
+_WITHIN = {
+    "quarter": ("year",),
+    "month": ("year",),
+    "week": ("year",),
+    "day": ("year", "month"),
+    "hour": ("year", "month", "day"),
+    "minute": ("year", "month", "day", "hour"),
+}
+"""The parts without which each one says nothing."""
+
+
+@dataclass(frozen=True)
+class Search:
+    table: Table
+    free: Collection[int]
+    """The columns that have no other role."""
+    series: Sequence[Hashable]
+    """The series that each row belongs to."""
+    wants_dates: bool = False
+    """Whether the study's keys make sense only if the times are dates."""
+
+    def named(self, names: Sequence[str]) -> list[int]:
+        columns = [self.table.find(name, "Correct `time`, or set `delimiter` or `skip`.") for name in names]
+        if len(columns) == 1 and len(whole := self.completed(columns[0])) > 1:
+            raise InputError(
+                f"{self.table.source}: the column {quoted(names[0])} is only a part of the time. "
+                f"Set time = {self._as_key(whole)}."
+            )
+        self.refuse_wrap(columns)
+        return columns
+
+    def found(self) -> list[int]:
+        """Empty if the rows are simply steps."""
+        if (anchor := self._anchor()) is None:
+            return self._unfamiliar()
+        columns = self.completed(anchor)
+        is_part = self.parts.get(anchor) in PARTS
+        if is_part and (self._wraps(columns) or any(self._splits(columns, i) for i in self.dated)) and self.dated:
+            return self.completed(self._one(self.dated))
+        self.refuse_wrap(columns)
+        return columns
+
+    @cached_property
+    def parts(self) -> dict[int, str]:
+        return {i: part for i in self.free if (part := part_of(self.table, i))}
+
+    @cached_property
+    def dated(self) -> list[int]:
+        """Columns of dates or periods, but not those that hold one, such as the day of the export."""
+        return [i for i in self.free if are_dates(self.table.columns[i]) and self._varies(i)]
+
+    def completed(self, column: int) -> list[int]:
+        """The column, with those of its neighbours that it needs, from coarse to fine."""
+        part = part_of(self.table, column)
+        if part == "clock":
+            return [self._one(self.dated), column] if self.dated else [column]
+        if part is None:
+            finer = self._having("clock") or self._having("hour", "minute")
+            is_date = are_dates(self.table.columns[column])
+            return [column, *finer] if is_date and any(self._splits([column], i) for i in finer) else [column]
+        for finer_part in PARTS[: PARTS.index(part) : -1]:
+            # A day within a week is no calendar of ours, so a week is not completed by it.
+            if part in _WITHIN[finer_part] and any(self._splits([column], i) for i in self._having(finer_part)):
+                return self._with_coarser(self._one(self._having(finer_part)), finer_part)
+        return self._with_coarser(column, part)
+
+    def refuse_wrap(self, columns: list[int]) -> None:
+        if self._wraps(columns):
+            raise InputError(
+                f"{self.table.source}: the column {quoted(self.table.names[columns[-1]])} starts again from 1, and no "
+                "year changes with it, so its later rows would come first. List the calendar year too, as in "
+                'time = ["year", "week"]; or, if the rows are only out of order, sort them.'
+            )
+
+    def _anchor(self) -> int | None:
+        """The column with a usual name for time, or else the finest part of a date."""
+        names = [name if i in self.free else "" for i, name in enumerate(self.table.names)]
+        usual = time_column(names)
+        if usual is not None and usual not in self.parts and not self._varies(usual) and self.dated:
+            return None
+        if usual is not None and part_named(names[usual]) != "year" and (usual in self.parts or self._is_time(usual)):
+            return usual
+        for part in ("day", "week", "month", "quarter") if self._having("year") else ():
+            if found := [i for i in self._having(part) if self._varies(i)]:
+                return self._one(found)
+        if usual is not None and (self._is_time(usual) or not self.dated):
+            return usual
+        return None
+
+    def _is_time(self, column: int) -> bool:
+        """As opposed to a column named "day" that holds Monday and Tuesday."""
+        return mostly(lambda cell: any(map(str.isdigit, cell)), self.table.columns[column])
+
+    def _unfamiliar(self) -> list[int]:
+        """A time column under a name that is not a usual one."""
+        if self.dated:
+            return self.completed(self._one(self.dated))
+        columns, names = self.table.columns, self.table.names
+        numeric = {i: values for i in self.free if (values := floats_or_none(columns[i])) is not None}
+        found = [i for i in numeric if is_time_name(names[i]) and self._varies(i) and self._is_axis(i, numeric[i])]
+        if found := found or [i for i in numeric if _are_calendar_numbers(columns[i])]:
+            whole = self.completed(self._one(found))
+            self.refuse_wrap(whole)
+            return whole
+        return []
+
+    def _is_axis(self, column: int, values: Array) -> bool:
+        """As opposed to a measured duration, such as "days"."""
+        steps = np.diff(self._in_file_order(values.tolist())[0])
+        return column in self.parts or is_regular(values) or bool((steps > 0).all() or (steps < 0).all())
+
+    def _with_coarser(self, column: int, part: str) -> list[int]:
+        coarser = [self._one(found) for one in _WITHIN.get(part, ()) if (found := self._having(one))]
+        if not coarser:
+            return [column]
+        has_year = self.parts[coarser[0]] == "year"
+        if not (self.wants_dates and has_year) and self._runs_on(column, part, coarser):
+            return [column]
+        return [*coarser, column]
+
+    def _runs_on(self, column: int, part: str, coarser: list[int]) -> bool:
+        """Whether the column is a count that says all by itself, as weeks 1 to 104 are, or those of one year."""
+        cells = self.table.columns
+        if not mostly(lambda cell: cell[:1].isdigit(), cells[column]):
+            return False
+        rows: dict[Hashable, set[tuple[int, ...]]] = {}
+        for series, *row in set(zip(self.series, *(cells[i] for i in (*coarser, column)), strict=True)):
+            parts = [*(self.parts[i] for i in coarser), part]
+            rows.setdefault(series, set()).add(tuple(number(*pair) or 0 for pair in zip(row, parts, strict=True)))
+        for found in rows.values():
+            ordered = np.array(sorted(found))
+            steps, turns = np.diff(ordered[:, -1]), np.diff(ordered[:, :-1], axis=0).any(axis=1)
+            # Week 10 of one year and week 20 of the next rise too, but by a leap.
+            steady = ordered[:, -1].max() > _LAST[part] or steps[turns].max(initial=0) <= steps[~turns].max(initial=0)
+            if not ((steps > 0).all() and steady):
+                return False
+        return True
+
+    def _wraps(self, columns: list[int]) -> bool:
+        """Whether the finest part goes 51, 52, 1, 2 down the file while the others stay as they are."""
+        part = (columns and part_of(self.table, columns[-1])) or ""
+        if part not in (("week", "month") if len(columns) > 1 else ("week", "month", "quarter", "day")):
+            return False
+        values = [number(cell, part) or 0 for cell in self.table.columns[columns[-1]]]
+        return any(_is_rotated(one, part) for one in self._in_file_order(values, columns[:-1]))
+
+    def _in_file_order(self, values: Sequence[float], within: Sequence[int] = ()) -> list[list[float]]:
+        """The distinct values of each series."""
+        found: dict[Hashable, dict[float, None]] = {}
+        for value, *key in zip(values, self.series, *(self.table.columns[i] for i in within), strict=True):
+            found.setdefault(tuple(key), {})[value] = None
+        return [list(one) for one in found.values()]
+
+    def _splits(self, columns: Sequence[int], other: int) -> bool:
+        """Whether `other` tells apart rows that the columns do not."""
+        keys = list(zip(self.series, *(self.table.columns[i] for i in columns), strict=True))
+        return len(set(zip(keys, self.table.columns[other], strict=True))) > len(set(keys))
+
+    def _having(self, *parts: str) -> list[int]:
+        return [i for part in parts for i in self.parts if self.parts[i] == part]
+
+    def _varies(self, column: int) -> bool:
+        return len(set(self.table.columns[column])) > 1
+
+    def _one(self, columns: list[int]) -> int:
+        if any(self.table.columns[i] != self.table.columns[columns[0]] for i in columns):
+            raise InputError(
+                f"{self.table.source}: any of the columns {listed(self.table.names[i] for i in columns)} could hold "
+                "the time, or a part of it. Name the one to use as `time`, or all the parts as a list."
+            )
+        return columns[0]
+
+    def _as_key(self, columns: list[int]) -> str:
+        return json.dumps([self.table.names[i][:60] for i in columns], ensure_ascii=False)
+
+
+def are_dates(cells: Sequence[str]) -> bool:
+    labels = [period(cell) for cell in set(cells[:200])]
+    return mostly(is_dated, cells) and not (all(labels) and are_seasons([label for label in labels if label]))
+
+
+def is_regular(values: Array) -> bool:
+    """Whether at least three distinct values lie mostly one step apart."""
+    steps = np.diff(np.unique(values))
+    return len(steps) >= 2 and 2 * np.isclose(steps, steps.min(), rtol=1e-3, atol=0).sum() > len(steps)
+
+
+def _are_calendar_numbers(cells: Sequence[str]) -> bool:
+    """Such as 2019, 2020, 2021 or 202051, 202052, 202053."""
+    distinct = set(cells)
+    if len(distinct) < 3 or not (all(map(YEAR.fullmatch, distinct)) or all(map(is_compact, distinct))):
+        return False
+    steps = np.diff(sorted(map(int, distinct)))
+    return len(cells[0]) == 8 or 2 * (steps == 1).sum() >= len(steps)
+
+
+def _is_rotated(values: Sequence[float], part: str) -> bool:
+    steps, last = np.diff(values), _LAST[part]
+    nearly = {"week": 50, "day": 28}.get(part, last)
+    if len(values) < 3 or not nearly <= max(values) <= last or not 1 <= min(values) <= 2:
+        return False
+    if part == "day" and max(values) - min(values) < len(values):  # Days 1 to 30 are seldom those of a month.
+        return False
+    leap = steps[np.abs(steps).argmax()]
+    return bool(abs(leap) == max(values) - min(values) and (np.sign(steps) == np.sign(leap)).sum() == 1)

@@ -1,0 +1,81 @@
+"""A table's times on the simulator's clock, however they are written."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.series.dates import Clock, is_iso, read_dates
+from sre_core.series.numbers import MISSING, is_number, numbers
+from sre_core.series.parts import joined
+from sre_core.series.periods import read_periods
+from sre_core.series.settings import TextFormat
+from sre_core.series.spelling import COMPACT_DATE, is_dated, period
+from sre_core.series.table import Table, plain, quoted
+
+
+class Times(NamedTuple):
+    values: Array
+    clock: Clock
+    """Dates start a clock that has no origin at the earliest of them."""
+    dated: bool
+    """False for plain numbers, which the clock has not moved."""
+    periods: bool
+    notes: tuple[str, ...] = ()
+
+
+def read_times(table: Table, columns: Sequence[int], style: TextFormat, clock: Clock) -> Times:
+    for column in columns:
+        if blank := {cell for cell in set(table.columns[column]) if cell.casefold() in MISSING}:
+            row = min(map(table.columns[column].index, blank))
+            raise InputError(f"{table.place(row, column)}: the time is missing. Fill it in, or delete the row.")
+    table = table.select(columns) if len(columns) == 1 else joined(table, columns, bool(style.date_format))
+    cells = table.columns[0]
+    # A typed table's dates come out as ISO 8601, as do those of several columns, whatever other files look like.
+    typed = not table.delimiter or len(columns) > 1
+    form = None if typed and is_iso(cells[0]) and "-" in cells[0] else style.date_format
+    if _are_periods(table, form, clock):
+        dates, clock = read_periods(table, 0, clock, style.weeks)
+    elif _are_numbers(table, form):
+        _refuse_mixture(table)
+        return Times(numbers(table, [0], style)[:, 0], clock, False, False)
+    else:
+        dates = read_dates(table, 0, form)
+    clock = clock.started(dates.values)
+    return Times(
+        clock.read(dates.values), clock, True, dates.periods or table.names[0] in table.period_names, dates.notes
+    )
+
+
+def _are_periods(table: Table, form: str | None, clock: Clock) -> bool:
+    cells = table.columns[0]
+    if (first := period(cells[0])) is None:
+        return False
+    if first.kind:  # No format reads a quarter. One with a week's code says how the weeks are numbered.
+        return not (form and first.kind == "week" and ("%W" in form or "%U" in form))
+    if form or not cells[0].isdigit():
+        return not form
+    # 202051 may be only a number. Within one year, subtracting an origin such as 202001 gives the right times too.
+    moved = not isinstance(clock.origin, datetime | None) and len({cell[:4] for cell in cells}) == 1
+    counts_steps = plain(table.names[0]).strip("[]") in ("step", "tick")
+    numeric = [cell for cell in set(cells) if is_number(cell)]
+    # 202099 is a statistics office's "week unknown", to be named as the stray that it is.
+    return not (moved or counts_steps) and all(period(cell) or cell[4:] == "99" for cell in numeric)
+
+
+def _are_numbers(table: Table, form: str | None) -> bool:
+    cells = table.columns[0]
+    compact = all(COMPACT_DATE.fullmatch(cell) for cell in cells)
+    formatted = form and (table.delimiter is not None or period(cells[0]))
+    return is_number(cells[0]) and not compact and not formatted
+
+
+def _refuse_mixture(table: Table) -> None:
+    """Statistics offices put years, quarters and months in one column."""
+    cells = table.columns[0]
+    if other := next(filter(is_dated, dict.fromkeys(cells)), None):
+        raise InputError(
+            f"{table.place(cells.index(other), 0)}: {quoted(other)} is not a number like {quoted(cells[0])} above it. "
+            "Correct it, or keep the rows of one kind with `where`."
+        )
