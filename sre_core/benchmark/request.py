@@ -24,7 +24,7 @@ from sre_core.run.preflight import validate_here
 from sre_core.series.numbers import numbers
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection, TextFormat
-from sre_core.series.table import read_table
+from sre_core.series.sources import read_table
 from sre_core.study.schema import ClusterSection
 from sre_core.study.study import Study
 
