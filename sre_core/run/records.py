@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sre_core.arrays import Array
 from sre_core.errors import InputError, RunError
 from sre_core.series.labelled import EndedEarly, Misfit, align
-from sre_core.simulators.output import as_series
+from sre_core.simulators.output import as_series, ends_early
 from sre_core.simulators.program import Outcome
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
@@ -53,11 +53,14 @@ class Recorder:
             return record
         section = self.study.spec.simulator
         try:
-            series = as_series(outcome.output, self.study.observation, section.time if section else None)
+            time, has_times = (section.time, bool(section.times)) if section else (None, False)
+            series = as_series(outcome.output, self.study.observation, time, has_times)
         except Misfit as misfit:
             text = outcome.output[:2000].decode(errors="replace") if isinstance(outcome.output, bytes) else ""
             return replace(record, status="shape", message=f"{misfit}\n{text}".strip())
-        return self.review(replace(record, series=series), any_succeeded)
+        record = self.review(replace(record, series=series), any_succeeded)
+        log = outcome.log if ends_early(series, self.study.observation) else ""  # It may say why the run stopped.
+        return replace(record, message=f"{record.message}\n{log}".strip())
 
     def review(self, record: Record, any_succeeded: bool) -> Record:
         """The record with the status that its series deserves now."""
