@@ -147,7 +147,7 @@ def _channel(observation: Observation, c: int, section: ChannelSection) -> Chann
         return channel
     if not observation.time_name:
         raise InputError(f"{channel.place} over needs times, but {observation.source} has no time column. Add one.")
-    ends = section.stamp == "end" if section.stamp else not getattr(observation, "periods", False)
+    ends = section.stamp == "end" if section.stamp else not observation.periods
     try:
         periods = periods_of(observation.times[seen], observation.times, observation.clock, section.period, ends)
     except ValueError as error:

@@ -34,9 +34,10 @@ def periods_of(times: Array, every: Array, clock: Clock, length: float | None, e
     """
     spaced, direction = times if len(times) > 1 else every, -1 if ends else 1
     if length is None and (months := _calendar_months(spaced, clock)):
-        dates = pd.DatetimeIndex([clock.date(time) for time in times])
-        shift = pd.offsets.MonthEnd if _are_month_ends(spaced, clock) else lambda n: pd.DateOffset(months=n)
-        other = clock.read(list(dates + shift(direction * months)))
+        month_ends, count = _dates(spaced, clock).is_month_end.all(), direction * months
+        other = clock.read(
+            list(_dates(times, clock) + (pd.offsets.MonthEnd(count) if month_ends else pd.DateOffset(months=count)))
+        )
         words = "the calendar month" if months == 1 else f"the {months} calendar months"
     else:
         usual = length or _usual(np.diff(spaced))
@@ -58,10 +59,10 @@ def _calendar_months(times: Array, clock: Clock) -> int:
     """The spacing in months, if all dates fall on one day of the month; else 0."""
     if not isinstance(clock.origin, datetime) or clock.unit in ("month", "year"):
         return 0
-    dates = pd.DatetimeIndex([clock.date(time) for time in times])
+    dates = _dates(times, clock)
     steps = np.diff(12 * dates.year + dates.month)
-    return int(_usual(steps)) if steps.all() and (dates.day.nunique() == 1 or _are_month_ends(times, clock)) else 0
+    return int(_usual(steps)) if steps.all() and (dates.day.nunique() == 1 or dates.is_month_end.all()) else 0
 
 
-def _are_month_ends(times: Array, clock: Clock) -> bool:
-    return all(pd.Timestamp(clock.date(time)).is_month_end for time in times)
+def _dates(times: Array, clock: Clock) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex([clock.date(time) for time in times])
