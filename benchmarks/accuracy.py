@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from problems import EXAMPLES, SBIBM, example
+from problems import SBIBM
 from scipy import stats
 from scipy.special import logsumexp, softmax
 from sklearn.model_selection import StratifiedKFold, cross_val_score
@@ -95,22 +95,6 @@ def coverage(name: str, budget: int, seed: int, panel: int = 1, missing: float =
         covered.append(weights @ (density > own) < 0.9 and estimator.supports(truth[None])[0])
         widths.append(np.sqrt(weights @ (z - weights @ z) ** 2).mean())
     return {"coverage": float(np.mean(covered)), "sd in z": float(np.mean(widths))}
-
-
-def real_data(data: Path, name: str, seed: int) -> Row:
-    """Each mean's error in reference sds, and each sd as a multiple of the reference."""
-    school = name == "boarding_school"
-    prior, simulator = example(name, ["in_bed"], 1) if school else example(name, ["hare", "lynx"])
-    observed = read(EXAMPLES / name / ("flu.csv" if school else "pelts.csv"))[:, 1:].astype(float)
-    draws = in_rounds(prior, simulator, observed, 500 if school else 1000, seed, 4 if school else 0)
-    reference = read(data / "posteriors" / f"{name}.csv")
-    error = np.abs(draws.mean(axis=0) - reference.mean(axis=0)) / reference.std(axis=0)
-    ratio = draws.std(axis=0) / reference.std(axis=0)
-    return {
-        f"{kind} {key}": v
-        for kind, part in [("error", error), ("width", ratio)]
-        for key, v in zip(prior.names, part, strict=True)
-    }
 
 
 def sbibm(data: Path, name: str, budget: int, seed: int) -> Row:
@@ -209,8 +193,6 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
         found[f"abc {runs}"] = partial(abc, data, runs), 1
     found["two modes"] = two_modes, 10
     found["widened"] = partial(widened, data), 5
-    for name in ("boarding_school", "lynx_hare"):
-        found[name] = partial(real_data, data, name), 5
     found["sbibm sir"] = partial(sbibm, data, "sir", 200), 5
     found["sbibm lotka_volterra"] = partial(sbibm, data, "lotka_volterra", 1000), 5
     for name in models.NAMES:

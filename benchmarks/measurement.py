@@ -14,13 +14,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from problems import EXAMPLES
 from suite.models import MODELS, prevalence, seir_cases, van_der_pol
 from suite.scoring import scores
 from wide import ROUNDS, coverage, reference, study_of
 
 from sre_core import Estimator, Study, run_study
 from sre_core.arrays import Array
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 Trial = Callable[[int], tuple[Study, Array]]
 """From a seed to a study and its exact posterior's draws."""

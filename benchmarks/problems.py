@@ -1,8 +1,5 @@
 """Problems with published reference posteriors, as (prior, simulator that returns a bare array)."""
 
-import runpy
-import tomllib
-from pathlib import Path
 
 import numpy as np
 from scipy import stats
@@ -10,21 +7,6 @@ from scipy.integrate import odeint
 
 from sre_core import Prior
 from sre_core.arrays import Array
-from sre_core.priors.families import distribution
-from sre_core.simulators.calling import Simulator
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-def example(name: str, channels: list[str], first_row: int = 0) -> tuple[Prior, Simulator]:
-    study = tomllib.loads((EXAMPLES / name / "study.toml").read_text())
-    run = runpy.run_path(str(EXAMPLES / name / "model.py"))["simulate"]
-
-    def simulator(params: dict[str, float], rng: np.random.Generator) -> Array:
-        table = run(params, rng)
-        return np.column_stack([table[channel] for channel in channels])[first_row:]
-
-    return Prior({key: distribution(entry) for key, entry in study["prior"].items()}), simulator
 
 
 def _sir(params: dict[str, float], rng: np.random.Generator) -> Array:

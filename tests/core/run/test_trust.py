@@ -1,6 +1,5 @@
 """Whole calibrations whose verdict is known: data that the model cannot give, and panels."""
 
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -8,7 +7,7 @@ import pytest
 from scipy import stats
 
 from sre_core import Study, run_study
-from support import ROOT, codes, sre
+from support import codes, sre
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -29,21 +28,19 @@ def test_logistic_growth_cannot_collapse(tmp_path, seed):
     assert result.verdict.startswith("Do not trust")
 
 
-def test_counts_in_thousands_are_not_whole(tmp_path):
-    folder = shutil.copytree(ROOT / "examples/boarding_school", tmp_path / "study")
-    table = pd.read_csv(folder / "flu.csv", comment="#")
-    table.assign(in_bed=table.in_bed / 1000).to_csv(folder / "flu.csv", index=False)
-    result = run_study(Study.load(folder / "study.toml", budget=40, rounds=1), tmp_path / "out")
-    assert result.warnings[0]["code"] == "misspecified"
-    assert "in_bed holds fractions" in result.warnings[0]["message"]
-
-
 def outbreak(params, rng):
     susceptible, infected, cases = 990, 10, []
     for _ in range(30):
         cases.append(rng.binomial(susceptible, 1 - np.exp(-params["beta"] * infected / 1000)))
         susceptible, infected = susceptible - cases[-1], infected + cases[-1] - rng.binomial(infected, 0.25)
     return {"time": np.arange(30), "cases": cases}
+
+
+def test_counts_in_thousands_are_not_whole(tmp_path):
+    table = pd.DataFrame(outbreak({"beta": 0.6}, np.random.default_rng(0))).eval("cases = cases / 1000")
+    result = run_study(Study(outbreak, {"beta": stats.uniform(0, 1)}, table, budget=40, rounds=1), tmp_path)
+    assert result.warnings[0]["code"] == "misspecified"
+    assert "cases holds fractions" in result.warnings[0]["message"]
 
 
 def regions(betas, rounds, out):
