@@ -1,6 +1,5 @@
 """Problems with published reference posteriors, as (prior, simulator that returns a bare array)."""
 
-
 import numpy as np
 from scipy import stats
 from scipy.integrate import odeint

@@ -135,7 +135,7 @@ def fit_runs(
         problem.options,
         mapper,
         (beyond.z, layout.fill(beyond.series)),
-        measuring and Hidden(np.asarray(good.latent), first[valid], columns, measuring.noise),
+        Hidden(np.asarray(good.latent), first[valid], columns, measuring.noise) if measuring else None,
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
         ratio, held_out = METHODS[problem.method].train(training)

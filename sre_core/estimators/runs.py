@@ -81,6 +81,6 @@ class Measuring:
         if near is None:
             return np.zeros((len(z), len(own))), np.eye(len(own))
         # The triangular factor of the covariance, with θ first.
-        factor = np.linalg.qr(near.root[:, np.r_[self.columns, own]], mode="r").T
+        factor = np.linalg.qr(near.root[:, np.r_[self.columns, own]]).R.T
         white = np.linalg.solve(factor[:d, :d], (z - near.mean[self.columns]).T).T
         return near.mean[own] + white.clip(-_FARTHEST, _FARTHEST) @ factor[d:, :d].T, factor[d:, d:]

@@ -32,7 +32,7 @@ class Function:
         return series
 
     def is_finite(self, latent: Series | None) -> bool:
-        return latent is not None
+        return latent is not None and bool(np.isfinite(latent.values).any())
 
     def draw(self, latents: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:
         found = np.full((len(latents), *self.observation.values.shape[1:]), np.nan)

@@ -130,7 +130,7 @@ def fit_to_data(observation: Observation, predictive: Predictive, odd: Misspecif
             axes.fill_between(times, bands[1], bands[3], color=BLUE, alpha=0.3, linewidth=0, label="50%")
             axes.plot(times, bands[2], color=BLUE, linewidth=1, label="median")
         values = observation.values[:, seen, c]
-        axes.plot(np.tile(times, len(values)), values.ravel(), "k.", markersize=5, label="observed")
+        _observed(axes, observation, c)
         if odd.flagged and c == odd.channel and len(odd.times) < len(times):
             marked = np.isin(times, odd.times)
             axes.plot(
@@ -154,13 +154,28 @@ def prior_runs(observation: Observation, series: Array) -> Figure:
         times, runs, values = observation.times[seen], series[:_DRAWN, seen, c], observation.values[:, seen, c]
         lines = axes.plot(times, runs.T, "-" if len(times) > 1 else "_", color=BLUE, alpha=0.3, linewidth=0.8)
         lines[0].set_label(f"{len(runs)} runs from the prior")
-        axes.plot(np.tile(times, len(values)), values.ravel(), "k.", markersize=6, label="observed")
+        _observed(axes, observation, c)
         sizes = np.abs(values[values != 0])
         if len(sizes) and not 0.1 < np.abs(runs).max() / sizes.max() < 10:
             axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(min(sizes.min(), np.abs(runs).max() or 1))))
             axes.set_ylim(bottom=0 if min(runs.min(), values.min()) >= 0 else None)
     found[0].legend(fontsize=8)
     return figure
+
+
+def _observed(axes: Axes, observation: Observation, c: int) -> None:
+    """A censored value is a triangle at its bound, which points to where the value lies."""
+    values, censoring = observation.values, observation.censoring
+    low, high = (ends[:, :, c] for ends in (censoring.intervals(values) if censoring else (values, values)))
+    times, above = np.broadcast_to(observation.times, low.shape), np.isinf(high)
+    kinds = (
+        (low == high, low, ".", "observed"),
+        ((low < high) & ~above, high, "v", "less than"),
+        (above, low, "^", "more than"),
+    )
+    for cells, heights, marker, label in kinds:
+        if cells.any():
+            axes.plot(times[cells], heights[cells], f"k{marker}", markersize=5, label=label)
 
 
 def _by_channel(observation: Observation) -> tuple[Figure, list[Axes]]:

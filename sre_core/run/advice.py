@@ -9,7 +9,7 @@ from sre_core.series.labelled import Series, is_interpolated
 from sre_core.study.study import Study
 
 _FINER = 1.5
-"""Output is finer than the data if it has this many times in their shortest spacing. Gaps alone do not make it so."""
+"""Output is finer than the data if it has this many times in a short spacing of theirs. Gaps alone do not make it so."""
 
 
 def about_times(study: Study, series: Series) -> list[Caution]:
@@ -31,7 +31,7 @@ def _is_finer(series: Series, channel: Channel) -> bool:
     times = channel.observed.times
     if not channel.observed.time_name or channel.seen.sum() < 2 or not Track.of(series.times, series.times).step:
         return False
-    return bool(np.diff(times[channel.seen]).min() >= _FINER * (series.times[1] - series.times[0]))
+    return bool(np.quantile(np.diff(times[channel.seen]), 0.25) >= _FINER * (series.times[1] - series.times[0]))
 
 
 def _unused(channel: Channel, series: Series) -> Caution:

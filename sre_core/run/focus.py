@@ -10,12 +10,12 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.estimators.runs import Runs
-from sre_core.priors.gaussian import Mixture
+from sre_core.priors.gaussian import Mixture, Region
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import smallest_round
 from sre_core.run.experiment import Experiment
 
-Fit: TypeAlias = Callable[[Runs, Mixture | None], Estimator]
+Fit: TypeAlias = Callable[[Runs, Region | None], Estimator]
 
 
 def valid_within(experiment: Experiment, runs: Runs, region: Mixture | None = None) -> int:

@@ -63,7 +63,8 @@ def update(study: Study, out: str | Path, executor: Executor, observer: Observer
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
         served = any(one.native and one.plan.target == study.target for one in experiment.rounds)
-        if previous and top_up and study.program and not served:
+        moved = previous and previous["observation"]["digest"] != study.observation.digest
+        if moved and top_up and study.program and not served:
             region = stages.propose(estimator, "top-up")
             wanted = _WELL_STOCKED * limits.fewest_runs(len(study.simulated))
             if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:

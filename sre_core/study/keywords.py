@@ -71,9 +71,9 @@ def _frame(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
 def _plain(value: Any) -> Any:
     """The types that TOML would have given, in containers of our own."""
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: item.tolist() if isinstance(item, np.ndarray) else _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    return value.tolist() if isinstance(value, np.generic) else value
+    return value.item() if isinstance(value, np.generic) else value

@@ -194,7 +194,7 @@ class Study:
 
     @property
     def _measured(self) -> MeasurementSection:
-        return self.spec.measurement or MeasurementSection()
+        return self.spec.measurement or MeasurementSection.model_validate({})
 
     @cached_property
     def _measure(self) -> Any:

@@ -198,7 +198,7 @@ def test_infer_and_monitor_measure_new_data_in_the_same_way(weekly):
 
     def update():
         with LocalExecutor(2) as executor:
-            return loop.update(Study.load(weekly.study), weekly.out, executor, Observer(), top_up=0)
+            return loop.update(Study.load(weekly.study), weekly.out, executor, Observer(), top_up=50)
 
     assert update() is None
     weekly.declare(OVERDISPERSED, K, rounds=1)

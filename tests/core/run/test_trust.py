@@ -1,6 +1,5 @@
 """Whole calibrations whose verdict is known: data that the model cannot give, and panels."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
