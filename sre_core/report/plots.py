@@ -158,6 +158,7 @@ def prior_runs(observation: Observation, series: Array) -> Figure:
         sizes = np.abs(values[values != 0])
         if len(sizes) and not 0.1 < np.abs(runs).max() / sizes.max() < 10:
             axes.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(min(sizes.min(), np.abs(runs).max() or 1))))
+            axes.yaxis.set_major_formatter("{x:g}")  # The default is mathematical text, which is switched off.
             axes.set_ylim(bottom=0 if min(runs.min(), values.min()) >= 0 else None)
     found[0].legend(fontsize=8)
     return figure
