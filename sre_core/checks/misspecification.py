@@ -1,7 +1,7 @@
 """Is the observation unlike the simulations, and where?
 
-There are two tests. One compares it with all simulations. The other holds it against the fitted model of its steps, at
-its own θ: data can lie well among the simulations, and still do what the model does at no single θ.
+There are two tests. One compares it with all simulations. The other holds it against the fitted model of its steps or
+its noise, at its own θ: data can lie well among the simulations, and still do what the model does at no single θ.
 
 In each, every channel gets several scores, and a series' oddity is the largest of them, each measured against its
 spread over simulations that were scored out of sample. The observation's rank among their oddities is then a p-value
@@ -38,6 +38,11 @@ STEP_KINDS = (
     "is noisier or smoother than the fitted model",
     "drifts away from the fitted model",
 )
+NOISE_KINDS = (
+    "has a value that the declared noise rules out",
+    "scatters more or less than the declared noise allows",
+    "lies to one side of the fitted curve",
+)
 FRACTIONAL = "holds fractions, where the simulator gives only whole numbers"
 
 
@@ -71,7 +76,7 @@ def misspecification(series: Array, observed: Array, layout: Layout) -> Misspeci
     return _judge(usual, np.stack(found, axis=1), traces, KINDS, layout)
 
 
-def step_misfit(usual: Array, surprises: Array, layout: Layout) -> Misspecification:
+def model_misfit(usual: Array, surprises: Array, kinds: Sequence[str], layout: Layout) -> Misspecification:
     """From the `misfits` of held-out runs, and the fitted model's errors on a panel (g, T, C)."""
 
     def scores(values: Array) -> Array:
@@ -82,7 +87,7 @@ def step_misfit(usual: Array, surprises: Array, layout: Layout) -> Misspecificat
 
     sizes = (np.abs(surprises[:, seen, c]) for c, seen in enumerate(layout.mask.T))
     traces = [[size, np.ones_like(size), np.ones_like(size)] for size in sizes]
-    return _judge(scores(usual), scores(misfits(surprises)), traces, STEP_KINDS, layout)
+    return _judge(scores(usual), scores(misfits(surprises)), traces, kinds, layout)
 
 
 def either(*tests: Misspecification) -> Misspecification:

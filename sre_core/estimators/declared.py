@@ -20,7 +20,7 @@ from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
-from sre_core.series.noise import FAMILIES, Noise
+from sre_core.series.noise import FAMILIES, Noise, normal_score
 
 _VALUES = 2000
 """With more noisy values than this in a series, the other heads are left to it: the cost grows with their number."""
@@ -61,13 +61,29 @@ class Declared:
     def pairs(self, series: Array, prior: Prior, z: Array, members: Array, points: Array) -> Array:
         """log p(series[members] | z[points]), pair by pair."""
         theta, found = prior.from_normal(z), np.empty(len(members))
-        mean, size = self.latent(self.frame.whiten(_inputs(z, theta, prior)[:, self.columns]))
+        mean, size = self._emulated(z, theta, prior)
         parts = _parts(self.layout, self.noise, series, prior.named(theta), len(z))
         for rows in np.array_split(np.arange(len(members)), 1 + len(members) * mean.shape[1] // _CHUNK):
             i, j = members[rows], points[rows]
             with np.errstate(all="ignore"):
                 found[rows] = self.integral([part.paired(i, j) for part in parts], self.latent, mean[j], size[j])
         return np.nan_to_num(found, nan=-1e12).clip(-1e12, 1e12)
+
+    def surprises(self, series: Array, prior: Prior, z: Array) -> Array:
+        """(n, T, C): each datum's place in its noise around μ, in sds of a Gaussian; for one z, or one each."""
+        theta, found = prior.from_normal(z), np.zeros(series.shape)
+        x = self.latent.link.inverse(self._emulated(z, theta, prior)[0])[0]
+        parts = _parts(self.layout, self.noise, series, prior.named(theta), len(z))
+        for c, (part, own) in zip(
+            np.flatnonzero([bool(one.family) for one in self.noise]), by_part(x, parts), strict=True
+        ):
+            found[:, self.layout.mask[:, c], c] = normal_score(
+                part.family, part.low, part.high, part.means(own), part.k
+            )
+        return found
+
+    def _emulated(self, z: Array, theta: Array, prior: Prior) -> tuple[Array, Array]:
+        return self.latent(self.frame.whiten(_inputs(z, theta, prior)[:, self.columns]))
 
 
 def learn(training: Training) -> list[Declared]:

@@ -24,7 +24,6 @@ from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
 _REACH = 1.15
-_DRAWS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,8 @@ class Problem:
     options: Options
     measuring: Measuring | None = None
     """If the runs' data are drawn at fit time."""
+    draws: int = 3
+    """At most so many from each run."""
 
     @property
     def columns(self) -> Array:
@@ -165,11 +166,8 @@ def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:
 
 
 def _draws_per_run(problem: Problem, runs: int) -> int:
-    """A method that uses the noise's density gains next to nothing from more draws. The others learn it from them."""
-    assert problem.measuring
-    known = METHODS[problem.method].uses_density and any(noise.family for noise in problem.measuring.noise)
-    needed = -(-limits.fewest_runs(len(problem.prior)) // runs)
-    return max(needed, 1 if known else min(_DRAWS, HELD_OUT // runs))
+    """No more than can all be held out, since time grows with them. But enough to fit the measurement's parameters."""
+    return max(-(-limits.fewest_runs(len(problem.prior)) // runs), min(problem.draws, HELD_OUT // runs))
 
 
 def fewest_valid(parameters: int) -> int:

@@ -18,8 +18,6 @@ class Method:
     reads: tuple[str, ...] = ()
     """The fields of `Options` that it uses, apart from `backend`."""
     needs_torch: bool = False
-    uses_density: bool = False
-    """Whether it has a head for declared noise."""
     backends: tuple[str, ...] = ()
     """The values of `backend` that it follows. With any other it uses the built-in solver, if it needs one."""
 
@@ -39,7 +37,7 @@ class Method:
 
 
 METHODS = {
-    "signature": Method(pooling.train, uses_density=True, backends=("cuda",)),
+    "signature": Method(pooling.train, backends=("cuda",)),
     "signature-paper": Method(paper.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
     "k2": Method(paper.train_k2, reads=("negatives",), backends=("cuda",)),
     "gru-resnet": Method(neural.train_gru, needs_torch=True),

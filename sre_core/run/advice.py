@@ -9,7 +9,7 @@ from sre_core.series.labelled import Series, is_interpolated
 from sre_core.study.study import Study
 
 _FINER = 1.5
-"""Output is finer than the data if it has this many times in a short spacing of theirs. Gaps alone do not make it so."""
+"""Output is finer than the data if even their shorter spacings hold so many steps. Gaps alone do not make it so."""
 
 
 def about_times(study: Study, series: Series) -> list[Caution]:

@@ -11,6 +11,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
+from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Problem
 from sre_core.estimators.methods import METHODS
@@ -62,6 +63,10 @@ class Experiment:
     @cached_property
     def problem(self) -> Problem:
         return problem_of(self.study)
+
+    def problem_after(self, estimator: Estimator) -> Problem:
+        """For another fit. An exact likelihood learns nothing from more draws of the noise."""
+        return replace(self.problem, draws=1) if isinstance(estimator.ratio, Declared) else self.problem
 
     @cached_property
     def recorder(self) -> Recorder:

@@ -15,7 +15,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.files import formats
-from sre_core.priors.gaussian import Cylinder, Mixture
+from sre_core.priors.gaussian import Mixture
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
 from sre_core.rounds.schedule import extend, split
@@ -211,7 +211,7 @@ def _simulate(stages: Stages, one: Round, retry_failed: bool = False) -> None:
 
 
 def _conclude(stages: Stages, estimator: Estimator) -> dict[str, Any]:
-    if isinstance(estimator.region, Cylinder):
+    if stages.experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
     posterior = stages.sample(estimator)
     _simulate_predictive(stages, posterior)

@@ -59,7 +59,7 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
         )
     runs = as_fitted(experiment, estimator).within(estimator.region)
     if not estimator.layout.matches(observation.layout):
-        estimator = fit_runs(experiment.problem, runs)
+        estimator = fit_runs(experiment.problem_after(estimator), runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
     found = against_runs(estimator, runs, observation.values, posterior.z)
     return posterior, [

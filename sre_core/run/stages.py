@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -49,16 +49,18 @@ class Stages:
         self._timed("simulate", label, partial(self._simulate, jobs, label))
 
     def fit(self, label: str) -> Estimator:
-        fit = partial(fit_runs, self.experiment.problem, mapper=self._blocks)
+        """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
+        fit = partial(fit_runs, replace(self.experiment.problem, draws=1), mapper=self._blocks)
         return self._timed("fit", label, partial(focused_fit, self.experiment, fit))
 
     def refit_measurement(self, estimator: Estimator) -> Estimator:
-        """With the measurement's parameters drawn near the posterior: a round for them, which costs no run."""
-        experiment, study = self.experiment, self.experiment.study
+        """With several draws from each run, near the posterior: a round for the measurement, which costs no run."""
+        experiment, study, region = self.experiment, self.experiment.study, estimator.region
 
         def work() -> Estimator:
-            near = Gaussian.of(estimator.wide_draws(study.observation.values, study.inference.seed))
-            return fit_runs(experiment.problem, experiment.runs(), estimator.region, self._blocks, near)
+            wide = estimator.wide_draws(study.observation.values, study.inference.seed) if region else None
+            near = None if wide is None else Gaussian.of(wide)
+            return fit_runs(experiment.problem_after(estimator), experiment.runs(), region, self._blocks, near)
 
         return self._timed("fit", "the measurement", work)
 
@@ -70,7 +72,7 @@ class Stages:
         return self._timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
 
     def check(self, estimator: Estimator, posterior: Posterior) -> Assessment:
-        fit = partial(fit_runs, self.experiment.problem, mapper=self.executor.map, near=estimator.near)
+        fit = partial(fit_runs, self.experiment.problem_after(estimator), mapper=self.executor.map, near=estimator.near)
         return self._timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
 
     def report(self, estimator: Estimator, posterior: Posterior, found: Assessment) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import gammaln, xlog1py, xlogy
+from scipy.special import gammaln, ndtri, xlog1py, xlogy
 
 from sre_core.arrays import Array
 from sre_core.files.codec import stored
@@ -144,10 +144,21 @@ class Noise:
 
 def log_chance(family: Family, low: Array, high: Array, m: Array, k: Array) -> Array:
     """log P(low ≤ y ≤ high), for a censored datum."""
-    (law, arguments), before = family.law(m, k), np.nextafter(low, -np.inf)
-    if family.counts:
-        before, high = np.floor(before), np.floor(high)
+    (law, arguments), (before, last) = family.law(m, k), _edges(family, low, high)
     chance = np.where(
-        np.isinf(high), law.sf(before, *arguments), law.cdf(high, *arguments) - law.cdf(before, *arguments)
+        np.isinf(high), law.sf(before, *arguments), law.cdf(last, *arguments) - law.cdf(before, *arguments)
     )
     return np.log(np.maximum(chance, 1e-300))
+
+
+def normal_score(family: Family, low: Array, high: Array, m: Array, k: Array) -> Array:
+    """Φ⁻¹ of the middle of the mass that a datum, or its interval, takes up in its distribution."""
+    (law, arguments), edges = family.law(m, k), _edges(family, low, high)
+    below, above = (sum(tail(edge, *arguments) for edge in edges).clip(1e-300) / 2 for tail in (law.cdf, law.sf))
+    return np.where(below < above, ndtri(below), -ndtri(above))
+
+
+def _edges(family: Family, low: Array, high: Array) -> tuple[Array, Array]:
+    """The last value before the interval, and the last in it."""
+    before = np.nextafter(low, -np.inf)
+    return (np.floor(before), np.floor(high)) if family.counts else (before, high)

@@ -130,8 +130,12 @@ def test_weekly_totals_are_warned_of_at_once_and_right_once_declared(weekly):
 
 def test_declared_noise_is_exact_and_changing_it_costs_no_run(weekly):
     weekly.observe(totals := np.array([120, 250, 190, 390, 310, 560, 470, 790]))
-    assert_near(weekly.run(POISSON, rounds=1).draws, poisson(totals), 0.4)
+    too_sure = weekly.run(POISSON, rounds=1)
+    assert_near(too_sure.draws, poisson(totals), 0.4)
+    assert too_sure.verdict.startswith("Do not trust")
+    assert "the declared noise" in too_sure.warnings[0]["message"]
     result = weekly.run(OVERDISPERSED, K, rounds=1)
+    assert result.warnings == []
     assert list(result.draws) == ["k", "level", "growth"]
     assert_near(result.draws, overdispersed(totals))
     assert weekly.run(OVERDISPERSED, K.replace("0.005", "0.3"), rounds=1).draws.k.min() >= 0.3
