@@ -63,11 +63,6 @@ def is_counter(table: Table, column: int) -> bool:
     return named and all(cell.isdigit() for cell in cells) and len(set(cells)) == len(cells)
 
 
-def equals(cell: str, value: float) -> bool:
-    found = floats_or_none([cell])
-    return found is not None and found[0] == value
-
-
 def refuse_passed_over(table: Table, left_out: Sequence[int]) -> None:
     """In a table with no time column, one that counts down or skips steps says that the rows are not plain steps."""
     for i in left_out:

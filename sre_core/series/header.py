@@ -16,6 +16,7 @@ TOP = 100
 """The header is among this many rows."""
 
 _NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d\s.,'’/:+eETWZ−-]*")
+_AGE_BAND = re.compile(r"\d{1,3} ?(- ?\d{1,3}|\+)")
 
 
 class Expected(NamedTuple):
@@ -89,8 +90,9 @@ def _heading(rows: list[Row]) -> int | None:
     full = [i for i, cells in enumerate(head) if 2 * _extent(cells) > width]
     above_data = [i for i, below in pairwise(full) if i < TOP and data[below]]
     # Words alone, with a name for time among them, outrank any block of settings above, such as BehaviorSpace's.
-    if (sure := next((i for i in above_data if not data[i] and _names_times(head[i])), None)) is not None:
-        return sure
+    for i in above_data:
+        if _names_times(head[i]) and not any(map(_is_value, head[i])):
+            return i
     for i in above_data:
         cells = head[i]
         if _names_times(cells) or (_extent(cells) >= width and not _is_data(cells)):
@@ -111,7 +113,7 @@ def _extent(cells: list[str]) -> int:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(_NUMERIC.fullmatch(cell)) or is_dated(cell)
+    return bool(_NUMERIC.fullmatch(cell) and not _AGE_BAND.fullmatch(cell)) or is_dated(cell)
 
 
 def _holds_data(cells: list[str]) -> bool:

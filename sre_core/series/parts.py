@@ -3,17 +3,17 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, timedelta
+from functools import lru_cache
 from typing import Any
 
 from sre_core.errors import InputError
-from sre_core.series.numbers import MISSING
+from sre_core.series.numbers import MISSING, floats_or_none
 from sre_core.series.spelling import MONTH_NAME, MONTHS, YEAR, is_dated, part_named
 from sre_core.series.table import Table, listed, quoted
 
 JOINED = " + "
 """Between the names of the columns that make up a time."""
 
-_WHOLE = re.compile(r"(\d{1,4})(\.0+)?")
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?", re.IGNORECASE)
 _MARKED = {
     "week": re.compile(r"(?:w|wk|week|kw)[ .]?(\d\d?)", re.IGNORECASE),
@@ -38,11 +38,13 @@ def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
     return 2 * sum(bool(test(cell)) for cell in distinct) > len(distinct)
 
 
+@lru_cache(4096)
 def number(cell: str, part: str) -> int | None:
     """That of a year, a month and so on, whether it is written 3, 03, M03 or March."""
-    if match := _WHOLE.fullmatch(cell) or (part in _MARKED and _MARKED[part].fullmatch(cell)):
+    if match := part in _MARKED and _MARKED[part].fullmatch(cell):
         return int(match[1]) if match[1] else MONTHS.index(cell[:3].lower()) + 1
-    return None
+    values = floats_or_none([cell])
+    return int(values[0]) if values is not None and values[0].is_integer() and 0 <= values[0] < 10_000 else None
 
 
 def part_of(table: Table, column: int) -> str | None:

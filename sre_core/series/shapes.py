@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.series import columns as kinds
+from sre_core.series.filters import distinct, kept, rows_with
 from sre_core.series.numbers import is_number
 from sre_core.series.parts import mostly
-from sre_core.series.settings import Label, ObservedSection
+from sre_core.series.settings import ObservedSection
 from sre_core.series.spelling import is_dated, time_label, times_across
 from sre_core.series.table import Table, listed, matching, plain, quoted, time_column
 from sre_core.series.time_columns import Search
@@ -32,27 +33,9 @@ class Arranged:
 
 
 def arrange(table: Table, section: ObservedSection) -> Arranged:
-    table = _kept(table, section.where or {})
+    table = kept(table, section.where or {})
     across = _across(table, section)
     return _wide(table, across, section) if across else _down(table, section)
-
-
-def _kept(table: Table, where: Mapping[str, Label | list[Label]]) -> Table:
-    for name, wanted in where.items():
-        cells = table.columns[table.find(name, "Correct `where`.")]
-        distinct, kept = list(dict.fromkeys(cells)), set()
-        for label in wanted if isinstance(wanted, list) and wanted else [wanted]:
-            found = {distinct[i] for i in matching(str(label), distinct)}
-            if not isinstance(label, bool) and isinstance(label, int | float):
-                found |= {cell for cell in distinct if kinds.equals(cell, label)}
-            if not found:
-                raise InputError(
-                    f"{table.source}: no row has {quoted(str(label))} in the column {quoted(name)}, which holds "
-                    f"{listed(distinct)}. Correct `where`."
-                )
-            kept |= found
-        table = table.take([row for row, cell in enumerate(cells) if cell in kept])
-    return table
 
 
 def _across(table: Table, section: ObservedSection) -> list[int]:
@@ -148,15 +131,14 @@ def _variable(table: Table, section: ObservedSection, group: int | None) -> int 
         )
     if any(matching(name, table.names) for name in wanted):
         return None
-    distinct = {i: list(set(cells)) for i, cells in enumerate(table.columns) if i != group and kinds.is_text(table, i)}
-    holding = [i for i, labels in distinct.items() if any(matching(name, labels) for name in wanted)]
-    rows = {tuple(_rows_with(table.columns[i], wanted)) for i in holding}
-    if len(rows) > 1:
+    texts = (i for i in range(len(table.names)) if i != group and kinds.is_text(table, i))
+    holding = {i: tuple(rows) for i in texts if (rows := rows_with(table.columns[i], wanted))}
+    if len(set(holding.values())) > 1:
         raise InputError(
             f"{table.source}: the `channels` are named in each of the columns "
             f"{listed(table.names[i] for i in holding)}. Say which is meant, as `variable`."
         )
-    return holding[0] if holding else None
+    return next(iter(holding), None)
 
 
 def _naming(labels: Table, group: int | None, section: ObservedSection) -> int | None:
@@ -185,24 +167,18 @@ def _names_quantities(table: Table, group: int, wanted: Mapping[str, str]) -> bo
     return False
 
 
-def _rows_with(cells: Sequence[str], labels: Sequence[str]) -> list[int]:
-    distinct = list(set(cells))
-    found = {distinct[i] for label in labels for i in matching(label, distinct)}
-    return [row for row, cell in enumerate(cells) if cell in found]
-
-
 def _rows_of(table: Table, variable: int, wanted: dict[str, str]) -> tuple[Table, dict[str, str]]:
     """The rows of the channels that are wanted, which by default are all."""
-    labels = list(dict.fromkeys(table.columns[variable]))
+    labels = distinct(table.columns[variable])
     holds = f"{table.source}: the column {quoted(table.names[variable])} holds {listed(labels)}"
-    if absent := [label for label in wanted.values() if not matching(label, labels)]:
+    if absent := [label for label in wanted.values() if not rows_with(labels, [label])]:
         raise InputError(f"{holds}, but not {quoted(absent[0])}. Correct `channels`, or set `variable`.")
     if not wanted and "" in labels:
         raise InputError(f"{holds}, and a blank names no channel. List the `channels` to use.")
     if len(wanted or labels) > limits.CHANNELS:
         raise InputError(f"{holds}: more than the limit of {limits.CHANNELS} channels. List the `channels` to use.")
     if wanted:
-        return table.take(_rows_with(table.columns[variable], list(wanted.values()))), wanted
+        return table.take(rows_with(table.columns[variable], list(wanted.values()))), wanted
     return table, {label: label for label in labels}
 
 
@@ -231,7 +207,7 @@ def _spread(table: Table, variable: int, value: int, wanted: Mapping[str, str]) 
     columns, values = {}, table.columns[value]
     for name, label in wanted.items():
         cells = [""] * len(values)
-        for row in _rows_with(table.columns[variable], [label]):
+        for row in rows_with(table.columns[variable], [label]):
             cells[row] = values[row]
         table, columns[name] = table.plus(table.names[value], cells), len(table.names)
     return table, columns

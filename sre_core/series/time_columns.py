@@ -114,18 +114,26 @@ class Search:
         if self.dated:
             return self.completed(self._one(self.dated))
         columns, names = self.table.columns, self.table.names
-        numeric = {i: values for i in self.free if (values := floats_or_none(columns[i])) is not None}
-        found = [i for i in numeric if is_time_name(names[i]) and self._varies(i) and self._is_axis(i, numeric[i])]
-        if found := found or [i for i in numeric if _are_calendar_numbers(columns[i])]:
+        numeric = {
+            i: values for i in self.free if len(names) > 1 and (values := floats_or_none(columns[i])) is not None
+        }
+        ordered = [i for i in numeric if self._varies(i) and self._is_ordered(numeric[i])]
+        # A column named "days" that is neither in order nor regular is a measured duration.
+        found = [i for i in numeric if is_time_name(names[i]) and (i in ordered or self._is_count(i, numeric[i]))]
+        if found := found or [i for i in ordered if _are_calendar_numbers(columns[i])]:
             whole = self.completed(self._one(found))
             self.refuse_wrap(whole)
             return whole
         return []
 
-    def _is_axis(self, column: int, values: Array) -> bool:
-        """As opposed to a measured duration, such as "days"."""
-        steps = np.diff(self._in_file_order(values.tolist())[0])
-        return column in self.parts or is_regular(values) or bool((steps > 0).all() or (steps < 0).all())
+    def _is_ordered(self, values: Array) -> bool:
+        """Whether each new value of the first series rises, or each falls."""
+        return len(set(np.sign(np.diff(self._in_file_order(values.tolist())[0])))) == 1
+
+    def _is_count(self, column: int, values: Array) -> bool:
+        """Whether the column counts steps, in whatever order."""
+        once = len(set(zip(self.series, values.tolist(), strict=True))) == len(values)
+        return (once and is_regular(values)) or self._wraps([column])
 
     def _with_coarser(self, column: int, part: str) -> list[int]:
         coarser = [self._one(found) for one in _WITHIN.get(part, ()) if (found := self._having(one))]

@@ -67,6 +67,8 @@ def channels_of(found):
     ("content", "keys", "step", "expected"),
     [
         (LONG, {}, 1, BOTH),
+        (LONG.replace("15,cases", "15,Cases."), {}, 1, BOTH),
+        (LONG.replace("15,cases", "15,CASES"), {"where": {"variable": "cases"}}, 1, {"value": [10, 20, 40]}),
         (LONG, {"variable": "variable", "value": "value"}, 1, BOTH),
         (LONG, {"channels": ["deaths"]}, 1, {"deaths": [0, 1, 2]}),
         (LONG, {"channels": {"cases": "value"}, "group": "variable"}, 1, BOTH),
