@@ -9,7 +9,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.series.numbers import MISSING, floats_or_none, is_number
 from sre_core.series.parts import mostly, part_of
-from sre_core.series.spelling import is_dated
+from sre_core.series.spelling import is_dated, is_time_name
 from sre_core.series.table import Table, matching, plain, quoted
 from sre_core.series.time_columns import is_regular
 
@@ -24,6 +24,8 @@ _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 def channels(table: Table, free: Sequence[int], time: Sequence[int]) -> dict[str, int]:
     """Every column but labels, dates, row numbers and empty padding. SDMX has its values in OBS_VALUE alone."""
+    if table.names[0] == "column 1":  # With no header, nothing says that a column of words is only a label.
+        return {table.names[i]: i for i in free}
     found = [i for i in matching("obs_value", table.names) if i in free]
     found = found or [i for i in free if holds_values(table, i, time)]
     if len(found) > 1 and time and _is_row_count(table, found[0]):
@@ -66,14 +68,21 @@ def is_counter(table: Table, column: int) -> bool:
 def refuse_passed_over(table: Table, left_out: Sequence[int]) -> None:
     """In a table with no time column, one that counts down or skips steps says that the rows are not plain steps."""
     for i in left_out:
-        if (values := floats_or_none(table.columns[i])) is None or is_counter(table, i) or not is_regular(values):
-            continue
-        steps = np.diff(values)
-        if (steps < 0).all() or ((steps > 0).all() and not np.allclose(steps, steps[0], rtol=0.05)):
+        if _looks_like_time(table, i):
             raise InputError(
                 f"{table.source} has no column with a usual name for time, but {quoted(table.names[i])} looks like "
                 "one. Name it as `time`; or, if the rows are consecutive steps, set time = []."
             )
+
+
+def _looks_like_time(table: Table, column: int) -> bool:
+    cells = table.columns[column]
+    if is_time_name(table.names[column]) and len(set(cells)) > 1 and mostly(_STARTS_AS_NUMBER.match, cells):
+        return True
+    if (values := floats_or_none(cells)) is None or is_counter(table, column) or not is_regular(values):
+        return False
+    steps = np.diff(values)
+    return bool((steps < 0).all() or ((steps > 0).all() and not np.allclose(steps, steps[0], rtol=0.05)))
 
 
 def _is_row_count(table: Table, column: int) -> bool:

@@ -20,11 +20,12 @@ from sre_core.series.table import Table, quoted
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _ISO = "ISO 8601"
-# pandas does not guess formats with a two-digit year, nor most with a month's name and no day.
+# pandas does not guess formats with a two-digit year, most with a month's name and no day, or 12:00:00 AM.
 _UNGUESSED = [
     *(f"{a}{s}{b}{s}%y" for a, b in [("%d", "%m"), ("%m", "%d"), ("%d", "%b")] for s in "/.- "),
     *(form for month in ("%b", "%B") for s in " -" for form in (f"{month}{s}%Y", f"%Y{s}{month}")),
     "%d%b%Y",
+    *(f"{day}/%Y %I:%M:%S %p" for day in ("%m/%d", "%d/%m")),
 ]
 _FINER_THAN_WEEK = re.compile("%[aAcdHIjMSuwxX]")
 

@@ -134,7 +134,8 @@ def _footnotes(rows: list[Row], names: list[str]) -> int:
     """How many of the last rows are notes: they hold no number, and do not have the table's shape."""
     count, width = 0, _extent(names)
     for _, cells in reversed(rows[1:]):
-        if width < 2 or _extent(cells) in (0, width) or any(_is_value(cell) or is_bound(cell) for cell in cells):
+        shaped = _extent(cells) in (0, width) and not cells[0].endswith(":")
+        if width < 2 or shaped or any(_is_value(cell) or is_bound(cell) for cell in cells):
             break
         count += 1
     return count

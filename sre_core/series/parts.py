@@ -34,7 +34,7 @@ _TIME_OF_DAY = {"hour", "minute", "clock"}
 
 def mostly(test: Callable[[str], object], cells: Sequence[str]) -> bool:
     """A stray cell does not change what a column is; it is named when the column is read."""
-    distinct = [cell for cell in list(dict.fromkeys(cells))[:200] if cell.casefold() not in MISSING]
+    distinct = [cell for cell in list(dict.fromkeys(cells))[:50] if cell.casefold() not in MISSING]
     return 2 * sum(bool(test(cell)) for cell in distinct) > len(distinct)
 
 

@@ -1,6 +1,6 @@
 """Long and wide tables, and tables of many things, brought to one shape: a column for each channel."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from sre_core import limits
@@ -10,9 +10,9 @@ from sre_core.series.filters import distinct, kept, rows_with
 from sre_core.series.numbers import is_number
 from sre_core.series.parts import mostly
 from sre_core.series.settings import ObservedSection
-from sre_core.series.spelling import is_dated, time_label, times_across
-from sre_core.series.table import Table, listed, matching, plain, quoted, time_column
-from sre_core.series.time_columns import Search
+from sre_core.series.spelling import YEAR, is_dated, is_time_name, time_label, times_across
+from sre_core.series.table import Table, listed, matching, plain, quoted
+from sre_core.series.time_columns import Search, are_dates
 
 _QUANTITIES = ("indicator", "measure", "metric", "quantity")
 _VARIABLES = ("variable", *_QUANTITIES, "indicator_name", "series_name", "name")
@@ -41,12 +41,21 @@ def arrange(table: Table, section: ObservedSection) -> Arranged:
 def _across(table: Table, section: ObservedSection) -> list[int]:
     """The columns that are times. A table with a time column has none: its 2019 and 2020 are channels."""
     across = times_across(table.names)
-    named = [found[0] for name in section.time_names or () if (found := matching(name, table.names))]
-    time = named[0] if named else time_column(table.names)
-    if time is not None and mostly(lambda cell: is_number(cell) or is_dated(cell), table.columns[time]):
-        return []
     headers = [table.names[i] for i in across]
-    return [] if any(matching(name, headers) for name in section.channel_names.values()) else across
+    if not across or any(matching(name, headers) for name in section.channel_names.values()):
+        return []
+    named = [found[0] for name in section.time_names or () if (found := matching(name, table.names))]
+    times = named or [i for i in range(across[0]) if is_time_name(table.names[i])]
+    if are_dates(table.columns[0]) or any(mostly(_could_be_time, table.columns[i]) for i in times):
+        return []
+    for name in set(table.names[across[0] :]) - set(headers):
+        if name[:1].isdigit() and not YEAR.fullmatch(name):
+            raise InputError(f"{table.source}: the heading {quoted(name)} is no time like those beside it. Correct it.")
+    return across
+
+
+def _could_be_time(cell: str) -> bool:
+    return is_number(cell) or is_dated(cell)
 
 
 def _down(table: Table, section: ObservedSection) -> Arranged:
@@ -127,7 +136,7 @@ def _variable(table: Table, section: ObservedSection, group: int | None) -> int 
         found = [i for name in _VARIABLES for i in matching(name, table.names) if i != group]
         has_value = section.value or any(matching(name, table.names) for name in _VALUES)
         return next(
-            (i for i in found if has_value and len(set(table.columns[i])) > 1 and kinds.is_text(table, i)), None
+            (i for i in found if has_value and len(distinct(table.columns[i])) > 1 and kinds.is_text(table, i)), None
         )
     if any(matching(name, table.names) for name in wanted):
         return None

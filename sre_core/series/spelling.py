@@ -32,7 +32,7 @@ _PERIODS = [
     for form in (
         rf"{_Y}[-/_:, ]*{_MARK}{_N}",
         rf"{_MARK}{_N}[-/_, ]+{_Y}",
-        rf"{_Y}[-/_]{_N}",
+        rf"{_Y}[-/_ ]{_N}",
         rf"{_N}[-/]{_Y}",
         r"(?P<year>(19|20)\d\d)(?P<number>0[1-9]|[1-4]\d|5[0-3])",
     )
@@ -75,7 +75,7 @@ def period(cell: str) -> Period | None:
 
 def is_dated(cell: str) -> bool:
     """Whether the cell is a date or a period, and could not be a number."""
-    return len(cell) <= 40 and not cell.isdigit() and bool(_DATE.fullmatch(cell) or period(cell))
+    return 5 < len(cell) <= 40 and not cell.isdigit() and bool(_DATE.fullmatch(cell) or period(cell))
 
 
 def is_compact(cell: str) -> bool:
@@ -101,8 +101,8 @@ def is_time_name(name: str) -> bool:
 
 
 def time_label(name: str) -> str:
-    """A column's name without what R puts before a date, and the World Bank after a year."""
-    return re.sub(r"^X(?=\d)| \[YR\w+\]$", "", name)
+    """A column's name without what R puts before a date, a step's unit, or a note after it."""
+    return re.sub(r"^X(?=\d.{3})|^(?i:day|week)[ _]?(?=\d+$)|(?<=\d)( \[YR\w+\]|\*+| ?\([a-z]\))$", "", name)
 
 
 def times_across(names: Sequence[str]) -> list[int]:
@@ -112,6 +112,9 @@ def times_across(names: Sequence[str]) -> list[int]:
     numbers = [i for i, label in enumerate(labels) if is_number(label)]
     if not numbers:
         return dates if len(dates) >= 2 else []
+    steps = [labels[i] for i in numbers]
+    if not dates and numbers[0] and len(steps) > 2 and any(steps == _count(start, len(steps)) for start in (0, 1)):
+        return numbers
     # Years beside the dates are annual totals. Alone, they differ from a row of data by their order and a label.
     if not all(YEAR.fullmatch(labels[i]) or is_compact(labels[i]) for i in numbers) or len(dates) == 1:
         return []
@@ -119,3 +122,7 @@ def times_across(names: Sequence[str]) -> list[int]:
     if not dates and (numbers[0] == 0 or len(rising) != 1):
         return []
     return dates or numbers
+
+
+def _count(start: int, length: int) -> list[str]:
+    return [str(step) for step in range(start, start + length)]

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -44,19 +45,17 @@ class Search:
                 f"{self.table.source}: the column {quoted(names[0])} is only a part of the time. "
                 f"Set time = {self._as_key(whole)}."
             )
-        self.refuse_wrap(columns)
-        return columns
+        return self._checked(columns) if columns else []
 
     def found(self) -> list[int]:
         """Empty if the rows are simply steps."""
         if (anchor := self._anchor()) is None:
-            return self._unfamiliar()
+            return self._checked(self._unfamiliar())
         columns = self.completed(anchor)
         is_part = self.parts.get(anchor) in PARTS
         if is_part and (self._wraps(columns) or any(self._splits(columns, i) for i in self.dated)) and self.dated:
             return self.completed(self._one(self.dated))
-        self.refuse_wrap(columns)
-        return columns
+        return self._checked(columns)
 
     @cached_property
     def parts(self) -> dict[int, str]:
@@ -82,13 +81,32 @@ class Search:
                 return self._with_coarser(self._one(self._having(finer_part)), finer_part)
         return self._with_coarser(column, part)
 
-    def refuse_wrap(self, columns: list[int]) -> None:
+    def _checked(self, columns: list[int]) -> list[int]:
         if self._wraps(columns):
             raise InputError(
                 f"{self.table.source}: the column {quoted(self.table.names[columns[-1]])} starts again from 1, and no "
                 "year changes with it, so its later rows would come first. List the calendar year too, as in "
                 'time = ["year", "week"]; or, if the rows are only out of order, sort them.'
             )
+        if len(columns) < 2 and (year := self._ignored_year(columns)) is not None:
+            raise InputError(
+                f"{self.table.source}: the column {quoted(self.table.names[year])} looks like the year of the time. "
+                f"List it under `time` with its week or month, as in time = {self._as_key([year, *columns])[:-1]}"
+                + ("]." if columns else ', "week"]; or, if the rows are consecutive steps, set time = [].')
+            )
+        return columns
+
+    def _ignored_year(self, time: list[int]) -> int | None:
+        """A column of years under any name, several rows to each, unless the time does without it."""
+        cells = self.table.columns
+        if time and not all(1 <= (number(cell, "week") or 0) <= _LAST["week"] for cell in set(cells[time[0]])):
+            return None
+        for i in (i for i in self.free if i not in time and all(map(YEAR.fullmatch, set(cells[i])))):
+            years = [int(year) for year, _ in groupby(cells[i])]
+            in_blocks = 1 < len(years) < len(cells[i]) and set(np.diff(years)) in ({1}, {-1})
+            if in_blocks and not (time and self._runs_on(time[0], "week", [i])):
+                return i
+        return None
 
     def _anchor(self) -> int | None:
         """The column with a usual name for time, or else the finest part of a date."""
@@ -111,29 +129,25 @@ class Search:
 
     def _unfamiliar(self) -> list[int]:
         """A time column under a name that is not a usual one."""
-        if self.dated:
-            return self.completed(self._one(self.dated))
         columns, names = self.table.columns, self.table.names
-        numeric = {
-            i: values for i in self.free if len(names) > 1 and (values := floats_or_none(columns[i])) is not None
-        }
-        ordered = [i for i in numeric if self._varies(i) and self._is_ordered(numeric[i])]
-        # A column named "days" that is neither in order nor regular is a measured duration.
-        found = [i for i in numeric if is_time_name(names[i]) and (i in ordered or self._is_count(i, numeric[i]))]
-        if found := found or [i for i in ordered if _are_calendar_numbers(columns[i])]:
-            whole = self.completed(self._one(found))
-            self.refuse_wrap(whole)
-            return whole
-        return []
+        numeric = {i: floats_or_none(columns[i]) for i in self.free if len(names) > 1 and self._varies(i)}
+        values = {i: found for i, found in numeric.items() if found is not None}
+        found = [i for i in values if is_time_name(names[i]) and self._is_axis(i, values[i])]
+        found = found or [i for i in values if _are_calendar_numbers(columns[i]) and self._is_ordered(values[i])]
+        if self.dated and not any(self._splits(self.dated, i) for i in found):
+            found = self.dated
+        return self.completed(self._one(found)) if found else []
+
+    def _is_axis(self, column: int, values: Array) -> bool:
+        """As opposed to a measured duration, such as "days", which is neither in order nor regular."""
+        once = len(set(zip(self.series, values.tolist(), strict=True))) == len(values)
+        calendar = all(YEAR.fullmatch(cell) or is_compact(cell) for cell in set(self.table.columns[column]))
+        calendar = calendar and self.parts.get(column, "year") == "year"
+        return calendar or self._is_ordered(values) or (once and is_regular(values)) or self._wraps([column])
 
     def _is_ordered(self, values: Array) -> bool:
         """Whether each new value of the first series rises, or each falls."""
         return len(set(np.sign(np.diff(self._in_file_order(values.tolist())[0])))) == 1
-
-    def _is_count(self, column: int, values: Array) -> bool:
-        """Whether the column counts steps, in whatever order."""
-        once = len(set(zip(self.series, values.tolist(), strict=True))) == len(values)
-        return (once and is_regular(values)) or self._wraps([column])
 
     def _with_coarser(self, column: int, part: str) -> list[int]:
         coarser = [self._one(found) for one in _WITHIN.get(part, ()) if (found := self._having(one))]
@@ -151,7 +165,7 @@ class Search:
             return False
         rows: dict[Hashable, set[tuple[int, ...]]] = {}
         for series, *row in set(zip(self.series, *(cells[i] for i in (*coarser, column)), strict=True)):
-            parts = [*(self.parts[i] for i in coarser), part]
+            parts = [*(self.parts.get(i, "year") for i in coarser), part]
             rows.setdefault(series, set()).add(tuple(number(*pair) or 0 for pair in zip(row, parts, strict=True)))
         for found in rows.values():
             ordered = np.array(sorted(found))
@@ -223,7 +237,7 @@ def _are_calendar_numbers(cells: Sequence[str]) -> bool:
 def _is_rotated(values: Sequence[float], part: str) -> bool:
     steps, last = np.diff(values), _LAST[part]
     nearly = {"week": 50, "day": 28}.get(part, last)
-    if len(values) < 3 or not nearly <= max(values) <= last or not 1 <= min(values) <= 2:
+    if (len(values) < 3 and not steps.sum() < 0) or not nearly <= max(values) <= last or not 1 <= min(values) <= 2:
         return False
     if part == "day" and max(values) - min(values) < len(values):  # Days 1 to 30 are seldom those of a month.
         return False

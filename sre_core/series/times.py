@@ -1,5 +1,6 @@
 """A table's times on the simulator's clock, however they are written."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -11,8 +12,10 @@ from sre_core.series.numbers import MISSING, is_number, numbers
 from sre_core.series.parts import joined
 from sre_core.series.periods import read_periods
 from sre_core.series.settings import TextFormat
-from sre_core.series.spelling import COMPACT_DATE, is_dated, period
+from sre_core.series.spelling import COMPACT_DATE, is_dated, period, words
 from sre_core.series.table import Table, plain, quoted
+
+_DOTTED_WEEK = re.compile(r"(19|20)\d\d\.[0-5]\d?")
 
 
 class Times(NamedTuple):
@@ -38,7 +41,7 @@ def read_times(table: Table, columns: Sequence[int], style: TextFormat, clock: C
     if _are_periods(table, form, clock):
         dates, clock = read_periods(table, 0, clock, style.weeks)
     elif _are_numbers(table, form):
-        _refuse_mixture(table)
+        _refuse_false_numbers(table)
         return Times(numbers(table, [0], style)[:, 0], clock, False, False)
     else:
         dates = read_dates(table, 0, form)
@@ -71,9 +74,14 @@ def _are_numbers(table: Table, form: str | None) -> bool:
     return is_number(cells[0]) and not compact and not formatted
 
 
-def _refuse_mixture(table: Table) -> None:
-    """Statistics offices put years, quarters and months in one column."""
+def _refuse_false_numbers(table: Table) -> None:
+    """2020.51 may be a week, and statistics offices put years, quarters and months in one column."""
     cells = table.columns[0]
+    if "week" in "".join(words(table.names[0])) and all(_DOTTED_WEEK.fullmatch(cell) for cell in set(cells)):
+        raise InputError(
+            f"{table.place(0, 0)}: {quoted(cells[0])} could be a year and a week, or a number. "
+            'Write it with a dash, or set date_format = "%G.%V" for ISO weeks.'
+        )
     if other := next(filter(is_dated, dict.fromkeys(cells)), None):
         raise InputError(
             f"{table.place(cells.index(other), 0)}: {quoted(other)} is not a number like {quoted(cells[0])} above it. "

@@ -97,6 +97,9 @@ def channels_of(found):
         (HOPKINS, {"where": {"Province/State": ""}, "channels": {"x": "Westland"}}, 1, {"x": [10, 20, 40]}),
         (WORLD_BANK, {"channels": ["Northland"]}, 1, NORTH),
         (WORLD_BANK, {"where": {"Country Name": "Northland"}}, 1, NORTH),
+        ("name,0,1,2\ncases,10,20,40\ndeaths,0,1,2\n", {}, 1, BOTH),
+        ("name,Week 1,Week 2,Week 3\ncases,10,20,40\ndeaths,0,1,2\n", {}, 1, BOTH),
+        ("name,2019,2020,2021*,Total\ncases,10,20,40,70\n", {}, 1, {"cases": [10, 20, 40]}),
         ("place,3/1/23,3/2/23,3/3/23\nNorthland,10,20,40\n", {}, 1, NORTH),
         (
             "Series Name,2019 [YR2019],2020 [YR2020],2021 [YR2021]\ncases,10,20,40\ndeaths,0,1,2\n\nUpdated: May\n",
@@ -151,6 +154,7 @@ def test_tables_as_published(read, content, keys, step, expected):
         (HOPKINS.replace(",20,", ",x,", 1), {"channels": ["Northland"]}, "line 2, column '1/31/20': 'x'"),
         ("place,1/1/23,1/2/23,1/3/23\nNorthland,10,20,40\n", {}, "date_format"),
         ("place,2020-01-01,2020-01-01\nNorthland,10,20\n", {}, "same time"),
+        ("name,2020-01-01,2020-01-02 am,2020-01-03\nx,1,2,3\n", {}, "'2020-01-02 am' is no time"),
         ("t,x\n0,987\n1,1.203\n", {}, "line 3.*decimal"),
         ("t,x,y\n0,12%,1\n1,14%,2\n", {}, "'12%'"),
         ("x\n1\n2\nmany\n4\n", {}, "line 4"),
