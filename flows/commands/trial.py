@@ -43,7 +43,7 @@ def check(path: Path, run: bool, runs: int | None, out: Path | None) -> None:
         line("No [simulator]: make the runs elsewhere, with `sre design` and `sre import`.")
     else:
         line(f"Simulator files: {', '.join(study.program.files) or 'none'}")
-    found: list[Caution] = []
+    found = advice.about_command(study)
     if runs and out:
         found = _first_runs(study, runs, out)
     elif run and study.program:
@@ -69,11 +69,12 @@ def _try(study: Study) -> list[Caution]:
     params, recorder = study.simulated.as_dict(theta), Recorder(study, study.labels(**study.default_labels()))
     with Runner(study.program) as runner:
 
-        def made(seed: int) -> Record:
-            job = Job(0, 0, "fit", seed, tuple(theta), study.timeout)
-            return recorder.record(job, runner.run(params, seed, job.timeout), any_succeeded=False)
+        def made(seed: int) -> tuple[Record, bool]:
+            job, outcome = Job(0, 0, "fit", seed, tuple(theta), study.timeout), runner.run(params, seed, study.timeout)
+            return recorder.record(job, outcome, any_succeeded=False), outcome.seeded
 
-        recorder.require_shape(record := made(1))
+        record, seeded = made(1)
+        recorder.require_shape(record)
         if record.status != "ok" or (series := record.series) is None:
             raise RunError(f"The simulator failed at {params} ({record.status}): {record.message}")
         (refusals := Refusals(study)).add(record)
@@ -84,8 +85,13 @@ def _try(study: Study) -> list[Caution]:
             f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
         )
         _show_cost(study, record.seconds)
-        repeats = advice.noiseless(study) and advice.same_output(series, made(2).series)
-    return [*advice.about_times(study, series), *(advice.no_noise(study) if repeats else ())]
+        doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
+        repeats = doubtful and advice.noiseless(study) and advice.same_output(series, made(2)[0].series)
+    return [
+        *advice.about_command(study),
+        *advice.about_times(study, series),
+        *(advice.no_noise(study) if repeats else ()),
+    ]
 
 
 def _first_runs(study: Study, count: int, out: Path) -> list[Caution]:

@@ -1,4 +1,4 @@
-"""Signs that a study lacks a measurement, or has the wrong one. One run shows them, so they are told at once."""
+"""Signs that a study is not what its author meant. One run shows them, so they are told at once."""
 
 import numpy as np
 
@@ -6,10 +6,22 @@ from sre_core.checks.warnings import Caution
 from sre_core.measurement.aggregating import Track
 from sre_core.measurement.declared import Channel, Declared
 from sre_core.series.labelled import Series, is_interpolated
+from sre_core.simulators.placeholders import unused_parameters
 from sre_core.study.study import Study
 
 _FINER = 1.5
 """Output is finer than the data if even their shorter spacings hold so many steps. Gaps alone do not make it so."""
+
+
+def about_command(study: Study) -> list[Caution]:
+    """Fixed values are left out: a command may well have them written into it."""
+    if not (names := unused_parameters(study.program and study.program.command, study.simulated.names)):
+        return []
+    message = (
+        f"[simulator] command never uses {', '.join(names)}, so the data can say nothing about that. "
+        f"Pass it as {{{names[0]}}}, or delete it from [prior]."
+    )
+    return [Caution("unused_parameter", message)]
 
 
 def about_times(study: Study, series: Series) -> list[Caution]:

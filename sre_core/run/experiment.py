@@ -24,9 +24,10 @@ from sre_core.rounds.design import Design, Round
 from sre_core.rounds.plan import Plan
 from sre_core.rounds.proposal import cover
 from sre_core.run import advice
-from sre_core.run.records import Recorder
+from sre_core.run.records import Job, Recorder
 from sre_core.run.unmeasurable import Refusals
 from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
 from sre_core.study.study import Study
@@ -72,6 +73,9 @@ class Experiment:
     def recorder(self) -> Recorder:
         return Recorder(self.study, self.study.labels(**self.folder.manifest["labels"]))
 
+    def call(self, job: Job) -> Call:
+        return Call(job.index, self.study.simulated.as_dict(np.array(job.theta)), job.seed, job.timeout)
+
     @cached_property
     def refusals(self) -> Refusals:
         refusals = Refusals(self.study)
@@ -84,7 +88,8 @@ class Experiment:
         series = series or next(record.series for record in self.records.values() if record.status == "ok")
         assert series
         ignored = self.folder.manifest.get("ignores_seed")
-        return [*advice.about_times(self.study, series), *(advice.no_noise(self.study) if ignored else ())]
+        found = [*advice.about_command(self.study), *advice.about_times(self.study, series)]
+        return found + (advice.no_noise(self.study) if ignored else [])
 
     @cached_property
     def _priors(self) -> list[Prior]:

@@ -24,7 +24,7 @@ def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Itera
     """Holds the folder's lock. Refuses runs of another simulator, unless the change is accepted."""
     path, current = Path(out).expanduser().resolve(), identity.for_folder(study)
     with locked(path):
-        old, changes = _existing(path), []
+        old, changes, conflicts = _existing(path), [], []
         if old:
             with formats.parsing(path / "manifest.json"):
                 conflicts = identity.conflicts(old.manifest["identity"], current)
@@ -34,7 +34,7 @@ def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Itera
                 old, changes = None, []
             elif conflicts:
                 _require_acceptance(study, old, conflicts, accept_changes)
-        manifest = _manifest(study, old, current, changes)
+        manifest = _manifest(study, old, current, changes, bool(conflicts))
         formats.write(path / "manifest.json", manifest)
         folder = old or RunFolder(path)
         folder.manifest = manifest
@@ -67,11 +67,14 @@ def _require_acceptance(study: Study, old: RunFolder, conflicts: list[str], acce
         )
 
 
-def _manifest(study: Study, old: RunFolder | None, current: dict[str, Any], changes: list[str]) -> dict[str, Any]:
+def _manifest(
+    study: Study, old: RunFolder | None, current: dict[str, Any], changes: list[str], new_simulator: bool
+) -> dict[str, Any]:
     before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "priors": [], "identity": {}}
     prior = study.simulated.describe()
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
-    return {
+    probed = {"ignores_seed": before["ignores_seed"]} if "ignores_seed" in before and not new_simulator else {}
+    return probed | {
         "created": before["created"],
         "study": study.to_json(),
         "parameters": list(study.simulated.names),

@@ -2,13 +2,11 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from sre_core.checks.assessment import Assessment
 from sre_core.estimators.estimator import Estimator
@@ -16,6 +14,7 @@ from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.report import page
+from sre_core.run import seed_probe
 from sre_core.run.assessing import assess
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
@@ -24,7 +23,6 @@ from sre_core.run.observer import Observer, T
 from sre_core.run.records import PATIENCE, Job, all_failed
 from sre_core.run.summary import summarise
 from sre_core.sampling.posterior import Posterior
-from sre_core.simulators.program import Call
 from sre_core.store.results import write_results
 from sre_core.store.simulations import Record
 
@@ -113,14 +111,17 @@ class Stages:
         study, recorder, store = self.experiment.study, self.experiment.recorder, self.experiment.folder.simulations
         assert study.program
         by_index = {job.index: job for job in jobs}
-        calls = [Call(job.index, study.simulated.as_dict(np.array(job.theta)), job.seed, job.timeout) for job in jobs]
+        calls = [self.experiment.call(job) for job in jobs]
         any_succeeded = self.experiment.folder.has_success()
         unsaved: list[Record] = []
         failed: list[Record] = []
-        done, saved_at, advised, refusals = 0, 0.0, False, self.experiment.refusals
+        done, saved_at, refusals = 0, 0.0, self.experiment.refusals
+        first: Record | None = None
+        probing: Iterator[bool] = iter(())
         with (
             self.observer.progress(f"Simulating {label}", len(jobs)) as report,
             closing(self.executor.simulate(study.program, calls, lambda: any_succeeded)) as arrivals,
+            ExitStack() as stack,
         ):
             try:
                 for outcomes in arrivals:
@@ -131,9 +132,13 @@ class Stages:
                             recorder.require_shape(record)
                             failed.append(record)
                         refusals.add(record)
-                        if record.status == "ok" and not advised:
-                            advised = True
-                            self._advise(record)
+                        if record.status == "ok" and first is None:
+                            self._advise(first := record)
+                            if seed_probe.is_wanted(self.experiment, outcome):
+                                probe = seed_probe.probe(self.experiment, self.executor, by_index[index], record)
+                                probing = stack.enter_context(closing(probe))
+                    if first and next(probing, False):
+                        self._advise(first)
                     refusals.require_few()
                     if not any_succeeded and len(failed) >= min(PATIENCE, len(jobs)):
                         raise all_failed(failed, replayable=study.program.pickled is None)
@@ -143,4 +148,6 @@ class Stages:
                         report(done)
             finally:
                 store.put(unsaved)
+            if first and any(probing):
+                self._advise(first)
             report(len(jobs))

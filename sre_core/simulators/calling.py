@@ -17,6 +17,13 @@ def seed_globals(seed: int) -> None:
     np.random.seed(seed)  # noqa: NPY002
 
 
+def random_state(rng: np.random.Generator) -> str:
+    """Changes with any use of `rng`, or of the global generators."""
+    _, key, position, *_ = np.random.get_state()  # noqa: NPY002
+    spawned = getattr(rng.bit_generator.seed_seq, "n_children_spawned", 0)
+    return repr((rng.bit_generator.state, spawned, hash(random.getstate()), hash(np.asarray(key).tobytes()), position))
+
+
 def plain_output(result: Any) -> dict[str, Array] | Array:
     """Only numpy's own types, so that no class of the user's has to be importable elsewhere."""
     if hasattr(result, "reset_index"):  # pandas

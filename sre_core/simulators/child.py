@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 
 from sre_core import limits
-from sre_core.simulators.calling import plain_output, seed_globals
+from sre_core.simulators.calling import plain_output, random_state, seed_globals
 from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.program import Outcome, Program, fill
 
@@ -105,8 +105,9 @@ def _prepare(program: Program, code: Path) -> Callable[[dict[str, Any], int], Ou
 
 def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Outcome:
     seed_globals(seed)
+    before = random_state(rng := np.random.default_rng(seed))
     try:
-        result = function(params, np.random.default_rng(seed))
+        result = function(params, rng)
     except (Exception, SystemExit) as error:
         traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
         hint = " List the files that it reads under [simulator] files." * isinstance(error, FileNotFoundError)
@@ -121,7 +122,7 @@ def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Ou
         return Outcome(
             "shape", message=f"returned more than the limit of {limits.OUTPUT_VALUES:,} values. Thin its output."
         )
-    return Outcome("ok", output)
+    return Outcome("ok", output, seeded=random_state(rng) != before)
 
 
 def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Outcome:
@@ -141,7 +142,7 @@ def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Out
         return Outcome("error", message="exited with code 0, but wrote no output")
     if output.stat().st_size > limits.OUTPUT_BYTES:
         return Outcome("shape", message=f"wrote more than the limit of {limits.OUTPUT_BYTES:,} bytes. Thin its output.")
-    return Outcome("ok", output.read_bytes())
+    return Outcome("ok", output.read_bytes(), seeded=any("{seed}" in argument for argument in command))
 
 
 if __name__ == "__main__":

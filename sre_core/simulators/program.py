@@ -71,6 +71,8 @@ class Outcome:
     seconds: float = 0.0
     log: str = ""
     """The end of what a run that succeeded printed, in case its output turns out to be short."""
+    seeded: bool = True
+    """False if the seed cannot have reached the output: no generator of ours was used, or no {seed} was passed."""
 
 
 def fill(argument: str, values: Mapping[str, object]) -> str:

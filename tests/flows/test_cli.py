@@ -100,3 +100,14 @@ import sre_flows.commands.exchange, sre_flows.commands.starter, sre_flows.comman
 assert not {"prefect", "distributed", "torch"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_parameter_that_the_command_never_gets_is_mentioned(tmp_path):
+    (tmp_path / "observed.csv").write_text("t,x\n1,2\n2,3\n")
+    (tmp_path / "study.toml").write_text(
+        '[simulator]\ncommand = ["echo", "{a}", "{seed}"]\n[observed]\nfile = "observed.csv"\n'
+        '[prior]\na = { dist = "normal", mean = 0, sd = 1 }\nb = { dist = "normal", mean = 0, sd = 1 }'
+    )
+    code, output, errors = sre("check", tmp_path / "study.toml", "--no-run")
+    assert code == 0, errors
+    assert "Warning (unused_parameter): [simulator] command never uses b," in output

@@ -1,0 +1,29 @@
+"""One extra call, to tell a simulator that ignores its seed. It is made only where that is likely, and matters."""
+
+from collections.abc import Generator
+
+from sre_core.files import formats
+from sre_core.run import advice
+from sre_core.run.executor import Executor
+from sre_core.run.experiment import Experiment
+from sre_core.run.records import Job
+from sre_core.simulators.program import Outcome
+from sre_core.store.simulations import Record
+
+
+def is_wanted(experiment: Experiment, outcome: Outcome) -> bool:
+    """Given a run that succeeded."""
+    known = "ignores_seed" in experiment.folder.manifest
+    return not outcome.seeded and not known and bool(advice.noiseless(experiment.study))
+
+
+def probe(experiment: Experiment, executor: Executor, job: Job, first: Record) -> Generator[bool, None, None]:
+    """Repeat a run with another seed, and note the result in the manifest. At each poll, yields whether it has."""
+    assert experiment.study.program
+    folder, again = experiment.folder, job._replace(seed=job.seed ^ 1)
+    for outcomes in executor.simulate(experiment.study.program, [experiment.call(again)], lambda: False):
+        for outcome in outcomes.values():
+            second = experiment.recorder.record(again, outcome, any_succeeded=True)
+            folder.manifest["ignores_seed"] = advice.same_output(first.series, second.series)
+            formats.write(folder.path / "manifest.json", folder.manifest)
+        yield bool(outcomes)
