@@ -38,7 +38,7 @@ def import_runs(
 ) -> None:
     """`options` are those keys of [observed] that say how to read a table."""
     study, planned = Study.load(path), planned_indices(out.expanduser().resolve())
-    _ = study.prior, study.observation  # So that their errors, which advise keys of the study, are left as they are.
+    _ = study.simulated, study.wanted  # So that their errors, which advise keys of the study, are left as they are.
     try:
         records = imports.read_runs(runs, study, planned, _text_format(options), index, time)
     except InputError as error:

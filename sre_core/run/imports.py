@@ -55,7 +55,7 @@ def read_runs(
 
     A run may lie outside the prior only if its index was `planned`, as under an earlier prior.
     """
-    prior, observation = study.prior, study.observation
+    prior, observation = study.simulated, study.wanted
     given = given or TextFormat()
     table = read_table(path, given, [*prior.names, *observation.channels], limits.IMPORT_BYTES)
     style = _style(table, given, study.spec.observed)
