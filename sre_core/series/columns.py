@@ -27,7 +27,8 @@ def channels(table: Table, free: Sequence[int], time: Sequence[int]) -> dict[str
     if table.names[0] == "column 1":  # With no header, nothing says that a column of words is only a label.
         return {table.names[i]: i for i in free}
     found = [i for i in matching("obs_value", table.names) if i in free]
-    found = found or [i for i in free if holds_values(table, i, time)]
+    # If none holds numbers, the words are what is wrong, and reading them names the first.
+    found = found or [i for i in free if holds_values(table, i, time)] or [i for i in free if is_text(table, i)][-1:]
     if len(found) > 1 and time and _is_row_count(table, found[0]):
         found = found[1:]
     counts = Counter(table.names)
