@@ -8,6 +8,7 @@ import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.series.dates import Clock
+from sre_core.series.spacing import month_steps
 
 _NEAR = 0.2
 """Spacings within this share of the usual one are the same period, reported early or late, or a month's length."""
@@ -33,7 +34,9 @@ def periods_of(times: Array, every: Array, clock: Clock, length: float | None, e
     Raises ValueError if no `length` is given and the times suggest none.
     """
     spaced, direction = times if len(times) > 1 else every, -1 if ends else 1
-    if length is None and (months := _calendar_months(spaced, clock)):
+    counts_months = clock.unit in ("month", "year")  # Such a clock is on the calendar already.
+    if length is None and not counts_months and (on_calendar := month_steps(spaced, clock)) is not None:
+        months = int(_usual(on_calendar))
         month_ends, count = _dates(spaced, clock).is_month_end.all(), direction * months
         other = clock.read(
             list(_dates(times, clock) + (pd.offsets.MonthEnd(count) if month_ends else pd.DateOffset(months=count)))
@@ -53,15 +56,6 @@ def _usual(steps: Array) -> float:
     if len(shortest) < len(steps) / 4:
         raise ValueError(f"the observed times lie {steps.min():g} to {steps.max():g} apart, with no usual spacing")
     return float(np.quantile(shortest, 0.5, method="lower"))
-
-
-def _calendar_months(times: Array, clock: Clock) -> int:
-    """The spacing in months, if all dates fall on one day of the month; else 0."""
-    if not isinstance(clock.origin, datetime) or clock.unit in ("month", "year"):
-        return 0
-    dates = _dates(times, clock)
-    steps = np.diff(12 * dates.year + dates.month)
-    return int(_usual(steps)) if steps.all() and (dates.day.nunique() == 1 or dates.is_month_end.all()) else 0
 
 
 def _dates(times: Array, clock: Clock) -> pd.DatetimeIndex:
