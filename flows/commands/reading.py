@@ -27,17 +27,23 @@ def show_observation(observation: Observation) -> None:
     _show_rows(observation)
     _show_channels(observation, absent)
     if absent:
-        line(f"{absent} times between the first and the last hold no value. They count as gaps, not as zeros.")
+        some = _counted(absent, "time is", "times are")
+        line(f"{some} absent between the first and the last. An absent time is a gap, not a zero.")
     if observation.censoring:
-        count = np.less(*observation.censoring.intervals(observation.values)).sum()
-        line(f'{count} values are bounds, such as "<5". Simulated values are censored in the same way.')
+        count = int(np.less(*observation.censoring.intervals(observation.values)).sum())
+        some = _counted(count, "value is a bound", "values are bounds")
+        line(f'{some}, such as "<5". Simulated values are censored in the same way.')
     if observation.dropped:
         line(
-            f"{observation.dropped} values were dropped, because `missing` lists them. "
+            f"{_counted(observation.dropped, 'value was', 'values were')} dropped, as `missing` asks. "
             'A bound such as "<5" is used if you leave it off that list.'
         )
     for note in observation.notes:
         line(note)
+
+
+def _counted(count: int, one: str, several: str) -> str:
+    return f"{count:,} {one if count == 1 else several}"
 
 
 def _time_source(observation: Observation) -> str:

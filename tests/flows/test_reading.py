@@ -21,3 +21,11 @@ def test_check_shows_both_ends_as_read_with_bounds_and_gaps(capsys):
     ]
     assert "x 8 2 <5 >20 <5 ≈10 >20" in lines
     assert any("YEAR + WEEK, as ISO weeks" in line for line in lines)
+    assert all(words in " ".join(lines) for words in ("2 times are absent", "2 values are bounds"))
+
+
+def test_check_speaks_of_one_in_the_singular(capsys):
+    frame = pd.DataFrame({"t": [0, 1, 2, 3], "x": ["<5", 7, "?", 9]})
+    show_observation(read_observation(frame, ObservedSection(file="frame", missing="?")))
+    output = capsys.readouterr().out
+    assert all(words in output for words in ("1 time is absent", "1 value is a bound", "1 value was dropped"))
