@@ -9,7 +9,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.series.numbers import MISSING, floats_or_none, is_number
 from sre_core.series.parts import mostly, part_of
-from sre_core.series.spelling import is_dated, is_time_name
+from sre_core.series.spelling import YEAR, is_dated, is_time_name, mentions_time
 from sre_core.series.table import Table, matching, plain, quoted
 from sre_core.series.time_columns import is_regular
 
@@ -78,12 +78,25 @@ def refuse_passed_over(table: Table, left_out: Sequence[int]) -> None:
 
 def _looks_like_time(table: Table, column: int) -> bool:
     cells = table.columns[column]
-    if is_time_name(table.names[column]) and len(set(cells)) > 1 and mostly(_STARTS_AS_NUMBER.match, cells):
+    if len(set(cells)) < 2 or is_counter(table, column):
+        return False
+    if is_time_name(table.names[column]) and mostly(_STARTS_AS_NUMBER.match, cells):
         return True
-    if (values := floats_or_none(cells)) is None or is_counter(table, column) or not is_regular(values):
+    if (values := floats_or_none(cells)) is None:
+        return _are_time_labels(cells)
+    if not (is_regular(values) or all(map(YEAR.fullmatch, cells))):
         return False
     steps = np.diff(values)
     return bool((steps < 0).all() or ((steps > 0).all() and not np.allclose(steps, steps[0], rtol=0.05)))
+
+
+def _are_time_labels(cells: Sequence[str]) -> bool:
+    """Such as "2021/22" or "März 2020". "Day 1", "Day 2" and so on are plain steps, and lose nothing as rows."""
+    if len(set(cells)) < len(cells) or not all(map(mentions_time, cells)):
+        return False
+    counts = [int(found[0]) for cell in cells if (found := re.search(r"\d{1,9}", cell))]
+    steps = set(np.diff(counts).tolist())
+    return len(counts) == len(cells) and (len(steps) > 1 or min(steps) <= 0)
 
 
 def _is_row_count(table: Table, column: int) -> bool:

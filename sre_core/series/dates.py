@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from itertools import pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ _UNGUESSED = [
     *(f"{day}/%Y %I:%M:%S %p" for day in ("%m/%d", "%d/%m")),
 ]
 _FINER_THAN_WEEK = re.compile("%[aAcdHIjMSuwxX]")
+
+Readings = dict[tuple[datetime, ...], str]
+"""The ways to read a column: its dates, and the format that gives them."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,17 @@ def naive(moment: date) -> datetime:
     return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
 
 
+def starts_again(values: Sequence[float], last: int) -> bool:
+    """Whether distinct numbers from 1 to `last` pass its end once, as weeks 50, 51, 2, 3 do, or the same backwards."""
+    if len(values) < 2 or min(values) < 1 or max(values) > last:
+        return False
+    steps = np.diff(values)
+    leap = steps[np.abs(steps).argmax()]
+    once = abs(leap) == max(values) - min(values) and (np.sign(steps) == np.sign(leap)).sum() == 1
+    # Two rows that rise are simply in order. Others are if the way round the end is a long one.
+    return bool(once and (len(values) > 2 or leap < 0) and last - abs(leap) <= max(1, last / 4))
+
+
 class Dates(NamedTuple):
     values: list[datetime]
     periods: bool
@@ -108,8 +123,9 @@ def read_dates(table: Table, column: int, given: str | None) -> Dates:
         stuck = distinct[max(map(len, readings.values()))]
         raise InputError(
             f"{table.place(cells.index(stuck), column)}: {quoted(stuck)} is not a number, or a date like those above "
-            'it. Correct it, or set `date_format`, such as "%d/%m/%Y".'
+            'it. Correct it, delete the row, or set `date_format`, such as "%d/%m/%Y".'
         )
+    complete |= _year_first(complete, distinct) if given is None else {}
     notes = []
     # Dates across the top are a daily record's layout. The 3rd of each month is no rival to that, but the 1st is.
     daily = [dates for dates in complete if table.headings and _are_daily(dates)]
@@ -119,11 +135,38 @@ def read_dates(table: Table, column: int, given: str | None) -> Dates:
     if len(complete) > 1:
         choices = " or ".join(f'date_format = "{form}"' for form in complete.values())
         raise InputError(
-            f"{table.place(0, column)}: {quoted(cells[0])} could have the day or the month first. Set {choices}."
+            f"{table.place(0, column)}: {quoted(cells[0])} could have its day, month and year in several orders. "
+            f"Set {choices}."
         )
     ((dates, form),) = complete.items()
+    _refuse_lost_years(table, column, dates, form)
     lookup = dict(zip(distinct, dates, strict=True))
     return Dates([lookup[cell] for cell in cells], form != _ISO and not _FINER_THAN_WEEK.search(form), tuple(notes))
+
+
+def _year_first(readings: Readings, cells: list[str]) -> Readings:
+    """The year seldom comes first in 20-03-14, but it may if 20-03-15 follows, which would else be a year later."""
+    for dates, form in readings.items():
+        if form.endswith("%y") and not all(moment.day == 1 or ends_month(moment) for moment in dates):
+            rival = form[2].join(["%y", "%m", "%d"])
+            others = _leading(partial(_parse, form=rival), cells)
+            if len(others) == len(cells) > 1 and _usual_days(others) <= 7 < _usual_days(dates):
+                return {tuple(others): rival}
+    return {}
+
+
+def _usual_days(dates: Sequence[datetime]) -> int:
+    return median_low(abs(later - earlier).days for earlier, later in pairwise(dates))
+
+
+def _refuse_lost_years(table: Table, column: int, dates: Sequence[datetime], form: str) -> None:
+    """strptime puts a date with no year in 1900, and takes 68 for 2068 but 69 for 1969."""
+    start = f"{table.source}: the dates in the column {quoted(table.names[column])}"
+    if "%y" in form and max(dates).year - min(dates).year > 80:
+        raise InputError(f"{start} would run from {min(dates).year} to {max(dates).year}. Write the years in full.")
+    days = list(dict.fromkeys(moment.timetuple().tm_yday for moment in dates))
+    if form != _ISO and not re.search("%[cGxyY]", form) and starts_again(days, 365):
+        raise InputError(f"{start} pass a new year, so the later ones would come first. Write the year in each.")
 
 
 def _are_daily(dates: Sequence[datetime]) -> bool:

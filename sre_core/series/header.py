@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
 from sre_core import limits
 from sre_core.errors import InputError
-from sre_core.series.numbers import MISSING, is_bound
-from sre_core.series.spelling import is_dated, times_across
+from sre_core.series.numbers import MISSING, is_bound, is_number
+from sre_core.series.spelling import YEAR, is_dated, times_across
 from sre_core.series.table import TIME_NAMES, Row, Table, matching, plain, quoted
 
 TOP = 100
@@ -26,11 +26,13 @@ class Expected(NamedTuple):
     """Those that the header should hold, which tells it from title lines."""
     max_bytes: int
     footnotes: bool = False
-    """Whether words below the table are notes. In a program's output, they are more likely an error."""
+    """Whether words below the header or the table are notes. In a program's output, they are more likely an error."""
 
 
 def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, spare: Sequence[Row] = ()) -> Table:
     """`spare` rows, such as comments, serve as the header only if they alone hold the expected names."""
+    if not rows and not spare:
+        raise InputError(f"{source} is empty.")
     if (width := max((len(cells) for _, cells in rows), default=0)) > limits.COLUMNS:
         raise InputError(f"{source} has {width:,} columns, which passes the limit of {limits.COLUMNS:,}.")
     if not any(_holds_data(cells) for _, cells in rows):
@@ -40,7 +42,7 @@ def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, s
     if not rows:
         raise InputError(f"{source} holds no rows of data below its header.")
     if expected.footnotes:
-        rows = rows[: len(rows) - _footnotes(rows, header[1])]
+        rows = rows[_subheadings(rows, header[1]) : len(rows) - _footnotes(rows, header[1])]
     names = _names(header, rows, delimiter, source)
     if len(names) * len(rows) > (most := limits.most_cells(expected.max_bytes)):
         raise InputError(f"{source} has more than the limit of {most:,} cells. Keep only the columns and rows in use.")
@@ -68,9 +70,36 @@ def _header(rows: list[Row], wanted: Sequence[str], spare: Sequence[Row]) -> Row
     if named is None and (comment := named_row(spare, wanted)) is not None:
         return spare[comment]
     if top is not None:
-        return rows[top]
+        return rows[_above_subheadings(rows, top)]
     start = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), 1)
     return rows[start - 1] if start else (0, [f"column {i + 1}" for i in range(len(rows[0][1]))])
+
+
+def _above_subheadings(rows: list[Row], top: int) -> int:
+    """The header that the row `top` belongs to, if it is only one of units, or of details such as the ONS gives."""
+    names = rows[top][1]
+    if _names_times(names) or len(names) < 2:
+        return top
+    block = list(takewhile(lambda i: len(rows[i][1]) == len(names) and _is_wordy(rows[i][1]), range(top - 1, -1, -1)))
+    full = [i for i in block if _extent(rows[i][1]) >= _extent(names)]
+    if top - 1 in full and plain(rows[top - 1][1][0]) in TIME_NAMES and not _holds_data(rows[top - 1][1]):
+        return top - 1
+    return full[-1] if full and _subheadings(rows[top + 1 :], names) else top
+
+
+def _subheadings(rows: list[Row], names: list[str]) -> int:
+    """How many of the first rows hold only words, in a table whose first column is the time."""
+    count = sum(1 for _ in takewhile(lambda row: _is_wordy(row[1]), rows[:TOP]))
+    if len(names) < 2 or count == len(rows):
+        return 0
+    first = rows[count][1][0]
+    is_time = is_dated(first) or YEAR.fullmatch(first) or (_is_value(first) and plain(names[0]) in TIME_NAMES)
+    return count if is_time else 0
+
+
+def _is_wordy(cells: list[str]) -> bool:
+    """Whether the row has neither a time in front nor a number anywhere. A date of release may stand in it."""
+    return not _is_value(cells[0]) and not any(is_number(cell) or is_bound(cell) for cell in cells)
 
 
 def _is_labelled_row(rows: list[Row], top: int, row: int) -> bool:

@@ -91,10 +91,11 @@ def _decimal(table: Table, present: Mapping[int, set[str]], cells: set[str], typ
 def _are_counts(cells: set[str]) -> bool:
     """Whether whole numbers stand beside those like 1.203, other than as a curve's start at 0 or 1.
 
-    One of four digits shows that thousands go unmarked.
+    One of four digits shows that thousands go unmarked. A program that wrote 1.450 would write 5 as 5.000.
     """
     whole = [len(cell) for cell in cells if cell.isdigit()]
-    return bool(whole) and max(whole) <= 3 and (max(whole) > 1 or 2 * len(whole) >= len(cells))
+    padded = any("." in cell and cell.endswith("0") for cell in cells) and not cells & {"0", "1"}
+    return bool(whole) and max(whole) <= 3 and (max(whole) > 1 or 2 * len(whole) >= len(cells) or padded)
 
 
 def _first(table: Table, columns: Collection[int], cells: set[str]) -> tuple[str, str]:

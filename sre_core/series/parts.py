@@ -8,7 +8,7 @@ from typing import Any
 
 from sre_core.errors import InputError
 from sre_core.series.numbers import MISSING, floats_or_none
-from sre_core.series.spelling import MONTH_NAME, MONTHS, YEAR, is_dated, part_named
+from sre_core.series.spelling import LAST, MONTH_NAME, MONTHS, YEAR, is_dated, part_named
 from sre_core.series.table import Table, listed, quoted
 
 JOINED = " + "
@@ -45,6 +45,13 @@ def number(cell: str, part: str) -> int | None:
         return int(match[1]) if match[1] else MONTHS.index(cell[:3].lower()) + 1
     values = floats_or_none([cell])
     return int(values[0]) if values is not None and values[0].is_integer() and 0 <= values[0] < 10_000 else None
+
+
+def parts_across(names: Sequence[str]) -> tuple[str, list[int]] | None:
+    """The part of a year that headings such as Jan, Feb or Q1, Q2 name, and their columns."""
+    found = ((part, [i for i, name in enumerate(names) if form.fullmatch(name)]) for part, form in _MARKED.items())
+    # M1 and M2 are kinds of money, and Q1 and Q2 may be questions: a year has more of them.
+    return next(((part, columns) for part, columns in found if len(columns) >= min(LAST[part], 12)), None)
 
 
 def part_of(table: Table, column: int) -> str | None:

@@ -8,7 +8,7 @@ from sre_core.errors import InputError
 from sre_core.series import columns as kinds
 from sre_core.series.filters import distinct, kept, rows_with
 from sre_core.series.numbers import is_number
-from sre_core.series.parts import mostly
+from sre_core.series.parts import mostly, part_of, parts_across
 from sre_core.series.settings import ObservedSection
 from sre_core.series.spelling import YEAR, is_dated, is_time_name, time_label, times_across
 from sre_core.series.table import Table, listed, matching, plain, quoted
@@ -34,8 +34,28 @@ class Arranged:
 
 def arrange(table: Table, section: ObservedSection) -> Arranged:
     table = kept(table, section.where or {})
+    if by_year := _by_year(table, section):
+        return by_year
     across = _across(table, section)
     return _wide(table, across, section) if across else _down(table, section)
+
+
+def _by_year(table: Table, section: ObservedSection) -> Arranged | None:
+    """A row for each year and a column for each month, quarter or week, unless the study gives them other roles."""
+    found, wanted = parts_across(table.names), section.channel_names
+    if not found or section.time is not None or any(matching(name, table.names) for name in wanted.values()):
+        return None
+    (part, across), value = found, section.value or "value"
+    others = [i for i in range(len(table.names)) if i not in across]
+    if not (years := [i for i in others if part_of(table, i) == "year"]):
+        return None
+    labels = [i for i in others if kinds.is_text(table, i) or matching(table.names[i], [section.group or ""])]
+    table = _melted(table.select([years[0], *labels, *across]), 1 + len(labels), part, value)
+    table = table.take([row for row, cell in enumerate(table.columns[-1]) if cell] or [0])  # Most years lack week 53.
+    keys: dict[str, object] = {"time": [table.names[0], part], "value": value}
+    if len(wanted) == 1 and not labels:  # With no label to pick rows by, the name is the simulator's.
+        keys["channels"] = dict.fromkeys(wanted, value)
+    return _down(table, section.model_copy(update=keys))
 
 
 def _across(table: Table, section: ObservedSection) -> list[int]:

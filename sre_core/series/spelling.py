@@ -49,6 +49,7 @@ _PARTS = {
 }
 PARTS = tuple(_PARTS)
 """From coarse to fine."""
+LAST = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
 _PART_OF = {word: part for part, words in _PARTS.items() for word in words.split()}
 _QUALIFIERS = {"iso", "mmwr", "cdc", "epi", "epidemiological", "calendar", "report", "number", "num", "no", "nr"}
 _TIME_WORDS = {
@@ -98,6 +99,11 @@ def is_time_name(name: str) -> bool:
     """Whether a name says time and nothing else, as "Time (h)", "years" and "TIME_PERIOD" do."""
     found = {word if word in _FILLERS | _TIME_WORDS else word.removesuffix("s") for word in words(name)}
     return bool(found & _TIME_WORDS) and found <= _TIME_WORDS | _FILLERS
+
+
+def mentions_time(text: str) -> bool:
+    """As "Week 3", "2021/22" and "März 2020" do."""
+    return bool(_TIME_WORDS & set(words(text))) or any(map(YEAR.fullmatch, re.findall(r"\d+", text)))
 
 
 def time_label(name: str) -> str:

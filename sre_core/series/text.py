@@ -50,7 +50,7 @@ def _decode(data: bytes, source: str, encoding: str | None) -> str:
 
 
 def _lines(text: str, source: str, skip: int, most: int) -> list[Line]:
-    """Those that are not blank."""
+    """Those that are not blank. A spreadsheet may save a million rows of bare separators."""
     if max(text.count("\n"), text.count("\r")) > most:
         raise InputError(f"{source} has more than the limit of {most:,} lines. Keep only the rows in use.")
     lines = []
@@ -64,7 +64,7 @@ def _lines(text: str, source: str, skip: int, most: int) -> list[Line]:
             raise InputError(
                 f"{source}, line {number}: a NUL character, which text does not hold. Delete it, or set `encoding`."
             )
-        if not line.isspace() and line[:4].lower() != "sep=":
+        if line.strip(" \t\n,;") and not line.isspace() and line[:4].lower() != "sep=":
             lines.append((number, line))
     return lines
 

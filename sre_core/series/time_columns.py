@@ -10,13 +10,13 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.dates import starts_again
 from sre_core.series.numbers import floats_or_none
 from sre_core.series.parts import mostly, number, part_of
 from sre_core.series.periods import are_seasons
-from sre_core.series.spelling import PARTS, YEAR, is_compact, is_dated, is_time_name, part_named, period
+from sre_core.series.spelling import LAST, PARTS, YEAR, is_compact, is_dated, is_time_name, part_named, period
 from sre_core.series.table import Table, listed, quoted, time_column
 
-_LAST = {"quarter": 4, "month": 12, "week": 53, "day": 31, "hour": 24, "minute": 60}
 _WITHIN = {
     "quarter": ("year",),
     "month": ("year",),
@@ -99,7 +99,7 @@ class Search:
     def _ignored_year(self, time: list[int]) -> int | None:
         """A column of years under any name, several rows to each, unless the time does without it."""
         cells = self.table.columns
-        if time and not all(1 <= (number(cell, "week") or 0) <= _LAST["week"] for cell in set(cells[time[0]])):
+        if time and not all(1 <= (number(cell, "week") or 0) <= LAST["week"] for cell in set(cells[time[0]])):
             return None
         for i in (i for i in self.free if i not in time and all(map(YEAR.fullmatch, set(cells[i])))):
             years = [int(year) for year, _ in groupby(cells[i])]
@@ -171,7 +171,7 @@ class Search:
             ordered = np.array(sorted(found))
             steps, turns = np.diff(ordered[:, -1]), np.diff(ordered[:, :-1], axis=0).any(axis=1)
             # Week 10 of one year and week 20 of the next rise too, but by a leap.
-            steady = ordered[:, -1].max() > _LAST[part] or steps[turns].max(initial=0) <= steps[~turns].max(initial=0)
+            steady = ordered[:, -1].max() > LAST[part] or steps[turns].max(initial=0) <= steps[~turns].max(initial=0)
             if not ((steps > 0).all() and steady):
                 return False
         return True
@@ -182,7 +182,10 @@ class Search:
         if part not in (("week", "month") if len(columns) > 1 else ("week", "month", "quarter", "day")):
             return False
         values = [number(cell, part) or 0 for cell in self.table.columns[columns[-1]]]
-        return any(_is_rotated(one, part) for one in self._in_file_order(values, columns[:-1]))
+        series = self._in_file_order(values, columns[:-1])
+        if part == "day":  # Days 1 to 30, with none left out, are seldom those of a month.
+            series = [one for one in series if max(one) - min(one) >= len(one)]
+        return any(starts_again(one, LAST[part]) for one in series)
 
     def _in_file_order(self, values: Sequence[float], within: Sequence[int] = ()) -> list[list[float]]:
         """The distinct values of each series."""
@@ -216,7 +219,9 @@ class Search:
 
 def are_dates(cells: Sequence[str]) -> bool:
     labels = [period(cell) for cell in set(cells[:200])]
-    return mostly(is_dated, cells) and not (all(labels) and are_seasons([label for label in labels if label]))
+    # A statistics office may list its years first, and their quarters below.
+    dated = mostly(is_dated, cells) or (bool(YEAR.fullmatch(cells[0])) and is_dated(cells[-1]))
+    return dated and not (all(labels) and are_seasons([label for label in labels if label]))
 
 
 def is_regular(values: Array) -> bool:
@@ -232,14 +237,3 @@ def _are_calendar_numbers(cells: Sequence[str]) -> bool:
         return False
     steps = np.diff(sorted(map(int, distinct)))
     return len(cells[0]) == 8 or 2 * (steps == 1).sum() >= len(steps)
-
-
-def _is_rotated(values: Sequence[float], part: str) -> bool:
-    steps, last = np.diff(values), _LAST[part]
-    nearly = {"week": 50, "day": 28}.get(part, last)
-    if (len(values) < 3 and not steps.sum() < 0) or not nearly <= max(values) <= last or not 1 <= min(values) <= 2:
-        return False
-    if part == "day" and max(values) - min(values) < len(values):  # Days 1 to 30 are seldom those of a month.
-        return False
-    leap = steps[np.abs(steps).argmax()]
-    return bool(abs(leap) == max(values) - min(values) and (np.sign(steps) == np.sign(leap)).sum() == 1)

@@ -12,10 +12,11 @@ from sre_core.series.numbers import MISSING, is_number, numbers
 from sre_core.series.parts import joined
 from sre_core.series.periods import read_periods
 from sre_core.series.settings import TextFormat
-from sre_core.series.spelling import COMPACT_DATE, is_dated, period, words
+from sre_core.series.spelling import COMPACT_DATE, LAST, period, words
 from sre_core.series.table import Table, plain, quoted
 
-_DOTTED_WEEK = re.compile(r"(19|20)\d\d\.[0-5]\d?")
+_PACKED = re.compile(r"((?:19|20)\d\d\.?|\d\d(?=\d\d$))(\d\d?)")
+"""A year with a week, month or quarter after it, as in 2020.51, 20203 and 2051."""
 
 
 class Times(NamedTuple):
@@ -75,15 +76,23 @@ def _are_numbers(table: Table, form: str | None) -> bool:
 
 
 def _refuse_false_numbers(table: Table) -> None:
-    """2020.51 may be a week, and statistics offices put years, quarters and months in one column."""
-    cells = table.columns[0]
-    if "week" in "".join(words(table.names[0])) and all(_DOTTED_WEEK.fullmatch(cell) for cell in set(cells)):
-        raise InputError(
-            f"{table.place(0, 0)}: {quoted(cells[0])} could be a year and a week, or a number. "
-            'Write it with a dash, or set date_format = "%G.%V" for ISO weeks.'
-        )
-    if other := next(filter(is_dated, dict.fromkeys(cells)), None):
+    """2020.51 may be a week, and statistics offices put years, quarters, months and totals in one column."""
+    cells, name = table.columns[0], "".join(words(table.names[0]))
+    for part, example in (("week", "2020-W03"), ("month", "2020-03"), ("quarter", "2020-Q3")):
+        if part in name and _are_packed(set(cells), LAST[part]):
+            raise InputError(
+                f"{table.place(0, 0)}: {quoted(cells[0])} could be a year and a {part}, or a number. "
+                f'Write it like {example}, or set `date_format`; if it is a number, name the column "time".'
+            )
+    if other := next((cell for cell in dict.fromkeys(cells) if not is_number(cell)), None):
         raise InputError(
             f"{table.place(cells.index(other), 0)}: {quoted(other)} is not a number like {quoted(cells[0])} above it. "
-            "Correct it, or keep the rows of one kind with `where`."
+            "Correct it, or keep the rows of one kind: delete the others, or use `where`."
         )
+
+
+def _are_packed(cells: set[str], last: int) -> bool:
+    """Within one year, and with no point, such numbers are as far apart as the periods are."""
+    found = [match for cell in cells if (match := _PACKED.fullmatch(cell)) and 1 <= int(match[2]) <= last]
+    years = {match[1] for match in found}
+    return len(found) == len(cells) and (len(years) > 1 or "." in min(years) or len(set(map(len, cells))) > 1)

@@ -39,6 +39,7 @@ SPELLINGS = {
     "202051": ("W-SUN", ["epiweek"], lambda d: [int("{}{:02}".format(*week(d, "cdc")))], MMWR),
     "ISO year, week": ("W-MON", ["year", "week"], lambda d: week(d, "iso"), ISO),
     "MMWR year, week": ("W-SUN", ["YEAR", "WEEK"], lambda d: week(d, "cdc"), MMWR),
+    "Week 51 2020": ("W-MON", ["label"], lambda d: [f"Week {d:%V %G}"], ISO),
     "2020M11": ("MS", ["TIME_PERIOD"], lambda d: [f"{d:%YM%m}"], {}),
     "2020-11": ("MS", ["period"], lambda d: [f"{d:%Y-%m}"], {"date_format": "%Y-%m"}),
     "202011": ("MS", ["period"], lambda d: [int(f"{d:%Y%m}")], {"date_format": "%Y%m"}),
@@ -46,6 +47,8 @@ SPELLINGS = {
     "year, month": ("MS", ["Year", "Month"], lambda d: [d.year, d.month], {}),
     "year, month's name": ("MS", ["Year", "Month"], lambda d: [d.year, f"{d:%B}"], {}),
     "2005Q1": ("QS", ["time"], lambda d: [f"{d.year}Q{quarter(d)}"], {}),
+    "Q1-2005": ("QS", ["when"], lambda d: [f"Q{quarter(d)}-{d.year}"], {}),
+    "2005-S2": ("2QS-JAN", ["TIME_PERIOD"], lambda d: [f"{d.year}-S{1 + (d.month > 6)}"], {}),
     "year, quarter": ("QS", ["year", "quarter"], lambda d: [d.year, quarter(d)], {}),
 }
 
@@ -70,6 +73,11 @@ def wide(_, times, values):
     return [["series", "lat", *(time for (time,) in times)], *rows], {}
 
 
+def numbered(names, times, values):
+    rows, keys = columns(names, times, values)
+    return [[number or "rownames", *row] for number, row in enumerate(rows)], keys
+
+
 def text(rows, delimiter=","):
     csv.writer(buffer := io.StringIO(), delimiter=delimiter).writerows(rows)
     return buffer.getvalue()
@@ -84,7 +92,7 @@ FILES = [
 ]
 CASES = [
     (name, shape)
-    for name, shape in product(SPELLINGS, [columns, long, wide])
+    for name, shape in product(SPELLINGS, [columns, long, wide, numbered])
     if shape is not wide or len(SPELLINGS[name][1]) == 1
 ]
 
@@ -96,6 +104,7 @@ def test_a_series_is_read_back_or_refused_by_the_key_that_settles_it(read, spell
     for save in [*FILES, *[text] * 10]:
         # Mostly across a new year, and often one that has a week 53 in one numbering alone.
         start = dt.date(int(rng.integers(2013, 2023)), 12, 31) - dt.timedelta(int(rng.geometric(1 / 40)))
+        start = dt.date(start.year, 1, 1) if step == "2QS-JAN" else start
         span = pd.date_range(start, periods=int(rng.integers(4, 30)), freq=step).date
         dates = [day for i, day in enumerate(span) if i < 3 or rng.random() > 0.1]
         values = rng.integers(0, 3000, (len(dates), 2)).tolist()
@@ -112,3 +121,5 @@ def test_a_series_is_read_back_or_refused_by_the_key_that_settles_it(read, spell
         else:
             assert found.times.tolist() == [(day - dates[0]).days for day in dates], rows
             assert found.periods == (step != "D")
+            # Where no key was needed, the weeks may have been numbered the other way, which only moves them all.
+            assert abs(found.clock.origin.date() - dates[0]).days <= (6 if step == "W-SUN" else 0), rows

@@ -56,6 +56,18 @@ WORLD_BANK = """"Data Source","World Development Indicators",
 "Northland","NOR","Population, total","","10","20","40",
 "Southland","SOU","Population, total","","","","",
 """
+ONS = """"Title","Output"
+"CDID","ABCD"
+"Unit","m"
+"Release date","15-02-2024"
+"Next release","28 March 2024"
+"Important notes",""
+"2019 Q4","10"
+"2020 Q1","20"
+"2020 Q2","40"
+"""
+BY_YEAR = "Year,Jan,Feb,Mar,Apr,May,Jun,Jul,Aug,Sep,Oct,Nov,Dec,Annual\n2020,40\n2019,,,,,,,,,,,10,20,30\n"
+BY_PLACE = "place,year,Q1,Q2,Q3,Q4\ncases,2019,,,,10\ncases,2020,20,40,,\ndeaths,2019,,,,0\ndeaths,2020,1,2,,\n"
 NORTH = {"Northland": BOTH["cases"]}
 
 
@@ -97,6 +109,16 @@ def channels_of(found):
         (HOPKINS, {"where": {"Province/State": ""}, "channels": {"x": "Westland"}}, 1, {"x": [10, 20, 40]}),
         (WORLD_BANK, {"channels": ["Northland"]}, 1, NORTH),
         (WORLD_BANK, {"where": {"Country Name": "Northland"}}, 1, NORTH),
+        (ONS, {"unit": "year"}, 0.25, {"Output": [10, 20, 40]}),
+        (ONS, {"unit": "year", "channels": ["ABCD"]}, 0.25, {"ABCD": [10, 20, 40]}),
+        (BY_YEAR, {"unit": "month"}, 1, {"value": [10, 20, 40]}),
+        (BY_YEAR, {"unit": "month", "channels": ["x"]}, 1, {"x": [10, 20, 40]}),
+        (BY_PLACE, {"unit": "year", "channels": list(BOTH)}, 0.25, BOTH),
+        (BY_PLACE, {"unit": "year", "where": {"place": "cases"}, "value": "x"}, 0.25, {"x": [10, 20, 40]}),
+        ("year,Q1,Q2,Q3,Q4\n2019,10\n2020,20\n2021,40\n", {"channels": ["Q1"]}, 1, {"Q1": [10, 20, 40]}),
+        ("year,M1,M2\n2019,10,0\n2020,20,1\n2021,40,2\n", {}, 1, {"M1": [10, 20, 40], "M2": [0, 1, 2]}),
+        ("time,x\ns,m\n0,10\n2,20\n4,40\n", {}, 2, {"x": [10, 20, 40]}),
+        ("Every,day\nS,I\n10,0\n20,1\n40,2\n", {}, 1, {"S": [10, 20, 40], "I": [0, 1, 2]}),
         ("name,0,1,2\ncases,10,20,40\ndeaths,0,1,2\n", {}, 1, BOTH),
         ("name,Week 1,Week 2,Week 3\ncases,10,20,40\ndeaths,0,1,2\n", {}, 1, BOTH),
         ("name,2019,2020,2021*,Total\ncases,10,20,40,70\n", {}, 1, {"cases": [10, 20, 40]}),
@@ -156,6 +178,11 @@ def test_tables_as_published(read, content, keys, step, expected):
         ("place,2020-01-01,2020-01-01\nNorthland,10,20\n", {}, "same time"),
         ("name,2020-01-01,2020-01-02 am,2020-01-03\nx,1,2,3\n", {}, "'2020-01-02 am' is no time"),
         ("t,x\n0,987\n1,1.203\n", {}, "line 3.*decimal"),
+        ("t,x\n0,5\n1,1.450\n2,2.103\n", {}, "line 3.*decimal"),
+        ("t,x\nbefore,5\n0,1\n1,2\n", {}, "line 2, column 't'"),
+        (BY_PLACE, {}, 'add "place" = "cases"'),
+        (BY_YEAR.replace("20,30", "many,30"), {}, "line 3, column 'Dec': 'many'"),
+        ("\n,,\n", {}, "is empty"),
         ("t,x,y\n0,12%,1\n1,14%,2\n", {}, "'12%'"),
         ("x\n1\n2\nmany\n4\n", {}, "line 4"),
     ],
