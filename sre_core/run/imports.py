@@ -19,7 +19,7 @@ from sre_core.series.numbers import MISSING, is_number, markers, numbers
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat
 from sre_core.series.sources import read_table
-from sre_core.series.table import SHEET, Table, matching, plain, time_column
+from sre_core.series.table import SHEET, Table, matching, plain, step_instead, time_column
 from sre_core.series.time_columns import Search
 from sre_core.series.times import read_times
 from sre_core.store.simulations import Record
@@ -168,8 +168,9 @@ def _style(table: Table, given: TextFormat, observed: TextFormat) -> TextFormat:
 
 
 def _time_columns(search: Search, free: list[str], observation: Observation) -> list[int]:
-    found = time_column(free, "time", observation.time_name)
-    return search.found() if found is None else search.completed(found)
+    if (found := time_column(free, "time", observation.time_name)) is None:
+        return search.found()
+    return search.completed(step_instead(free, found, search.splits([], found)))
 
 
 def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], style: TextFormat) -> Iterator[int]:

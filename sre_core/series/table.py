@@ -34,6 +34,11 @@ def time_column(names: Sequence[str], *preferred: str | None) -> int | None:
     return next((found[0] for name in (*preferred, *TIME_NAMES) if name and (found := matching(name, names))), None)
 
 
+def step_instead(names: Sequence[str], column: int, varies: bool) -> int:
+    """BehaviorSpace lists a model's settings beside its [step], and one may well be named "day" or "year"."""
+    return column if varies else next(iter(matching("[step]", names)), column)
+
+
 def quoted(text: str) -> str:
     """For a message, which stays short whatever the file holds."""
     return repr(text if len(text) <= 60 else text[:60] + "…")

@@ -53,7 +53,7 @@ class Search:
             return self._checked(self._unfamiliar())
         columns = self.completed(anchor)
         is_part = self.parts.get(anchor) in PARTS
-        if is_part and (self._wraps(columns) or any(self._splits(columns, i) for i in self.dated)) and self.dated:
+        if is_part and (self._wraps(columns) or any(self.splits(columns, i) for i in self.dated)) and self.dated:
             return self.completed(self._one(self.dated))
         return self._checked(columns)
 
@@ -74,12 +74,17 @@ class Search:
         if part is None:
             finer = self._having("clock") or self._having("hour", "minute")
             is_date = are_dates(self.table.columns[column])
-            return [column, *finer] if is_date and any(self._splits([column], i) for i in finer) else [column]
+            return [column, *finer] if is_date and any(self.splits([column], i) for i in finer) else [column]
         for finer_part in PARTS[: PARTS.index(part) : -1]:
             # A day within a week is no calendar of ours, so a week is not completed by it.
-            if part in _WITHIN[finer_part] and any(self._splits([column], i) for i in self._having(finer_part)):
+            if part in _WITHIN[finer_part] and any(self.splits([column], i) for i in self._having(finer_part)):
                 return self._with_coarser(self._one(self._having(finer_part)), finer_part)
         return self._with_coarser(column, part)
+
+    def splits(self, columns: Sequence[int], other: int) -> bool:
+        """Whether `other` tells apart rows that the columns do not."""
+        keys = list(zip(self.series, *(self.table.columns[i] for i in columns), strict=True))
+        return len(set(zip(keys, self.table.columns[other], strict=True))) > len(set(keys))
 
     def _checked(self, columns: list[int]) -> list[int]:
         if self._wraps(columns):
@@ -134,7 +139,7 @@ class Search:
         values = {i: found for i, found in numeric.items() if found is not None}
         found = [i for i in values if is_time_name(names[i]) and self._is_axis(i, values[i])]
         found = found or [i for i in values if _are_calendar_numbers(columns[i]) and self._is_ordered(values[i])]
-        if self.dated and not any(self._splits(self.dated, i) for i in found):
+        if self.dated and not any(self.splits(self.dated, i) for i in found):
             found = self.dated
         return self.completed(self._one(found)) if found else []
 
@@ -193,11 +198,6 @@ class Search:
         for value, *key in zip(values, self.series, *(self.table.columns[i] for i in within), strict=True):
             found.setdefault(tuple(key), {})[value] = None
         return [list(one) for one in found.values()]
-
-    def _splits(self, columns: Sequence[int], other: int) -> bool:
-        """Whether `other` tells apart rows that the columns do not."""
-        keys = list(zip(self.series, *(self.table.columns[i] for i in columns), strict=True))
-        return len(set(zip(keys, self.table.columns[other], strict=True))) > len(set(keys))
 
     def _having(self, *parts: str) -> list[int]:
         return [i for part in parts for i in self.parts if self.parts[i] == part]

@@ -17,7 +17,7 @@ from sre_core.series.numbers import MISSING
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat, Unit
 from sre_core.series.spelling import YEAR, is_time_name, part_named
-from sre_core.series.table import Table, listed, matching, plain, quoted, time_column
+from sre_core.series.table import Table, listed, matching, plain, quoted, step_instead, time_column
 from sre_core.series.text import parse_text
 from sre_core.series.time_columns import Search, are_dates
 from sre_core.series.times import read_times
@@ -103,6 +103,7 @@ def _times(
     found = time_column(names, time, "time", observation.time_name if observation else None)
     if (found := time_column(names, "index") if found is None else found) is None:
         return _NO_TIMES, []
+    found = found if time else step_instead(names, found, len(np.unique(columns[names[found]])) > 1)
     clock, chosen = observation.clock if observation else Clock(None, "day"), [names[found]]
     parts = [name for name in names if part_named(name)]
     if observation and observation.time_name and not time and chosen[0] in parts and len(parts) > 1:
@@ -160,7 +161,8 @@ def _refuse_relabelling(columns: dict[str, Array], observation: Observation) -> 
             even = len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
             row_numbers = even and steps[0] == 1 and values[0] in (0, 1) and plain(name) in COUNTERS
             same = values.shape == observation.times.shape and np.allclose(values, observation.times, rtol=1e-9)
-            suspect = bool(even or (is_time_name(name) and (steps > 0).all())) and not (same or row_numbers)
+            rising = (steps >= 0).all() and steps.any()
+            suspect = bool(even or (is_time_name(name) and rising)) and not (same or row_numbers)
         if suspect:
             raise Misfit(
                 f"returned no known time column, only {listed(columns)}. If {quoted(name)} holds the time, name it "

@@ -99,14 +99,15 @@ def test_runs_designed_under_an_earlier_prior_still_come_in(bench):
 
 def test_a_behaviorspace_table_comes_in_as_saved(bench):
     bench.edit("[observed]", 'policy = "open"\n[observed]')
-    rows = (f'"{run}","{run / 4}","0","""open""","{t}","{run * t}"\n' for t in range(10) for run in (1, 2))
+    rows = (f'"{run}","{run / 4}","0","""open""","{run}","{t}","{run * t}"\n' for t in range(10) for run in (1, 2))
     (table := bench.folder / "table.csv").write_text(
         '"BehaviorSpace results (NetLogo 6.4.0)"\n"m.nlogo"\n"sweep"\n"01/15/2024 10:00:00:000 +0100"\n'
         '"min-pxcor","max-pxcor","min-pycor","max-pycor"\n"-16","16","-16","16"\n'
-        '"[run number]","level","slope","policy","[step]","x"\n' + "".join(rows)
+        '"[run number]","level","slope","policy","day","[step]","x"\n' + "".join(rows)
     )
     records = read_runs(table, Study.load(bench.study))
-    assert [(r.index, r.theta, r.series.channels) for r in records] == [(1, (0.25, 0), ("x",)), (2, (0.5, 0), ("x",))]
+    assert [(r.index, r.theta) for r in records] == [(1, (0.25, 0)), (2, (0.5, 0))]
+    assert records[0].series.channels == ("x", "day")  # A setting of the model, whatever its name, is not the time.
     assert records[1].series.values[:, 0].tolist() == (2 * records[1].series.times).tolist() == list(range(0, 20, 2))
 
 

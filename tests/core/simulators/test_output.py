@@ -40,6 +40,8 @@ def series(output, observation=YEARS, time=None, has_times=False):
     ("output", "keys", "times"),
     [
         (PREAMBLE + '"1","0","5"\n"1","1","6"\n"1","2","8"\n', {}, [0, 1, 2]),
+        ({"year": [2020] * 3, "[step]": [0, 1, 2], "x": X}, {}, [0, 1, 2]),
+        ({"year": [1960, 1961, 1962], "[step]": [0, 1, 2], "x": X}, {}, [1960, 1961, 1962]),
         ({"t": [1, 2, 2], "x": [5, 6, 6]}, {}, [1, 2, 2]),
         ({"years": [2000, 2001, 2002], "x": X}, {"time": "years"}, [2000, 2001, 2002]),
         ({"years": [1960, 1961, 1962], "x": X}, {}, []),
@@ -60,6 +62,7 @@ def test_an_outputs_own_times(output, keys, times):
         ({"t": [1, 1, 2], "age": ["young", "old", "young"], "x": X}, {}, "the time 1 twice"),
         (PREAMBLE + '"1","0","5"\n"1","1","6"\n"2","0","5"\n', {}, "the time 0 twice"),
         ({"years": [2000, 2001, 2002], "x": X}, {}, r"'years'.*`time` under \[simulator\]"),
+        ({"days": [1, 1, 2], "x": X}, {}, "'days'"),
         ({"clock": [0, 0.5, 1], "x": X}, {}, "'clock'"),
         ({"when": ["2020-01-01", "2020-01-02", "2020-01-05"], "x": X}, {}, "'when'"),
         (PREAMBLE + '"1","0","5"\n"1","1","<Error>"\n', {}, "line 9, column 'x' holds '<Error>'"),
