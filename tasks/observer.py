@@ -17,6 +17,7 @@ from prefect.artifacts import (
 )
 from prefect.cache_policies import NO_CACHE
 
+from sre_core.report.tables import Table, tables
 from sre_core.report.verdict import verdict
 from sre_core.run.observer import T
 from sre_core.run.terminal import Terminal, say
@@ -70,6 +71,8 @@ def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -
         for p, values in summary["parameters"].items()
     ]
     create_table_artifact(rows, key=f"{key}-posterior", description="Posterior")
+    for table in tables(summary):
+        publish_table(key, table)
     warnings = [f"- **{warning['code']}**: {_literal(warning['message'])}" for warning in summary["warnings"]]
     create_markdown_artifact(
         "\n\n".join([f"## {verdict(summary)[1]}", *warnings]), key=f"{key}-verdict", description="Verdict"
@@ -78,6 +81,11 @@ def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -
     create_markdown_artifact(
         "\n\n".join(f"![{label}]({uri})" for label, uri in images.items()), key=f"{key}-plots", description="Plots"
     )
+
+
+def publish_table(key: str, table: Table) -> None:
+    rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
+    create_table_artifact(rows, key=f"{key}-{table.key}", description=f"{table.title}. {_literal(table.note)}")
 
 
 def _literal(text: str) -> str:

@@ -151,14 +151,14 @@ def agents_likelihood(x: Array, *columns: Array) -> Array:
     return np.array([np.log(_sis_step(*row)[path[:-1], path[1:]]).sum() for row in zip(*columns, strict=True)])
 
 
-_TOWN = 10_000
+TOWN = 10_000
 
 
-def _seir_week(rng: Generator, state: Array, infection: float, recovery: float) -> tuple[Array, Array]:
+def seir_week(rng: Generator, state: Array, infection: Any, recovery: Any) -> tuple[Array, Array]:
     """Seven daily binomial steps of (S, E, I), and the cases that began in each."""
     (s, e, i), cases = state, []
     for _ in range(7):
-        exposed = rng.binomial(s, -np.expm1(-infection * i / _TOWN))
+        exposed = rng.binomial(s, -np.expm1(-infection * i / TOWN))
         onsets, recovered = rng.binomial(e, 0.25), rng.binomial(i, -np.expm1(-recovery))
         s, e, i = s - exposed, e + exposed - onsets, i + onsets - recovered
         cases.append(onsets)
@@ -167,9 +167,9 @@ def _seir_week(rng: Generator, state: Array, infection: float, recovery: float) 
 
 def seir_cases(rng: Generator, infection: float, recovery: float) -> Array:
     """The epidemic alone: new cases on (weeks, days)."""
-    state, weeks = np.array([_TOWN - 20, 10, 10]), []
+    state, weeks = np.array([TOWN - 20, 10, 10]), []
     for _ in range(20):
-        state, cases = _seir_week(rng, state, infection, recovery)
+        state, cases = seir_week(rng, state, infection, recovery)
         weeks.append(cases)
     return np.array(weeks)
 
@@ -185,9 +185,9 @@ def seir_likelihood(x: Array, *columns: Array) -> Array:
     rng, particles = np.random.default_rng(0), 100
 
     def estimate(infection: float, recovery: float, reporting: float, dispersion: float) -> float:
-        state, total, size = np.repeat([[_TOWN - 20], [10], [10]], particles, axis=1), 0.0, 1 / dispersion
+        state, total, size = np.repeat([[TOWN - 20], [10], [10]], particles, axis=1), 0.0, 1 / dispersion
         for count in x:
-            state, cases = _seir_week(rng, state, infection, recovery)
+            state, cases = seir_week(rng, state, infection, recovery)
             odds = dispersion * (reporting * cases.sum(axis=0) + 0.1)
             logs = gammaln(count + size) - gammaln(size) + count * np.log(odds) - (count + size) * np.log1p(odds)
             weights = np.exp(logs - logs.max()).cumsum()

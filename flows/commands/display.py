@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sre_core.errors import RunError
+from sre_core.report import tables
 from sre_core.run.terminal import terminal_display
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -42,6 +43,11 @@ def posterior(parameters: Mapping[str, Mapping[str, float]]) -> None:
         ["parameter", "mean", "sd", "5%", "median", "95%"],
         ([name, *figures.values()] for name, figures in parameters.items()),
     )
+
+
+def answer(found: tables.Table) -> None:
+    table(found.header, found.rows, found.title)
+    line(f"{found.note}\n")
 
 
 def warning(code: str, message: str) -> None:

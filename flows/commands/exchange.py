@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from sre_core.checks.warnings import poor_coverage
 from sre_core.errors import InputError
+from sre_core.rounds.plan import UNFITTED
 from sre_core.run import imports, loop
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.observer import Observer
@@ -46,7 +47,7 @@ def import_runs(
     with opened(study, out, accept_changes) as experiment:
         result = imports.import_runs(experiment, records)
     folder, z = experiment.folder, [z for _, z in experiment.finished()]
-    held = [record for record in experiment.records.values() if record.purpose != "predictive"]
+    held = [record for record in experiment.records.values() if record.purpose not in UNFITTED]
     failed = sum(record.status != "ok" for record in held)
     line(f"Imported {result.added} runs. {folder.path} now holds {len(held)}, of which {failed} failed.")
     if result.known:

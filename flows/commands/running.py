@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from sre_core.report.tables import tables
 from sre_core.report.verdict import verdict
 from sre_flows.commands import display
 from sre_flows.commands.display import line
@@ -12,6 +13,8 @@ def run(study: Path, out: Path, prefect: bool, **options: Any) -> None:
     with display.interruptible():
         summary = (_under_prefect if prefect else _without_prefect)(study, out, **options)
     display.posterior(summary["parameters"])
+    for table in tables(summary):
+        display.answer(table)
     grade, headline = verdict(summary)
     runs = summary["simulations"]
     line(
@@ -23,6 +26,9 @@ def run(study: Path, out: Path, prefect: bool, **options: Any) -> None:
     for warning in summary["warnings"]:
         display.warning(**warning)
     line(f"Draws:  {out / 'posterior.csv'}")
+    for name in ("forecast", "quantities"):
+        if (out / f"{name}.csv").exists():
+            line(f"{name.capitalize()}: {out / f'{name}.csv'}")
     line(f"Report: {out / 'report.html'}")
 
 

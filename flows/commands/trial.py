@@ -8,11 +8,12 @@ from joblib import cpu_count
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError, RunError
 from sre_core.rounds.schedule import split
-from sre_core.run import advice
+from sre_core.run import advice, answerable
 from sre_core.run.preflight import validate_here
 from sre_core.run.records import Job, Recorder
 from sre_core.run.terminal import Terminal
 from sre_core.run.unmeasurable import Refusals
+from sre_core.series.horizon import spoken
 from sre_core.simulators.runner import Runner
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
@@ -26,6 +27,7 @@ def check(path: Path, run: bool, runs: int | None, out: Path | None) -> None:
         raise InputError("--runs N and --out DIR go together, and not with --no-run: the runs are kept in that folder.")
     study = Study.load(path)
     validate_here(study)
+    answerable.still_ahead(study)
     prior, observation, settings = study.prior, study.observation, study.inference
     quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
     table(
@@ -37,6 +39,7 @@ def check(path: Path, run: bool, runs: int | None, out: Path | None) -> None:
         line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}\n")
     show_observation(observation)
     _show_measurement(study)
+    _show_questions(study)
     sizes = ", ".join(map(str, split(settings.budget, study.rounds)))
     line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
     if study.program is None:
@@ -62,6 +65,15 @@ def _show_measurement(study: Study) -> None:
     line()
 
 
+def _show_questions(study: Study) -> None:
+    if horizon := study.horizon:
+        first, last = (spoken(horizon.times[row], study.observation.clock) for row in (-horizon.steps, -1))
+        asker = "" if study.spec.forecast else ", which the blank rows at the end ask for"
+        line(f"Forecast: {first} to {last}{asker}.")
+    if section := study.spec.scenarios:
+        line(f"Scenarios: {', '.join(study.scenarios)}; {section.runs} more runs of each, and of the baseline.")
+
+
 def _try(study: Study) -> list[Caution]:
     """At the prior's centre, where a failure is least likely to be a corner case."""
     assert study.program
@@ -84,12 +96,14 @@ def _try(study: Study) -> list[Caution]:
             f"One run took {duration(record.seconds)}, and gave {', '.join(series.channels)} at "
             f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
         )
+        answerable.derivable(study, [record])
         _show_cost(study, record.seconds)
         doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
         repeats = doubtful and advice.noiseless(study) and advice.same_output(series, made(2)[0].series)
     return [
         *advice.about_command(study),
         *advice.about_times(study, series),
+        *advice.about_horizon(study, record),
         *(advice.no_noise(study) if repeats else ()),
     ]
 

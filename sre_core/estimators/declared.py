@@ -25,8 +25,8 @@ from sre_core.series.noise import FAMILIES, Noise, normal_score
 _VALUES = 2000
 """With more noisy values than this in a series, the other heads are left to it: the cost grows with their number."""
 _RUNS = 1000
-_MOST_RUNS, _NEGLIGIBLE = 0.85, 1.0
-"""It is exact if, in this share of the runs, it misses the whole series by less than one value's noise."""
+_MOST_RUNS, _NEGLIGIBLE = 0.85, 0.1
+"""It is exact if, in this share of the runs, its squared error is below that share of the noise's variance."""
 _CHUNK = 40_000
 """Values scored at a time, so that the work stays in the processor's cache."""
 
@@ -49,7 +49,9 @@ class Declared:
     @property
     def is_exact(self) -> bool:
         """Whether the noise hides the emulator's errors in every channel, so that no other head has anything to add."""
-        return self.error < _NEGLIGIBLE and all(noise.family for noise in self.noise)
+        # In a long series small errors add up, so together they must not exceed one value's noise per parameter.
+        allowed = np.clip(_NEGLIGIBLE * self.layout.mask.sum(), 1, len(self.columns))
+        return bool(self.error < allowed) and all(noise.family for noise in self.noise)
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
         def score(z: Array) -> Array:

@@ -15,7 +15,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads.curve import factorise
 from sre_core.estimators.smoothing import Regression, length_scales, regress
-from sre_core.estimators.spectral import Affine
+from sre_core.estimators.spectral import Affine, principal
 from sre_core.files.codec import stored
 
 _AXES, _SIZE_AXES, _FACTORS = 48, 3, 12
@@ -127,22 +127,14 @@ def emulate(z: Array, x: Array, how: Recipe, rows: Array) -> Latent:
     return Latent(how.link, mean, log_sizes, axes, size_axes, largest + shift, factors[:, -_FACTORS:])
 
 
-def _principal(values: Array, weights: Array | None, count: int) -> tuple[Array, Affine]:
-    """The leading components, and the map from them back to the values."""
-    weights = np.ones(len(values)) if weights is None else weights
-    centre = np.average(values, axis=0, weights=weights)
-    axes = np.linalg.svd((values - centre) * np.sqrt(weights)[:, None], full_matrices=False)[2][:count]
-    return (values - centre) @ axes.T, Affine(axes, centre)
-
-
 def _lengths(z: Array, values: Array, weights: Array) -> Array:
-    return length_scales(z, _principal(values, weights, z.shape[1] + 3)[0], weights)
+    return length_scales(z, principal(values, weights, z.shape[1] + 3)[0], weights)
 
 
 def _regress(
     z: Array, values: Array, lengths: Array, weights: Array | None, count: int
 ) -> tuple[Regression, Affine, Array]:
     """A regression of the leading components, the map back from them, and the values' leave-one-out errors."""
-    components, axes = _principal(values, weights, count)
+    components, axes = principal(values, weights, count)
     regression, missed = regress(z, components, lengths, weights)
     return regression, axes, values - axes(components - missed)

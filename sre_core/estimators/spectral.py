@@ -52,6 +52,14 @@ def eigen(matrix: Array, floor: float = 1e-10) -> tuple[Array, Array]:
     return values[keep], vectors[:, keep]
 
 
+def principal(values: Array, weights: Array | None, count: int) -> tuple[Array, Affine]:
+    """The leading components of rows, and the map from them back to the values."""
+    weights = np.ones(len(values)) if weights is None else weights
+    centre = np.average(values, axis=0, weights=weights)
+    axes = np.linalg.svd((values - centre) * np.sqrt(weights)[:, None], full_matrices=False)[2][:count]
+    return (values - centre) @ axes.T, Affine(axes, centre)
+
+
 def spectrum(gram: Array, weights: Array | None = None) -> Spectrum:
     """Decompose k(all n points, the first m of them): exactly if m = n, else by Nyström's approximation."""
     n, m = gram.shape

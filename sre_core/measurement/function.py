@@ -58,9 +58,8 @@ class Function:
 
     def _one(self, series: Series, params: dict[str, Any], rng: np.random.Generator) -> Array:
         observation = self.observation
-        frame = pd.DataFrame(np.c_[series.times, series.values], columns=["time", *series.channels])
         try:
-            data = self.measure(frame, params, rng)
+            data = self.measure(series.to_frame(), params, rng)
             # With no times of its own, a table has the run's rows or the observation's.
             times = series.times if len(data.values) == len(series.times) else observation.times
             return align(data.labelled(times, observation.channels), observation, self.ended_early)

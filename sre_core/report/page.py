@@ -12,15 +12,18 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.warnings import informed
-from sre_core.report import plots
+from sre_core.predictions.answers import Answers
+from sre_core.report import fans, plots
+from sre_core.report.tables import tables
 from sre_core.report.verdict import verdict
+from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
 
 
-def figures(study: Study, posterior: Posterior, found: Assessment) -> dict[str, str]:
+def figures(study: Study, posterior: Posterior, found: Assessment, answers: Answers) -> dict[str, str]:
     """Data URIs by name."""
     prior, calibration = study.prior, found.calibration
     images = {
@@ -33,6 +36,9 @@ def figures(study: Study, posterior: Posterior, found: Assessment) -> dict[str, 
             prior.names, calibration, prior.from_normal(calibration.truth), prior.from_normal(calibration.estimate)
         ),
     }
+    if answers.forecast:
+        images["forecast"] = fans.forecast(answers)
+        images |= {"scenarios": fans.scenarios(answers)} if answers.scenarios else {}
     return {name: plots.data_uri(image) for name, image in images.items()}
 
 
@@ -56,12 +62,13 @@ def render(
         name=study.name,
         verdict=verdict(summary),
         summary=summary,
+        tables=tables(summary),
         found=found,
         informed=dict(zip(study.prior.names, informed(posterior), strict=True)),
         narrowing=-math.expm1(-(found.learning.next_gain or 0) / len(study.prior)),
         images=images,
         failures=failures,
-        rounds=[len(plan.indices) for plan in folder.plans if plan.purpose != "predictive"],
+        rounds=[len(plan.indices) for plan in folder.plans if plan.purpose not in UNFITTED],
         manifest=folder.manifest,
         command=study.path and shlex.join(["sre", "run", str(study.path), "--out", str(folder.path), *options]),
         settings=json.dumps(settings, indent=2, ensure_ascii=False),
@@ -71,7 +78,9 @@ def render(
 def fragment(summary: Mapping[str, Any], report: str) -> str:
     """The verdict and the table, with the figures of a rendered report. It styles nothing outside itself."""
     images = re.findall(r'<img src="(data:image/png;base64,[\w+/=]+)" alt="([^"]*)">', report)
-    return _template("fragment.html").render(verdict=verdict(summary), summary=summary, images=images)
+    return _template("fragment.html").render(
+        verdict=verdict(summary), summary=summary, tables=tables(summary), images=images
+    )
 
 
 def _template(name: str) -> Template:

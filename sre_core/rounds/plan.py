@@ -9,10 +9,15 @@ from scipy.special import ndtri
 from sre_core.arrays import Array
 from sre_core.files import codec
 from sre_core.priors.gaussian import Mixture
+from sre_core.priors.prior import Value
 from sre_core.rounds.sobol import uniforms
 
 BUDGETED = ("fit", "import")
-"""The purposes that count against the budget. The others are `top-up` and `predictive`."""
+"""The purposes that count against the budget."""
+UNFITTED = ("predictive", "scenario")
+"""Those of runs at posterior draws, which are never fitted on. The only other purpose is `top-up`."""
+BASELINE = "baseline"
+"""The scenario that changes nothing."""
 
 _ROWS = ("indices", "seeds", "theta", "z")
 
@@ -29,15 +34,17 @@ class Plan:
     proposal: Mixture | None = None
     """What z was drawn from; None for the prior, or for its gaps."""
     target: str | None = None
-    """The digest of the observation (for predictive runs: of the result) that the runs were aimed at."""
+    """The digest of the observation (for runs at posterior draws: of the result) that the runs were aimed at."""
     level: float | None = None
     """If the runs fill gaps that earlier ones left in the prior: up to this `Design.intensity`."""
+    changes: dict[str, Value] | None = None
+    """For a scenario: the values that the simulator gets in place of the study's. The baseline has none."""
 
     def take(self, rows: Array) -> "Plan":
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def to_json(self) -> dict[str, Any]:
-        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level")}
+        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level", "changes")}
         return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
     @classmethod
@@ -56,6 +63,7 @@ class Plan:
             proposal,
             stored["target"],
             stored["level"],
+            stored.get("changes"),
         )
 
 

@@ -5,8 +5,10 @@ import numpy as np
 from sre_core.checks.warnings import Caution
 from sre_core.measurement.aggregating import Track
 from sre_core.measurement.declared import Channel, Declared
+from sre_core.run import reach
 from sre_core.series.labelled import Series, is_interpolated
 from sre_core.simulators.placeholders import unused_parameters
+from sre_core.store.simulations import Record
 from sre_core.study.study import Study
 
 _FINER = 1.5
@@ -15,13 +17,18 @@ _FINER = 1.5
 
 def about_command(study: Study) -> list[Caution]:
     """Fixed values are left out: a command may well have them written into it."""
-    if not (names := unused_parameters(study.program and study.program.command, study.simulated.names)):
+    if not (names := unused_parameters(study.program.command if study.program else None, study.simulated.names)):
         return []
     message = (
         f"[simulator] command never uses {', '.join(names)}, so the data can say nothing about that. "
         f"Pass it as {{{names[0]}}}, or delete it from [prior]."
     )
     return [Caution("unused_parameter", message)]
+
+
+def about_horizon(study: Study, record: Record) -> list[Caution]:
+    """From one run that succeeded, unless runs may stop by themselves."""
+    return reach.usable(study, [record.series])[1] if record.series and study.inference.ended_early is None else []
 
 
 def about_times(study: Study, series: Series) -> list[Caution]:

@@ -21,7 +21,7 @@ from sre_core.files import formats
 from sre_core.priors.gaussian import Mixture
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
-from sre_core.rounds.plan import Plan
+from sre_core.rounds.plan import UNFITTED, Plan
 from sre_core.rounds.proposal import cover
 from sre_core.run import advice
 from sre_core.run.records import Job, Recorder
@@ -74,18 +74,23 @@ class Experiment:
         return Recorder(self.study, self.study.labels(**self.folder.manifest["labels"]))
 
     def call(self, job: Job) -> Call:
-        return Call(job.index, self.study.simulated.as_dict(np.array(job.theta)), job.seed, job.timeout)
+        params = self.study.simulated.as_dict(np.array(job.theta)) | dict(job.changes or {})
+        return Call(job.index, params, job.seed, job.timeout)
+
+    def successes(self) -> list[Record]:
+        """Of the model as it stands, and so not a scenario's."""
+        return [record for record in self.records.values() if record.status == "ok" and record.purpose != "scenario"]
 
     @cached_property
     def refusals(self) -> Refusals:
         refusals = Refusals(self.study)
-        for record in self.records.values():
+        for record in self.successes():
             refusals.add(record)
         return refusals
 
     def advice(self, series: Series | None = None) -> list[Caution]:
         """From the output of one run that succeeded: by default, the first that is stored."""
-        series = series or next(record.series for record in self.records.values() if record.status == "ok")
+        series = series or self.successes()[0].series
         assert series
         ignored = self.folder.manifest.get("ignores_seed")
         found = [*advice.about_command(self.study), *advice.about_times(self.study, series)]
@@ -103,8 +108,8 @@ class Experiment:
 
     @property
     def rounds(self) -> list[Round]:
-        """Those whose runs are fitted on: all but predictive ones."""
-        return [self.round_of(plan) for plan in self.folder.plans if plan.purpose != "predictive"]
+        """Those whose runs are fitted on: all but those at posterior draws."""
+        return [self.round_of(plan) for plan in self.folder.plans if plan.purpose not in UNFITTED]
 
     @property
     def design(self) -> Design:

@@ -26,23 +26,50 @@ def for_folder(study: Study) -> dict[str, Any]:
 
 
 def _code(study: Study) -> dict[str, Any]:
-    """Digests of the simulator's Python files as code: whole, and without the prior and measurement that they define.
+    """Digests of the simulator's Python files as code: whole, and without the prior, measurement and quantities.
 
-    So adding or editing one of those is no change of simulator, provided that no other code mentions it.
+    So adding or editing one of those is no change of simulator, provided that no other code mentions it. The same goes
+    for the imports, helpers and constants that only they use.
     """
     files = study.program.files if study.program else {}
     try:
         trees = {file: ast.parse(data) for file, data in files.items() if file.endswith(".py")}
     except (SyntaxError, ValueError):
         return {}
-    whole, apart = {file: _digest(tree) for file, tree in trees.items()}, {}
-    for reference in (study.spec.prior.get("python"), study.spec.measurement and study.spec.measurement.python):
+    whole, spec, apart = {file: _digest(tree) for file, tree in trees.items()}, study.spec, dict[str, list[ast.stmt]]()
+    for reference in (spec.prior.get("python"), *(one and one.python for one in (spec.measurement, spec.quantities))):
         target, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
         if (file := target if target.endswith(".py") else target.replace(".", "/") + ".py") in trees:
             rest = ast.Module([node for node in trees[file].body if not _defines(node, name)], [])
             if not any(_mentions(tree, name) for tree in (trees | {file: rest}).values()):
-                trees[file], apart[file] = rest, _digest(rest)
-    return {"code": whole} | ({"apart_from_prior": apart} if apart else {})
+                apart[file] = apart.get(file, []) + [node for node in trees[file].body if _defines(node, name)]
+                trees[file] = rest
+    entry = ast.Name(study.program.python.rpartition(":")[2] if study.program and study.program.python else "")
+    digests = {
+        file: [_digest(trees[file]), _digest(_without_helpers(file, trees, gone, entry))]
+        for file, gone in apart.items()
+    }
+    return {"code": whole} | ({"apart": digests} if apart else {})
+
+
+def _without_helpers(file: str, trees: Mapping[str, ast.Module], gone: list[ast.stmt], entry: ast.AST) -> ast.Module:
+    """Without the statements that only those that are `gone` need, and that do nothing but bind a name."""
+    body, others = trees[file].body, [entry, *(tree for name, tree in trees.items() if name != file)]
+    for node in body:
+        rest, names = ast.Module([other for other in body if other is not node], []), _bound(node)
+        needed = any(_mentions(tree, name) for tree in (rest, *others) for name in names)
+        if not needed and any(_mentions(user, name) for user in gone for name in names):
+            return _without_helpers(file, {**trees, file: rest}, [*gone, node], entry)
+    return trees[file]
+
+
+def _bound(node: ast.stmt) -> list[str]:
+    match node:
+        case ast.Import(names) | ast.ImportFrom(names=names):
+            return [alias.asname or alias.name.partition(".")[0] for alias in names]
+        case ast.FunctionDef(name=name, decorator_list=[]) | ast.Assign([ast.Name(name)], ast.Constant()):
+            return [name]
+    return []
 
 
 def _digest(tree: ast.AST) -> str:
@@ -83,10 +110,12 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def _same_simulator(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str]:
-    """The files that differ at most in a prior or a measurement."""
-    apart = [one.get("apart_from_prior", {}) for one in (old, new)]
-    was, now = (one.get("code", {}) | own for one, own in zip((old, new), apart, strict=True))
-    return {file for file in apart[0] | apart[1] if was.get(file) == now.get(file)}
+    """The files that differ at most in a prior, a measurement or quantities."""
+
+    def forms(one: Mapping[str, Any], file: str) -> set[str]:
+        return {one.get("code", {}).get(file), *one.get("apart", {}).get(file, ())} - {None}
+
+    return {file for file in old.get("apart", {}) | new.get("apart", {}) if forms(old, file) & forms(new, file)}
 
 
 def prior_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

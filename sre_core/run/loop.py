@@ -20,6 +20,7 @@ from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
 from sre_core.rounds.schedule import extend, split
 from sre_core.rounds.sobol import spread_over
+from sre_core.run import answerable, scenarios
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import broad_size, valid_within
@@ -32,7 +33,6 @@ from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
 from sre_core.study.study import Study
 
-_PREDICTIVE_STRIDE = 997  # Prime, so that fresh runs come from all over the sampler's chains.
 _WELL_STOCKED = 4
 """A region needs no top-up once it holds this many times the fewest runs that can be fitted on."""
 
@@ -46,19 +46,22 @@ def calibrate(
     accept_changes: bool = False,
 ) -> dict[str, Any]:
     """Resume or extend whatever the folder holds, and give the result's summary."""
+    answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
         stages = Stages(experiment, executor, observer)
         spend_budget(stages, retry_failed)
-        return _conclude(stages, stages.fit("all rounds"))
+        return _conclude(stages, stages.fit("all rounds"), retry_failed)
 
 
 def update(study: Study, out: str | Path, executor: Executor, observer: Observer, top_up: int) -> dict[str, Any] | None:
     """Follow an observation that grows, with at most `top_up` runs beyond the budget. None if nothing is new."""
     with opened(study, out) as experiment:
         stages, folder = Stages(experiment, executor, observer), experiment.folder
-        spend_budget(stages)
         previous = read_summary(folder.path)
-        if previous and previous["result"] == experiment.result_key():
+        # Once a study is under way, a horizon that has moved past the runs' end only shortens the forecast.
+        spend_budget(stages, whole_horizon=not previous)
+        state = experiment.result_key(), study.questions_digest
+        if previous and (previous["result"], previous.get("questions", "")) == state:
             return None
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
@@ -75,7 +78,7 @@ def update(study: Study, out: str | Path, executor: Executor, observer: Observer
         return summary
 
 
-def spend_budget(stages: Stages, retry_failed: bool = False) -> None:
+def spend_budget(stages: Stages, retry_failed: bool = False, whole_horizon: bool = True) -> None:
     """Finish the rounds that are planned, then plan and simulate those that the budget still allows."""
     experiment = stages.experiment
     require_runs(experiment)
@@ -83,7 +86,15 @@ def spend_budget(stages: Stages, retry_failed: bool = False) -> None:
     for one in experiment.rounds:
         _simulate(stages, one, retry_failed)
     for size in sizes if experiment.study.program else ():
+        _require_answerable(experiment, whole_horizon)
         _simulate(stages, _next_round(stages, size))
+    _require_answerable(experiment, whole_horizon)
+
+
+def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
+    answerable.derivable(experiment.study, successes := experiment.successes())
+    if whole_horizon:
+        answerable.far_enough(experiment.study, successes)
 
 
 def begin(stages: Stages, count: int) -> None:
@@ -134,7 +145,7 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list
             wanted = not old.series and (retry_failed or (old.status == "shape" and not any_succeeded))
             limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
         if wanted:
-            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit))
+            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit, plan.changes))
     return found
 
 
@@ -210,20 +221,22 @@ def _simulate(stages: Stages, one: Round, retry_failed: bool = False) -> None:
         stages.simulate(waiting, f"round {plan.round}" if plan.purpose == "fit" else f"{plan.purpose} runs")
 
 
-def _conclude(stages: Stages, estimator: Estimator) -> dict[str, Any]:
+def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> dict[str, Any]:
     if stages.experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
     posterior = stages.sample(estimator)
     _simulate_predictive(stages, posterior)
-    return stages.report(estimator, posterior, stages.check(estimator, posterior))
+    for plan in scenarios.plan(stages.experiment, posterior):
+        # Whole, although the values that a scenario sets may lie outside the prior.
+        _simulate(stages, Round(plan, np.ones(len(plan.z), dtype=bool), plan.z, True, None), retry_failed)
+    return stages.report(estimator, posterior, stages.check(estimator, posterior), *stages.predict(posterior))
 
 
 def _simulate_predictive(stages: Stages, posterior: Posterior) -> None:
     experiment = stages.experiment
     have, wanted = sum(len(one.z) for one in experiment.predictive_rounds()), experiment.study.inference.predictive
     if experiment.study.program and wanted > have:
-        z = posterior.z[[i * _PREDICTIVE_STRIDE % len(posterior.z) for i in range(have, wanted)]]
-        z = z[:, experiment.problem.columns]
+        z = posterior.scattered(np.arange(have, wanted))[:, experiment.problem.columns]
         _add(experiment, "predictive", z, target=experiment.result_key())
     for one in experiment.predictive_rounds():
         _simulate(stages, one)

@@ -6,6 +6,7 @@ import numpy as np
 
 from sre_core.errors import InputError
 from sre_core.estimators.methods import METHODS
+from sre_core.run import answerable
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
 from sre_core.series.labelled import Misfit, Series
@@ -16,6 +17,7 @@ from sre_core.study.study import Study
 def validate(study: Study) -> None:
     """Read all that the study names."""
     _ = study.simulated, study.measurement
+    answerable.as_written(study)
     METHODS[study.inference.method].require(problem_of(study).options)
     if study.program is None:
         return
@@ -61,5 +63,7 @@ def require_runs(experiment: Experiment) -> None:
 def preflight(study: Study, out: str | Path, accept_changes: bool = False) -> None:
     """For a caller that has a server to start before it can run the loop."""
     validate_here(study)
+    answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
         require_runs(experiment)
+        answerable.far_enough(study, experiment.successes())

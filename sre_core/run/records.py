@@ -1,13 +1,17 @@
 """A run's record, with the status that its output deserves given the observation."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from sre_core.arrays import Array
 from sre_core.errors import InputError, RunError
-from sre_core.series.labelled import EndedEarly, Misfit
+from sre_core.priors.prior import Value
+from sre_core.run import reach
+from sre_core.series.labelled import EndedEarly, Misfit, Series
 from sre_core.simulators.output import as_series, ends_early
 from sre_core.simulators.program import Outcome
 from sre_core.store.simulations import Record
@@ -26,6 +30,7 @@ class Job(NamedTuple):
     seed: int
     theta: tuple[float, ...]
     timeout: float | None
+    changes: Mapping[str, Value] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,12 @@ class Recorder:
             return record
         measurement = self.study.measurement
         try:
-            series = record.series.labelled(*self.labels)
+            series = self._labelled(record.series)
             # With "fail", an early end is judged at fit time, so that the policy can be changed afterwards.
             policy = self.study.inference.ended_early
             latent = measurement.latent(series, "hold" if policy == "fail" else policy)
+            if not any_succeeded and policy is None:
+                reach.require(self.study, [series])
         except Misfit as misfit:
             if not (any_succeeded and isinstance(misfit, EndedEarly)):
                 return replace(record, status="shape", message=str(misfit))
@@ -79,6 +86,13 @@ class Recorder:
             if not measurement.is_finite(latent):
                 return replace(record, series=series, status="nonfinite", message="its output holds NaN or infinity")
         return replace(record, series=series, status="ok", message="")
+
+    def _labelled(self, series: Series) -> Series:
+        """A bare array may go on for as long as the forecast."""
+        (times, channels), horizon = self.labels, self.study.horizon
+        if horizon and np.array_equal(times, horizon.observation.times) and len(series.values) == len(horizon.times):
+            times = horizon.times
+        return series.labelled(times, channels)
 
     def require_shape(self, record: Record) -> None:
         if record.status == "shape":

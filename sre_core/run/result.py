@@ -9,6 +9,7 @@ import pandas as pd
 from sre_core.report.verdict import verdict
 from sre_core.sampling.posterior import as_arviz
 from sre_core.store.folder import RunFolder
+from sre_core.store.predictions import read_table
 from sre_core.store.results import read_draws, require_summary
 
 
@@ -32,9 +33,7 @@ class Result:
     def load(cls, folder: str | Path) -> "Result":
         stored = RunFolder(folder)
         path, summary = stored.path, require_summary(stored.path)
-        forecast, quantities = (
-            pd.read_csv(file) if file.exists() else None for file in (path / "forecast.csv", path / "quantities.csv")
-        )
+        forecast, quantities = read_table(path / "forecast.csv"), read_table(path / "quantities.csv")
         report = (path / "report.html").read_text("utf-8") if (path / "report.html").exists() else ""
         draws = read_draws(path, list(summary["parameters"]))
         return cls(path, summary, draws, stored.simulations.to_frame(), forecast, quantities, report)

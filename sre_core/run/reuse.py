@@ -80,16 +80,19 @@ def replay(path: Path, index: int) -> Replay:
     row = plan.indices.tolist().index(index)
     if "simulator" in study.objects:
         values = dict(zip(folder.manifest["parameters"], plan.theta[row].tolist(), strict=True))
-        values |= folder.manifest["identity"].get("fixed", {})
+        values |= folder.manifest["identity"].get("fixed", {}) | (plan.changes or {})
         raise InputError(
             f"{folder.path} was made by a Python function, which it does not store. To see run {index}, call that "
             f"with {values} and numpy.random.default_rng({plan.seeds[row]})."
         )
     if study.program is None:
         raise InputError(f"{study.source} has no [simulator], so there is nothing to replay.")
-    job = Job(index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), None)
+    job = Job(
+        index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), study.timeout, plan.changes
+    )
+    experiment = Experiment(study, folder)
     with Runner(study.program, echo=True) as runner:
-        outcome = runner.run(study.simulated.as_dict(plan.theta[row]), job.seed, study.timeout)
-    again = Experiment(study, folder).recorder.record(job, outcome, folder.has_success())
+        outcome = runner.run(experiment.call(job).params, job.seed, job.timeout)
+    again = experiment.recorder.record(job, outcome, folder.has_success())
     before, now = folder.manifest["identity"], identity.for_folder(study)
     return Replay(folder.simulations.records.get(index), again, identity.conflicts(before, now))

@@ -8,18 +8,22 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from sre_core.checks import predictions
 from sre_core.checks.assessment import Assessment
+from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
+from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.report import page
-from sre_core.run import seed_probe
+from sre_core.run import advice, seed_probe
 from sre_core.run.assessing import assess
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import focused_fit
 from sre_core.run.observer import Observer, T
+from sre_core.run.predicting import answer
 from sre_core.run.records import PATIENCE, Job, all_failed
 from sre_core.run.summary import summarise
 from sre_core.sampling.posterior import Posterior
@@ -73,17 +77,25 @@ class Stages:
         fit = partial(fit_runs, self.experiment.problem_after(estimator), mapper=self.executor.map, near=estimator.near)
         return self._timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
 
-    def report(self, estimator: Estimator, posterior: Posterior, found: Assessment) -> dict[str, Any]:
+    def predict(self, posterior: Posterior) -> tuple[Answers, list[Caution]]:
+        """A stage of its own only for a study that asks for something."""
+        work = partial(answer, self.experiment, posterior)
+        return self._timed("predict", "", work) if self.experiment.study.questions_digest else work()
+
+    def report(
+        self, estimator: Estimator, posterior: Posterior, found: Assessment, answers: Answers, cautions: list[Caution]
+    ) -> dict[str, Any]:
         """Store the result, and give its summary."""
-        study, folder = self.experiment.study, self.experiment.folder
+        study, folder, answered = self.experiment.study, self.experiment.folder, answers.to_json()
+        found = replace(found, warnings=[*found.warnings, *cautions, *predictions.cautions(answered)])
 
         def work() -> dict[str, Any]:
             start = time.perf_counter()
-            images = page.figures(study, posterior, found)
+            images = page.figures(study, posterior, found, answers)
             seconds = {**self.seconds, "report": time.perf_counter() - start}
-            summary = summarise(self.experiment, estimator, posterior, found, seconds)
+            summary = summarise(self.experiment, estimator, posterior, found, seconds) | answered
             html = page.render(study, folder, posterior, found, summary, images)
-            write_results(folder.path, estimator, posterior.draws, summary, html)
+            write_results(folder.path, estimator, {"posterior.csv": posterior.draws, **answers.files()}, summary, html)
             self.observer.finished(study.name, summary, images)
             return summary
 
@@ -102,7 +114,7 @@ class Stages:
         return self.observer.stage(name, label, timed)
 
     def _advise(self, record: Record) -> None:
-        for caution in self.experiment.advice(record.series):
+        for caution in [*self.experiment.advice(record.series), *advice.about_horizon(self.experiment.study, record)]:
             if caution.code not in self.told:
                 self.told.add(caution.code)
                 self.observer.warn(caution.code, caution.message)
@@ -132,7 +144,7 @@ class Stages:
                             recorder.require_shape(record)
                             failed.append(record)
                         refusals.add(record)
-                        if record.status == "ok" and first is None:
+                        if record.status == "ok" and record.purpose != "scenario" and first is None:
                             self._advise(first := record)
                             if seed_probe.is_wanted(self.experiment, outcome):
                                 probe = seed_probe.probe(self.experiment, self.executor, by_index[index], record)

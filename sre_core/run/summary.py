@@ -9,6 +9,7 @@ from sre_core.checks import warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
+from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import now
@@ -19,7 +20,7 @@ def summarise(
     experiment: Experiment, estimator: Estimator, posterior: Posterior, found: Assessment, seconds: Mapping[str, float]
 ) -> dict[str, Any]:
     study, observation = experiment.study, experiment.study.observation
-    records = [record for record in experiment.records.values() if record.purpose != "predictive"]
+    records = [record for record in experiment.records.values() if record.purpose not in UNFITTED]
     statuses, parameters = Counter(record.status for record in records), parameter_summary(posterior.draws)
     contraction, explained = warnings.contraction(posterior), found.calibration.explained()
     panels = found.calibration.panels
@@ -30,7 +31,7 @@ def summarise(
             "ok": statuses["ok"],
             "failed": len(records) - statuses["ok"],
             "by_status": dict(statuses),
-            "predictive": len(experiment.records) - len(records),
+            **{purpose: sum(r.purpose == purpose for r in experiment.records.values()) for purpose in UNFITTED},
         },
         "runs_outside_prior": experiment.outside(),
         "warnings": [asdict(warning) for warning in found.warnings],
@@ -60,6 +61,7 @@ def summarise(
             "last_time": float(observation.times[-1]),
         },
         "measurement": {"digest": study.measurement_digest, "channels": study.measurement.describe()},
+        "questions": study.questions_digest,
         "study": study.to_json(),
         "result": experiment.result_key(),
         "finished": now(),

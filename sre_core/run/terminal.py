@@ -13,6 +13,7 @@ _ACTIVITIES = {
     "propose": "Proposing",
     "sample": "Sampling",
     "check": "Checking",
+    "predict": "Predicting",
     "report": "Writing the report",
 }
 _display: list[Progress] = []

@@ -36,7 +36,12 @@ class Refusals:
     def add(self, record: Record) -> None:
         """The measurement's own parameters are taken at the centre of their prior."""
         study, measurement = self.study, self.study.measurement
-        if record.status != "ok" or record.index in self.seen or not measurement.is_random:
+        if (
+            record.status != "ok"
+            or record.purpose == "scenario"
+            or record.index in self.seen
+            or not measurement.is_random
+        ):
             return
         self.seen.add(record.index)
         values = self._centre | study.simulated.as_dict(np.array(record.theta))

@@ -15,6 +15,7 @@ from sre_core.sampling.tempering import PARTICLES, LogDensity, temper
 
 DRAWS = 4000
 _WALKERS = 500
+_STRIDE = 997  # Prime, so that a few draws come from all over the chains.
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class Posterior:
     def of(self, columns: Array) -> "Posterior":
         """Of some parameters alone."""
         return replace(self, draws=self.draws.iloc[:, columns], z=self.z[:, columns])
+
+    def scattered(self, numbers: Array) -> Array:
+        """z for these places in an order that suits any number of draws."""
+        return self.z[numbers * _STRIDE % len(self.z)]
 
     def to_arviz(self) -> Any:
         """The draws as one ArviZ chain."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.series.observation import Observation
@@ -39,6 +40,10 @@ class Series:
             raise Misfit("returned times that are not finite numbers.")
         order = np.argsort(times, kind="stable")
         return Series(times[order], channels, self.values[order])
+
+    def to_frame(self) -> pd.DataFrame:
+        """As a user's function gets it."""
+        return pd.DataFrame(np.c_[self.times, self.values], columns=["time", *self.channels])
 
 
 def align(series: Series, observation: Observation, ended_early: str | None) -> Array:

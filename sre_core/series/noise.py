@@ -133,6 +133,14 @@ class Noise:
         with np.errstate(invalid="ignore"):
             return np.where(np.abs(m - inside) <= slack, inside, np.nan)
 
+    def within_range(self, x: Array, values: Mapping[str, Any]) -> Array:
+        """The nearest x that the family can take."""
+        if self.family is None:
+            return x
+        return x.clip(
+            FAMILIES[self.family].lowest, FAMILIES[self.family].highest / self.settings(values)[0].clip(_TINY)
+        )
+
     def draw(self, x: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:
         m = self.means(x, values)
         if self.family is None:
@@ -154,7 +162,7 @@ def log_chance(family: Family, low: Array, high: Array, m: Array, k: Array) -> A
 def normal_score(family: Family, low: Array, high: Array, m: Array, k: Array) -> Array:
     """Φ⁻¹ of the middle of the mass that a datum, or its interval, takes up in its distribution."""
     (law, arguments), edges = family.law(m, k), _edges(family, low, high)
-    below, above = (sum(tail(edge, *arguments) for edge in edges).clip(1e-300) / 2 for tail in (law.cdf, law.sf))
+    below, above = (np.mean([tail(e, *arguments) for e in edges], 0).clip(1e-300) for tail in (law.cdf, law.sf))
     return np.where(below < above, ndtri(below), -ndtri(above))
 
 

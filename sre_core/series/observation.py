@@ -46,6 +46,8 @@ class Observation:
     """Whether the times were written as whole weeks, months or quarters, and so stand for their first days."""
     notes: tuple[str, ...] = ()
     """What the reader decided without a key that says so."""
+    blank_times: tuple[float, ...] = ()
+    """Those of the rows without a value at the end, which ask for a forecast."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -124,6 +126,7 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
         dropped=sum(cell.casefold() not in MISSING for cell in gaps if cell),
         periods=times.periods,
         notes=(*arranged.notes, *times.notes),
+        blank_times=tuple(grid.times[np.flatnonzero(rows)[-1] + 1 :].tolist()) if arranged.time else (),
     )
 
 

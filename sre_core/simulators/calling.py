@@ -27,6 +27,7 @@ def random_state(rng: np.random.Generator) -> str:
 def plain_output(result: Any) -> dict[str, Array] | Array:
     """Only numpy's own types, so that no class of the user's has to be importable elsewhere."""
     if hasattr(result, "reset_index"):  # pandas
+        result = result.reset_index() if result.index.nlevels > 1 else result
         default = type(result.index).__name__ == "RangeIndex" and result.index.name is None and result.index.start == 0
         table = result if hasattr(result, "columns") or result.name is None else result.to_frame()
         if not hasattr(table, "columns") or not any(isinstance(name, str) for name in table.columns):

@@ -14,7 +14,15 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats
 
-_FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json")
+_TABLES = (
+    "forecast.csv",
+    "forecast_draws.parquet",
+    "forecast_scores.csv",
+    "quantities.csv",
+    "quantities_given_data.csv",
+)
+"""Those that a result has only if its study asks for them."""
+_FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", *_TABLES)
 _SUMMARY = {"parameters", "simulations", "warnings", "observation", "study", "result", "finished"}
 
 
@@ -72,21 +80,29 @@ def require_summary(folder: Path) -> dict[str, Any]:
 
 
 def write_results(
-    folder: Path, estimator: Estimator, draws: pd.DataFrame, summary: Mapping[str, Any], page: str
+    folder: Path, estimator: Estimator, tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], page: str
 ) -> None:
     """The summary goes last, as the mark that the others are complete."""
     previous = read_summary(folder)
     if previous and previous["result"] != summary["result"]:
         _archive(folder, f"{previous['finished'].replace(':', '')}-{previous['result'][:6]}")
     estimator.save(folder)
-    write_table(folder / "posterior.csv", draws)
+    for name, table in tables.items():
+        write_table(folder / name, table)
+    for name in set(_TABLES) - set(tables):
+        with atomic.named_errors(folder / name):
+            (folder / name).unlink(missing_ok=True)
     atomic.write_bytes(folder / "report.html", page.encode())
     formats.write(folder / "summary.json", summary)
 
 
+def stored_results(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
+    """Each archived result and the current one, oldest first, with its summary."""
+    return [(path, found) for path in [*sorted(folder.glob("archive/[!.]*")), folder] if (found := read_summary(path))]
+
+
 def write_history(folder: Path) -> None:
     """`history.csv`: a row for each archived result and for the current one."""
-    summaries = [found for path in [*sorted(folder.glob("archive/[!.]*")), folder] if (found := read_summary(path))]
     rows = [
         {
             "finished": summary["finished"],
@@ -96,7 +112,7 @@ def write_history(folder: Path) -> None:
             "warnings": " ".join(warning["code"] for warning in summary["warnings"]),
             **{f"{name}_{key}": v for name, figures in summary["parameters"].items() for key, v in figures.items()},
         }
-        for summary in summaries
+        for _, summary in stored_results(folder)
     ]
     write_table(folder / "history.csv", pd.DataFrame(rows))
 

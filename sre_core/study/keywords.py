@@ -14,7 +14,9 @@ from sre_core.priors.prior import Prior
 from sre_core.series.frames import SOURCE
 from sre_core.simulators.pickling import label
 
-_SHORT_FOR = {"simulator": "python", "prior": "python", "observed": "file", "measurement": "python"}
+_SHORT_FOR = {"observed": "file", "forecast": "until"} | dict.fromkeys(
+    ("simulator", "prior", "measurement", "quantities"), "python"
+)
 
 
 def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -30,6 +32,7 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         ("simulator", "simulator", "python"),
         ("summary", "inference", "summary"),
         ("measurement", "measurement", "python"),
+        ("quantities", "quantities", "python"),
     ):
         if callable(function := content.get(section, {}).get(key)):
             objects[name], content[section][key] = function, label(function)
@@ -41,8 +44,9 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             f"Study: observed must be a DataFrame or a path, not a {type(data).__name__}. "
             "Give it a time column, and a column for each channel."
         )
-    with suppress(KeyError, TypeError, ValueError):  # TOML writes a date without quotes; Python cannot.
-        content["observed"]["origin"] = datetime.fromisoformat(content["observed"]["origin"])
+    for section, key in (("observed", "origin"), ("forecast", "until")):
+        with suppress(KeyError, TypeError, ValueError):  # TOML writes a date without quotes; Python cannot.
+            content[section][key] = datetime.fromisoformat(content[section][key])
     if "prior" in content and not isinstance(_entries(content["prior"]).get("python"), str):
         objects["prior"] = prior = as_prior(content["prior"], "Study: [prior]")
         content["prior"] = prior.describe() or prior.fixed

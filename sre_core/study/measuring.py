@@ -78,11 +78,11 @@ def digest(prior: Prior, section: MeasurementSection, function: Callable[..., An
         return ""
     # Rounded, so that two platforms agree.
     known = {name: [f"{q:.5g}" for q in found] for name, found in prior.quantiles().items()} | prior.fixed
-    content = channels, {name: known[name] for name in sorted(section.named())}, function and _code(function)
+    content = channels, {name: known[name] for name in sorted(section.named())}, function and code_digest(function)
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
 
 
-def _code(function: Callable[..., Any]) -> str:
+def code_digest(function: Callable[..., Any]) -> str:
     """A digest of it, and of the values and functions beside it that it uses."""
     home = getattr(function, "__module__", None)
 

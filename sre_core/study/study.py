@@ -1,5 +1,6 @@
 """A study: its settings, checked, and the things that they name."""
 
+import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,13 +21,14 @@ from sre_core.measurement.model import Measurement
 from sre_core.measurement.settings import MeasurementSection
 from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.schedule import default_rounds
+from sre_core.series.horizon import Horizon
 from sre_core.series.observation import Observation, read_observation
 from sre_core.simulators.gather import gather
 from sre_core.simulators.loading import load_quietly, one_line
 from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
 from sre_core.store.simulations import COLUMNS
-from sre_core.study import keywords, measuring, schema
+from sre_core.study import keywords, measuring, questions, schema
 from sre_core.study.toml_file import read_toml
 
 
@@ -37,8 +39,9 @@ class Study:
     prior: a `Prior`, or the dict to make one of.
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
-    Other keywords are the keys of [inference], and `measurement` and `cluster` are those sections as dicts. Paths are
-    relative to the working directory. Files are read on first use, so a stored study works with only some at hand.
+    `measurement`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as dicts, and other keywords
+    are the keys of [inference]. Paths are relative to the working directory. Files are read on first use, so a stored
+    study works with only some at hand.
     """
 
     path: Path | None
@@ -54,6 +57,9 @@ class Study:
         observed: Any = None,
         *,
         measurement: Any = None,
+        forecast: Any = None,
+        quantities: Any = None,
+        scenarios: Mapping[str, Any] | None = None,
         cluster: Mapping[str, Any] | None = None,
         inference: Mapping[str, Any] | None = None,
         **keys: Any,
@@ -63,6 +69,9 @@ class Study:
             "prior": prior,
             "observed": observed,
             "measurement": measurement,
+            "forecast": forecast,
+            "quantities": quantities,
+            "scenarios": scenarios,
             "cluster": cluster,
         }
         content, self.objects = keywords.sections({**given, "inference": {**(inference or {}), **keys}})
@@ -170,8 +179,10 @@ class Study:
     @cached_property
     def measurement(self) -> Measurement:
         """Without the section, each channel is read at its times."""
-        observation, reference = self.observation, self._measured.python
-        if reference:
+        return self.measurement_of(self.observation)
+
+    def measurement_of(self, observation: Observation) -> Measurement:
+        if reference := self._measured.python:
             measure = measuring.reading_tables(self._measure, observation)
             return Function(observation, reference, measure, self.inference.ended_early)
         with self._naming_itself():
@@ -198,11 +209,34 @@ class Study:
 
     @cached_property
     def _measure(self) -> Any:
-        if "measurement" in self.objects:
-            return self._object("measurement")
-        if not callable(found := self._code("[measurement] python", str(self._measured.python))):
-            raise InputError(f"{self.source}: [measurement] python must name a function (series, params, rng).")
-        return found
+        return self._function("measurement", str(self._measured.python), "series, params, rng")
+
+    @cached_property
+    def horizon(self) -> Horizon | None:
+        """What [forecast] asks for, or else the observation's blank rows."""
+        observation = self.observation
+        with self._naming_itself():
+            return questions.horizon_of(self.spec.forecast, observation)
+
+    @cached_property
+    def quantities(self) -> questions.Quantities | None:
+        if (section := self.spec.quantities) is None:
+            return None
+        return questions.Quantities(self._function("quantities", section.python, "series, params"))
+
+    @cached_property
+    def scenarios(self) -> dict[str, dict[str, Value]]:
+        """The values that each one changes."""
+        prior, section = self.prior, self.spec.scenarios
+        with self._naming_itself():
+            return questions.scenarios_of(section, prior) if section else {}
+
+    @property
+    def questions_digest(self) -> str:
+        """Changes with the horizon, the quantities' code or the scenarios; empty if there are none."""
+        function = self.quantities and measuring.code_digest(self.quantities.function)
+        asked = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
+        return hashlib.sha256(repr(asked).encode()).hexdigest()[:16] if any(asked) else ""
 
     @cached_property
     def program(self) -> Program | None:
@@ -255,6 +289,13 @@ class Study:
                 "Make the Study again in Python; run_study reuses the folder's runs."
             )
         return self.objects[name]
+
+    def _function(self, section: str, reference: str, arguments: str) -> Any:
+        if section in self.objects:
+            return self._object(section)
+        if not callable(found := self._code(f"[{section}] python", reference)):
+            raise InputError(f"{self.source}: [{section}] python must name a function ({arguments}).")
+        return found
 
     def _code(self, key: str, reference: str, call: bool = False) -> Any:
         try:

@@ -1,0 +1,108 @@
+"""Draws from several conditionals at once, and their trial on the held-out runs that are most like the case at hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sre_core.arrays import Array, spread, squared_distances
+from sre_core.predictions.conditional import Conditional
+from sre_core.predictions.past import Known
+from sre_core.predictions.scoring import crps
+
+_SHIFTING, _BORROWING = 80, 20
+"""How many of the nearest runs may lend their residual, or their very values."""
+_JITTER = 0.3
+"""So much of a second residual is added to each, so that tails reach beyond the few runs that lend them."""
+_TESTS, _TEST_DRAWS, _ROWS = 60, 100, 200
+_CLEARLY = 0.9
+"""Borrowing cannot follow a trend beyond the runs, so it must lower the score to this share."""
+
+
+class Trial(NamedTuple):
+    rows: Array
+    """The runs that were held out."""
+    draws: list[Array]
+    """For each part, (draws, runs, steps)."""
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One run lends to all parts of a draw, so that they keep their dependence on each other."""
+
+    parts: tuple[Conditional, ...]
+    borrows: bool = False
+
+    def tuned(self, asked: Sequence[Known]) -> "Predictor":
+        """Whichever way of drawing does better on runs like the case at hand."""
+        ways = [replace(self, borrows=borrows) for borrows in (False, True)]
+        shifting, borrowing = (way._scores(way.trial(asked, np.random.default_rng(0))) for way in ways)
+        return ways[bool(np.mean((borrowing + 1e-300) / (shifting + 1e-300)) < _CLEARLY)]
+
+    def draw(self, asked: Sequence[Known], chances: Array, rng: np.random.Generator) -> list[Array]:
+        """For each part, (rows, steps). Uniform `chances` pick the lenders, from the lowest residual to the highest."""
+        centres = [part.centre(known) for part, known in zip(self.parts, asked, strict=True)]
+        return self._drawn(asked, centres, self._nearest(self._places(centres)), chances, rng)
+
+    def trial(self, asked: Sequence[Known], rng: np.random.Generator) -> Trial:
+        """Each run is predicted from its own parameters and past, by fits and lenders other than itself."""
+        some = [known.take(_thinned(len(known.main))) for known in asked]
+        places = self._places([part.centre(known) for part, known in zip(self.parts, some, strict=True)])
+        ranks = squared_distances(places, self._places()).argsort(axis=1).argsort(axis=1)
+        rows = np.sqrt(ranks).mean(axis=0).argsort()[: min(_TESTS, ranks.shape[1] // 2)]
+        again, lenders = (
+            np.tile(rows, _TEST_DRAWS),
+            np.tile(self._nearest(self._places()[rows], rows), (_TEST_DRAWS, 1)),
+        )
+        known, centres = [part.known.take(again) for part in self.parts], [part.centres[again] for part in self.parts]
+        drawn = self._drawn(known, centres, lenders, rng.uniform(size=len(again)), rng)
+        return Trial(rows, [values.reshape(_TEST_DRAWS, len(rows), -1) for values in drawn])
+
+    def is_beyond(self, asked: Sequence[Known]) -> bool:
+        """Whether the case at hand is lonelier among the runs than any of them is, so that μ is a guess there."""
+        for part, known in zip(self.parts, asked, strict=True):
+            sd = spread(part.known.main)
+            runs, case = part.known.main / sd, known.main[_thinned(len(known.main))] / sd
+            own, theirs = (np.sort(squared_distances(x, runs), axis=1) for x in (runs, case))
+            if np.median(theirs[:, 2]) > own[:, 3].max():
+                return True
+        return False
+
+    def ranks(self) -> Array:
+        """Each run's place among the residuals, in (0, 1)."""
+        sums = sum(part.residuals.sum(axis=1) / spread(part.residuals.sum(axis=1)) for part in self.parts)
+        return (np.argsort(sums).argsort() + 0.5) / len(self.parts[0].values)
+
+    def _places(self, centres: Sequence[Array] | None = None) -> Array:
+        centres = centres or [part.centres for part in self.parts]
+        return np.hstack([part.place(own) for part, own in zip(self.parts, centres, strict=True)])
+
+    def _nearest(self, places: Array, own: Array | None = None) -> Array:
+        distances = squared_distances(places, self._places())
+        if own is not None:
+            distances[np.arange(len(own)), own] = np.inf
+        count = min(_BORROWING if self.borrows else _SHIFTING, distances.shape[1] - 1)
+        lenders = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        return np.take_along_axis(lenders, self.ranks()[lenders].argsort(axis=1), 1)
+
+    def _drawn(
+        self, asked: Sequence[Known], centres: Sequence[Array], lenders: Array, chances: Array, rng: np.random.Generator
+    ) -> list[Array]:
+        rows, count = np.arange(len(lenders)), lenders.shape[1]
+        first = lenders[rows, (chances * count).astype(int)]
+        if self.borrows:
+            return [part.borrowed(known, first) for part, known in zip(self.parts, asked, strict=True)]
+        second, jitter = lenders[rows, rng.integers(count, size=len(rows))], rng.normal(0, _JITTER, (len(rows), 1))
+        return [
+            part.shifted(known, own, part.residuals[first] + jitter * part.residuals[second])
+            for part, known, own in zip(self.parts, asked, centres, strict=True)
+        ]
+
+    def _scores(self, trial: Trial) -> Array:
+        pairs = zip(self.parts, trial.draws, strict=True)
+        return np.array([crps(draws, part.values[trial.rows]).mean() for part, draws in pairs])
+
+
+def _thinned(rows: int) -> Array:
+    return np.arange(0, rows, -(-rows // _ROWS))

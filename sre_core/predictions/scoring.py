@@ -1,0 +1,54 @@
+"""Summing up and judging predictions. Each score is proper, in the data's unit, and better when smaller."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sre_core.arrays import Array
+
+_POOR = 0.8
+"""90% intervals that cover less than this, and surely less than they claim, are too narrow to use."""
+
+
+def crps(draws: Array, truth: Array) -> Array:
+    """E|X − y| − E|X − X′| / 2, without bias, for draws (m, …) and the truth (…)."""
+    m, ordered = len(draws), np.sort(draws, axis=0)
+    return np.abs(draws - truth).mean(axis=0) - np.tensordot(2 * np.arange(m) + 1 - m, ordered, 1) / (m * (m - 1))
+
+
+def interval_score(low: Array, high: Array, truth: Array, level: float = 0.9) -> Array:
+    """The interval's width, plus 2 / (1 − level) times the distance by which it misses (Gneiting and Raftery, 2007)."""
+    return high - low + 2 / (1 - level) * (np.maximum(low - truth, 0) + np.maximum(truth - high, 0))
+
+
+class Record(NamedTuple):
+    """How the 90% intervals of some predictions did."""
+
+    coverage: float
+    interval_score: float
+    too_narrow: bool
+
+    @classmethod
+    def of(cls, low: Array, high: Array, truth: Array) -> "Record":
+        """Each is (cases, steps), with NaN for no truth. The steps of one case are no independent tests."""
+        slack = 1e-9 * np.abs(truth)
+        hits = np.nanmean(np.where(np.isnan(truth), np.nan, (low - slack <= truth) & (truth <= high + slack)), axis=1)
+        # Had they been independent, this error would be the right one; it is the least that can be claimed.
+        error = max(hits.std() / np.sqrt(len(hits)), np.sqrt(0.09 / np.isfinite(truth).sum()))
+        score = float(np.nanmean(interval_score(low, high, truth)))
+        return cls(float(hits.mean()), score, bool(hits.mean() < min(_POOR, 0.9 - 2.5 * error)))
+
+    @classmethod
+    def of_draws(cls, draws: Array, truth: Array) -> "Record":
+        return cls.of(quantiles(draws, 0.05), quantiles(draws, 0.95), truth)
+
+
+def quantiles(draws: Array, levels: Any) -> Array:
+    """Over the first axis. Each is one of the draws, so that counts stay whole."""
+    return np.nanquantile(draws, levels, axis=0, method="inverted_cdf")
+
+
+def figures(draws: Array) -> dict[str, float]:
+    """As `summary.json` gives them for a parameter."""
+    ends = dict(zip(("q05", "q50", "q95"), quantiles(draws, [0.05, 0.5, 0.95]).tolist(), strict=True))
+    return {"mean": float(np.nanmean(draws)), "sd": float(np.nanstd(draws)), **ends}

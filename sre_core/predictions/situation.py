@@ -1,0 +1,56 @@
+"""All that a prediction rests on: the stored runs, the data, and the posterior."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators.pooled import coordinates
+from sre_core.estimators.runs import Runs
+from sre_core.predictions.past import Known, Past
+from sre_core.priors.prior import Prior
+from sre_core.series.labelled import Series
+from sre_core.series.observation import Observation
+
+FEWEST = 15
+"""Runs that a prediction needs: three for each fold."""
+
+
+@dataclass(frozen=True)
+class Situation:
+    """p(g | y) = ∫ p(g | θ, y)·p(θ | y) dθ. Any run teaches the first factor, wherever its θ was drawn."""
+
+    prior: Prior
+    observation: Observation
+    runs: Runs
+    """In random order, each with one draw of its data."""
+    outputs: list[Series]
+    """The same runs, whole."""
+    z: Array
+    """Posterior draws. Each is used once for each series of the observation."""
+
+    def take(self, rows: Array) -> "Situation":
+        outputs = [self.outputs[i] for i in np.arange(len(self.outputs))[rows]]
+        return Situation(self.prior, self.observation, self.runs.take(rows), outputs, self.z)
+
+    @cached_property
+    def _past(self) -> Past:
+        return Past.of(self.runs.series, self.observation.layout)
+
+    def known(self, channel: int | None) -> Known:
+        """Of the runs."""
+        return self._with(self.runs.z, self._past.known(self.runs.series, channel))
+
+    def asked(self, channel: int | None) -> Known:
+        """Of the data, with a row for each series and posterior draw, in that order."""
+        members, draws = np.divmod(np.arange(len(self.observation.values) * len(self.z)), len(self.z))
+        return self._with(self.z[draws], self._past.known(self.observation.values, channel).take(members))
+
+    def values(self) -> dict[str, Any]:
+        """The parameters of those rows."""
+        return self.prior.named(np.tile(self.prior.from_normal(self.z), (len(self.observation.values), 1)))
+
+    def _with(self, z: Array, known: Known) -> Known:
+        return known._replace(main=np.c_[coordinates(z, self.prior), known.main])

@@ -1,0 +1,100 @@
+"""The times after the data's end that a forecast is for."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+
+from sre_core import limits
+from sre_core.arrays import Array
+from sre_core.errors import InputError
+from sre_core.series.dates import Clock, ends_month
+from sre_core.series.observation import Observation
+from sre_core.series.spacing import month_steps
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """Each channel goes on at its own spacing from its own last value. One with a single value has no future."""
+
+    observation: Observation
+    times: Array
+    """The observed ones, and those to come."""
+    future: Array
+    """(times, channels): the cells to forecast."""
+
+    @classmethod
+    def of(cls, observation: Observation, until: float | None, steps: int | None) -> "Horizon | None":
+        """Up to a time, or for so many steps of the densest channel. With neither, for the blank rows."""
+        mask, old, clock = observation.layout.mask, observation.times, observation.clock
+        blank = np.array(observation.blank_times if until is None and steps is None else ())
+        if steps:
+            until = _later(old[mask[:, mask.sum(axis=0).argmax()]], clock, steps)[-1]
+        if (until := blank.max(initial=old[-1]) if until is None else until) <= old[-1]:
+            return None
+        wanted = [blank if len(blank) and seen.all() else _until(old[seen], clock, until) for seen in mask.T]
+        if not len(blank) and max(map(len, wanted)) > limits.TIME_POINTS:
+            raise InputError(f"[forecast] passes the limit of {limits.TIME_POINTS:,} time points. End it sooner.")
+        slack, times = 0.01 * np.diff(old).min(), old
+        for own in wanted:
+            times = np.union1d(times, own[~_among(own, times, slack)])
+        future = np.column_stack([_among(times, own, slack) for own in wanted])
+        return cls(observation, times, future) if times[-1] > old[-1] else None
+
+    @property
+    def past(self) -> Array:
+        """Which rows were observed."""
+        return np.isin(self.times, self.observation.times)
+
+    @property
+    def steps(self) -> int:
+        return int((self.times > self.observation.times[-1]).sum())
+
+    def first(self, steps: int) -> "Horizon":
+        rows = len(self.times) - self.steps + steps
+        return Horizon(self.observation, self.times[:rows], self.future[:rows])
+
+    def extended(self) -> Observation:
+        """The observation as it will be laid out. Its values only mark the cells, and suit every kind of noise."""
+        cells = self.future.copy()
+        cells[self.past] |= self.observation.layout.mask
+        return replace(self.observation, times=self.times, values=np.where(cells, 1.0, np.nan)[None], censoring=None)
+
+
+def date_of(time: float, clock: Clock) -> str | None:
+    """In ISO 8601; None if the data have no dates."""
+    return str(clock.date(time)).removesuffix(" 00:00:00") if isinstance(clock.origin, datetime) else None
+
+
+def spoken(time: float, clock: Clock) -> str:
+    return f"{date} (time {time:g})" if (date := date_of(time, clock)) else f"{time:g}"
+
+
+def _until(times: Array, clock: Clock, until: float) -> Array:
+    if len(times) < 2:
+        return np.empty(0)
+    shortest = 0.9 * min(np.diff(times).min(), _later(times, clock, 1)[0] - times[-1])
+    later = _later(times, clock, int(min((until - times[-1]) / _usual(np.diff(times)) * 1.2, limits.TIME_POINTS)) + 1)
+    return later[later <= until + 0.01 * shortest]
+
+
+def _later(times: Array, clock: Clock, count: int) -> Array:
+    """The next times of a channel."""
+    if len(times) < 2:
+        raise InputError("[forecast] needs a channel with values at two times or more, which give the spacing.")
+    if (months := month_steps(times, clock)) is None:
+        return np.array([float(f"{t:.12g}") for t in times[-1] + _usual(np.diff(times)) * np.arange(1, count + 1)])
+    last, step = clock.date(times[-1]), round(_usual(months))
+    offset = pd.offsets.MonthEnd if all(ends_month(clock.date(t)) for t in times) else lambda n: pd.DateOffset(months=n)
+    return clock.read([last + offset(step * k) for k in range(1, min(count, 12 * (9999 - last.year) // step) + 1)])
+
+
+def _usual(steps: Array) -> float:
+    """A low quantile, since longer steps are gaps; averaged with those like it if the times were rounded."""
+    usual = np.quantile(steps, 0.4, method="lower")
+    return float(steps[np.abs(steps / usual - 1) < 0.03].mean())
+
+
+def _among(times: Array, others: Array, slack: float) -> Array:
+    return np.searchsorted(others, times - slack) < np.searchsorted(others, times + slack, "right")
