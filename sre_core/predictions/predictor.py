@@ -11,13 +11,13 @@ from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.past import Known
 from sre_core.predictions.scoring import crps
 
-_SHIFTING, _BORROWING = 80, 20
+_SHIFTING, _BORROWING = 80, (40, 20)
 """How many of the nearest runs may lend their residual, or their very values."""
 _JITTER = 0.3
 """So much of a second residual is added to each, so that tails reach beyond the few runs that lend them."""
 _TESTS, _TEST_DRAWS, _ROWS = 60, 100, 200
 _CLEARLY = 0.9
-"""Borrowing cannot follow a trend beyond the runs, so it must lower the score to this share."""
+"""Borrowing follows no trend, and few lenders give no tails. So either must lower the score to this share."""
 
 
 class Trial(NamedTuple):
@@ -33,12 +33,17 @@ class Predictor:
 
     parts: tuple[Conditional, ...]
     borrows: bool = False
+    lenders: int = _SHIFTING
 
     def tuned(self, asked: Sequence[Known]) -> "Predictor":
         """Whichever way of drawing does better on runs like the case at hand."""
-        ways = [replace(self, borrows=borrows) for borrows in (False, True)]
-        shifting, borrowing = (way._scores(way.trial(asked, np.random.default_rng(0))) for way in ways)
-        return ways[bool(np.mean((borrowing + 1e-300) / (shifting + 1e-300)) < _CLEARLY)]
+        # A yes or a no has no residual to shift.
+        ways = [] if all(len(np.unique(part.values)) <= 2 for part in self.parts) else [self]
+        ways += [replace(self, borrows=True, lenders=count) for count in _BORROWING]
+        scores, best = [way._scores(way.trial(asked, np.random.default_rng(0))) + 1e-300 for way in ways], 0
+        for i in range(1, len(ways)):
+            best = i if np.mean(scores[i] / scores[best]) < _CLEARLY else best
+        return ways[best]
 
     def draw(self, asked: Sequence[Known], chances: Array, rng: np.random.Generator) -> list[Array]:
         """For each part, (rows, steps). Uniform `chances` pick the lenders, from the lowest residual to the highest."""
@@ -82,7 +87,7 @@ class Predictor:
         distances = squared_distances(places, self._places())
         if own is not None:
             distances[np.arange(len(own)), own] = np.inf
-        count = min(_BORROWING if self.borrows else _SHIFTING, distances.shape[1] - 1)
+        count = min(self.lenders, distances.shape[1] // 3 if self.borrows else distances.shape[1] - 1)
         lenders = np.argpartition(distances, count - 1, axis=1)[:, :count]
         return np.take_along_axis(lenders, self.ranks()[lenders].argsort(axis=1), 1)
 

@@ -68,7 +68,7 @@ def _quantities(quantities: Mapping[str, Any]) -> Table:
 
 
 def _scenarios(scenarios: Mapping[str, Any]) -> Table:
-    header = "scenario", "quantity", "baseline", "with it", "difference", "5%", "95%", "lower in"
+    header = "scenario: quantity", "baseline", "difference", "5%", "95%"
     note = (
         "Scenario runs share the data's parameters but not its path, so read the differences, not the levels. Each run "
         "is paired with a baseline run that has the same parameters and seed. ± is the standard error of the mean "
@@ -82,8 +82,7 @@ def _effects(scenarios: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
         for name, one in runs["effects"].items():
             low, _, high = _interval(one["difference"])
             difference = f"{_figure(one['difference']['mean'])} ± {_figure(one['error'], 2)}"
-            levels = _figure(one["baseline"]), _figure(one["scenario"])
-            yield scenario, name, *levels, difference, low, high, f"{one['lower']:.0%}"
+            yield f"{scenario}: {name}", _figure(one["baseline"]), difference, low, high
 
 
 def _interval(figures: Mapping[str, Any]) -> tuple[str, ...]:

@@ -40,6 +40,12 @@ class Plan:
     changes: dict[str, Value] | None = None
     """For a scenario: the values that the simulator gets in place of the study's. The baseline has none."""
 
+    @property
+    def label(self) -> str:
+        if self.purpose == "scenario":
+            return ", ".join(f"{name} = {value}" for name, value in (self.changes or {}).items()) or f"the {BASELINE}"
+        return f"round {self.round}" if self.purpose == "fit" else f"{self.purpose} runs"
+
     def take(self, rows: Array) -> "Plan":
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
 

@@ -217,8 +217,7 @@ def _plan(study: Study, number: int, purpose: str, indices: Array, z: Array, **d
 
 def _simulate(stages: Stages, one: Round, retry_failed: bool = False) -> None:
     if stages.experiment.study.program and (waiting := jobs(stages.experiment, one, retry_failed)):
-        plan = one.plan
-        stages.simulate(waiting, f"round {plan.round}" if plan.purpose == "fit" else f"{plan.purpose} runs")
+        stages.simulate(waiting, one.plan.label)
 
 
 def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def read_table(path: Path) -> pd.DataFrame | None:
     if not path.exists():
         return None
     try:
-        table = pd.read_csv(path, converters=dict.fromkeys(_TEXTS, _live), float_precision="round_trip")
+        table = pd.read_csv(path, converters=dict.fromkeys(_TEXTS, _live))
     except (OSError, ValueError):
         raise InputError(f"{path} is damaged. Run the study again, which needs no new runs.") from None
     return table.rename(columns=_live)

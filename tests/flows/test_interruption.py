@@ -3,6 +3,8 @@
 import os
 import time
 
+import pytest
+
 from support import GATE, Family, assert_same_results, hold_at, until, wait_at_gate
 
 
@@ -79,3 +81,19 @@ def test_without_prefect_ctrl_c_and_a_kill_during_the_fit_lose_nothing(bench, ru
         family.process.kill()
         until(lambda: not family.members(), 30)
     assert run()["simulations"]["ok"] == len(bench.calls()) == 40
+
+
+def test_killing_a_scenarios_runs_loses_none(bench, run):
+    bench.model(GATE)
+    bench.settings(extra="[scenarios]\nruns = 20\nflat = { slope = 0 }")
+    hold_at(bench, 70)
+    with Family(command(bench, "--no-prefect", "--workers", 2), bench.folder / "log") as family:
+        until(lambda: len(list(bench.folder.glob("waiting-*"))) == 2)
+        until(lambda: len(bench.stored()) == len(bench.calls()), 10)
+        family.process.kill()
+        until(lambda: not family.members(), 30)
+    hold_at(bench, 10**6)
+    effect = run()["scenarios"]["flat"]["effects"]["last x"]
+    assert len(bench.calls()) == 40 + 2 * 20
+    baseline = bench.stored().slope[40:60]
+    assert (effect["pairs"], effect["difference"]["mean"]) == pytest.approx((20, -1.1 * baseline.mean()))
