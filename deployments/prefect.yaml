@@ -18,6 +18,10 @@ deployments:
     work_pool: { name: sre }
     parameters: { out: benchmark }
 
+  - name: on-demand
+    entrypoint: sre_flows.evidence.compare
+    work_pool: { name: sre }
+
   - name: daily
     entrypoint: sre_flows.calibration.monitor
     work_pool: { name: sre }

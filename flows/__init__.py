@@ -8,10 +8,11 @@ import sre_tasks  # noqa: F401  Switches telemetry off before anything imports P
 if TYPE_CHECKING:
     from sre_flows.calibration import calibrate, monitor
     from sre_flows.comparison import benchmark
+    from sre_flows.evidence import compare
 
-__all__ = ["benchmark", "calibrate", "monitor"]
+__all__ = ["benchmark", "calibrate", "compare", "monitor"]
 
-_HOMES = {"benchmark": "comparison", "calibrate": "calibration", "monitor": "calibration"}
+_HOMES = {"benchmark": "comparison", "calibrate": "calibration", "compare": "evidence", "monitor": "calibration"}
 
 
 def __getattr__(name: str) -> Any:

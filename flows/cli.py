@@ -98,6 +98,19 @@ def infer(
 
 
 @app.command()
+def compare(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="A finished run folder for each model.")],
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the table: CSV, or Parquet if it ends in .parquet.")
+    ] = None,
+) -> None:
+    """Give the probability of each model of the same data, with no new simulation."""
+    from sre_flows.commands import comparing
+
+    comparing.compare(folders, out)
+
+
+@app.command()
 def status(folder: Folder) -> None:
     """Show progress and failures."""
     from sre_flows.commands import stored

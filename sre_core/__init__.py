@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from sre_core.estimators.estimator import Estimator
     from sre_core.estimators.fitting import fit
     from sre_core.kernels.signature import signature_gram
+    from sre_core.predictions.evidence_table import Comparison
     from sre_core.priors.prior import Prior
+    from sre_core.run.comparing import compare
     from sre_core.run.local import run_study
     from sre_core.run.result import Result
     from sre_core.sampling.posterior import Posterior
@@ -17,12 +19,14 @@ if TYPE_CHECKING:
     from sre_core.study.study import Study
 
 __all__ = [
+    "Comparison",
     "Estimator",
     "InputError",
     "Posterior",
     "Prior",
     "Result",
     "Study",
+    "compare",
     "fit",
     "models",
     "run_study",
@@ -31,12 +35,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Comparison": "predictions.evidence_table",
     "Estimator": "estimators.estimator",
     "InputError": "errors",
     "Posterior": "sampling.posterior",
     "Prior": "priors.prior",
     "Result": "run.result",
     "Study": "study.study",
+    "compare": "run.comparing",
     "fit": "estimators.fitting",
     "run_study": "run.local",
     "signature_gram": "kernels.signature",

@@ -51,7 +51,7 @@ def service(bench, scheduler, tmp_path):
 def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
     env, client, worker = service
     forms = {d.entrypoint.rsplit(".")[-1]: d.parameter_openapi_schema["properties"] for d in client.read_deployments()}
-    assert set(forms) == {"calibrate", "benchmark", "monitor"}
+    assert set(forms) == {"calibrate", "benchmark", "compare", "monitor"}
     assert all(field["description"] for form in forms.values() for field in form.values())
 
     bench.model(GATE)

@@ -1,0 +1,1 @@
+"""What the stored runs say beyond the parameters: forecasts, quantities and model probabilities."""
