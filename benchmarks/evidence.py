@@ -19,6 +19,7 @@ from scipy.special import expit, gammaln, logsumexp, ndtri, xlogy
 from sre_core import Prior, Study, compare, run_study
 from sre_core.arrays import Array
 from sre_core.predictions.evidence import Factor, log_bayes_factors
+from sre_core.predictions.evidence_runs import Candidate
 from sre_core.run.comparing import read
 
 BUDGET = 200
@@ -188,14 +189,23 @@ def studies(out: Path, pair: str, rounds: int, number: int) -> list[Path]:
 
 def factors(out: Path, pair: str, rounds: int, numbers: list[int]) -> list[Factor]:
     """Log Bayes factors of the second model over the first."""
-    if len(numbers) == 1:
+    if rounds > 1:
         row = compare(studies(out, pair, rounds, numbers[0])).table.iloc[1]
         return [Factor(row.log_bayes_factor, row.error, row.bound != "no")]
     # Runs from the prior serve any observation, so one pair of studies and one classifier serve them all.
     stored = read(studies(out, pair, rounds, 0))
     first, second = (replace(one.candidate([0]), misfit=False, doubted=False, design_error=0) for one in stored)
     observed = np.array([observation(pair, number) for number in numbers])[:, :, None]
-    return log_bayes_factors(second, first, observed, stored[0].estimator.layout)
+    layout = stored[0].estimator.layout
+    if not (first.exact and second.exact):
+        return log_bayes_factors(second, first, observed, layout)
+    return [log_bayes_factors(_at(second, y), _at(first, y), y, layout)[0] for y in observed[:, None]]
+
+
+def _at(model: Candidate, y: Array) -> Candidate:
+    """An exact likelihood is integrated around each observation's own posterior."""
+    estimator = model.exact[0]
+    return replace(model, exact=(estimator, y), posterior=estimator.wide_draws(y, 0))
 
 
 def figures(rows: pd.DataFrame) -> pd.Series:
