@@ -33,13 +33,12 @@ def _forecast(forecast: Mapping[str, Any]) -> Table:
         (" ".join([one["group"], one["channel"]]).strip(), one["date"] or f"{one['time']:g}", *_interval(one))
         for one in forecast["values"]
     ]
-    held = (
-        f"{one['coverage_90']:.0%} of the time for {channel} (interval score {_figure(one['interval_score'])})"
-        for channel, one in forecast["held_out"].items()
-    )
+    channel, worst = min(forecast["held_out"].items(), key=lambda pair: pair[1]["coverage_90"])
+    which = f" for {channel}, the worst channel" * (len(forecast["held_out"]) > 1)
     note = (
         f"It is conditioned on the data so far. On the {forecast['held_out_runs']} held-out runs most like them, "
-        f"90% intervals held the truth {', and '.join(held)}."
+        f"90% intervals held the truth {worst['coverage_90']:.0%} of the time{which}, "
+        f"with an interval score of {_figure(worst['interval_score'])}."
     )
     return Table("forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note)
 

@@ -27,8 +27,9 @@ def about_command(study: Study) -> list[Caution]:
 
 
 def about_horizon(study: Study, record: Record) -> list[Caution]:
-    """From one run that succeeded, unless runs may stop by themselves."""
-    return reach.usable(study, [record.series])[1] if record.series and study.inference.ended_early is None else []
+    """From one run that succeeded."""
+    series = record.series
+    return reach.usable(study, [series])[1] if series and reach.shows_the_end(study, series) else []
 
 
 def about_times(study: Study, series: Series) -> list[Caution]:

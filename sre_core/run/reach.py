@@ -11,6 +11,11 @@ from sre_core.series.labelled import EndedEarly, Misfit, Series
 from sre_core.study.study import Study
 
 
+def shows_the_end(study: Study, series: Series) -> bool:
+    """Whether one run tells where all end. One that stops by itself does not, and nor does a record of events."""
+    return study.inference.ended_early is None and not _is_events(series)
+
+
 def require(study: Study, outputs: Sequence[Series]) -> None:
     """Raise `Misfit` if [forecast] asks for more than the longest of these runs gives."""
     if study.spec.forecast and study.horizon and not _covers(study, study.horizon, longest := _longest(outputs)):
@@ -49,6 +54,10 @@ def _longest(outputs: Sequence[Series]) -> Series:
     return max(outputs, key=lambda series: series.times[-1])
 
 
+def _is_events(series: Series) -> bool:
+    return not Track.of(series.times, series.times).step
+
+
 def _end(horizon: Horizon, series: Series) -> float:
     return series.times[-1] if horizon.observation.time_name else len(series.times) - 1
 
@@ -62,7 +71,7 @@ def _short(horizon: Horizon, series: Series, asker: str) -> str:
 def _covers(study: Study, horizon: Horizon, series: Series) -> bool:
     """`ended_early` must not stand in for a future that no run has: a held value would pass for a sure forecast."""
     measurement, end = study.measurement_of(horizon.extended()), _end(horizon, series)
-    events = not Track.of(series.times, series.times).step
+    events = _is_events(series)
     try:
         measurement.latent(series, study.inference.ended_early if events else None)
     except EndedEarly:

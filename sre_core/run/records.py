@@ -77,7 +77,7 @@ class Recorder:
             # With "fail", an early end is judged at fit time, so that the policy can be changed afterwards.
             policy = self.study.inference.ended_early
             latent = measurement.latent(series, "hold" if policy == "fail" else policy)
-            if not any_succeeded and policy is None:
+            if not any_succeeded and reach.shows_the_end(self.study, series):
                 reach.require(self.study, [series])
         except Misfit as misfit:
             if not (any_succeeded and isinstance(misfit, EndedEarly)):

@@ -376,3 +376,17 @@ def test_a_helper_that_the_simulator_shares_with_the_quantities_is_part_of_the_s
     walk.model(more=shared.format(2))
     with pytest.raises(InputError, match="the simulator's files changed"):
         walk.run(DERIVED, budget=20)
+
+
+def arrivals(params, rng):
+    times = rng.exponential(1 / params["rate"], 200).cumsum()
+    return {"time": np.r_[0, times[times < 30]], "total": np.arange(1 + (times < 30).sum())}
+
+
+def test_a_record_of_events_reaches_the_simulators_end_and_no_further(tmp_path):
+    parts = arrivals, {"rate": stats.uniform(0.1, 0.9)}, pd.DataFrame({"time": range(2, 22, 2), "total": range(1, 11)})
+    settings = {"measurement": {"total": {"over": "last"}}, "budget": 60, "rounds": 1}
+    forecast = run_study(Study(*parts, forecast=30, **settings), tmp_path, 2).forecast
+    assert band(forecast, 30)[0] == pytest.approx(10 + 10 * 0.55, abs=1.5)
+    with pytest.raises(InputError, match=r"stops at 29\.\d+, but \[forecast\] asks for 34"):
+        run_study(Study(*parts, forecast=34, **settings), tmp_path, 2)
