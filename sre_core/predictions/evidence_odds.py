@@ -17,6 +17,8 @@ _WEIGHT, _WEIGHT_SPREAD = 0.12, 1.3
 """A weight's prior is log-normal: most estimates are worth little, and a right one is worth 1."""
 _KNEE = 8.0
 """In nats. Beyond it an estimate is compressed, so that one wild value rules neither the fit nor the answer."""
+_CERTAIN = 20.0
+"""In nats. Folds that all lie beyond it agree, however far apart, or models that separate would seem in doubt."""
 _PARTICLES = 600
 _UNSEEN = 0.2
 """In nats: what every estimate may miss alike, and no held-out run can show."""
@@ -32,7 +34,7 @@ def log_odds(contest: Contest, misfits: tuple[bool, bool]) -> Array:
     base, rng = np.log(contest.is_first.sum() / (~contest.is_first).sum()), np.random.default_rng(0)
     weights, terms = _weights(_terms(contest.held_out), contest.is_first, base), _terms(contest.observed)
     typical, draws = weights.mean(axis=0), terms.mean(axis=1) @ weights.T
-    jackknife = (terms.shape[1] - 1) * (terms @ typical).var(axis=1)
+    jackknife = (terms.shape[1] - 1) * (terms @ typical).clip(-_CERTAIN, _CERTAIN).var(axis=1)
     # Beyond the odds that the runs can show, estimates agree in all that matters.
     most, shares = np.log(len(contest.is_first) / 2), typical[1:] ** 2 / (typical[1:] ** 2).sum()
     estimates = contest.observed.mean(axis=1).clip(-most, most)

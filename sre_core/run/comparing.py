@@ -27,6 +27,7 @@ from sre_core.report.verdict import SERIOUS
 from sre_core.run.assessing import as_fitted
 from sre_core.run.experiment import Experiment
 from sre_core.run.result import Result
+from sre_core.series.dates import Clock
 from sre_core.series.observation import Observation, read_observation
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import read_draws, require_summary, write_table
@@ -35,6 +36,8 @@ from sre_core.study.study import Study
 
 _DRAWS = 1000
 """Of each posterior. They serve one mean of a smooth function."""
+_DOUBTS = {*SERIOUS, "prior_coverage"}
+"""The warnings that put an evidence in doubt. Unlike a posterior, it needs runs all over the prior."""
 _CUT_OFF = 1.0
 """Nats of doubt about the evidence of a posterior that runs into a part of the prior with no runs."""
 
@@ -85,9 +88,7 @@ class Finished:
         self.summary = require_summary(self.folder.path)
         with formats.parsing(self.folder.path / "summary.json"):
             self.data, study = self.summary["observation"], self.summary["study"]
-            self.doubts = tuple(
-                one["code"] for one in self.summary["warnings"] if one["code"] in {*SERIOUS, "prior_coverage"}
-            )
+            self.doubts = tuple(one["code"] for one in self.summary["warnings"] if one["code"] in _DOUBTS)
             study["settings"]["inference"]["method"] = "signature"  # Another might ask for the user's summaries.
             self.study = Study.from_json(study)
         if self.data["series"] > 1:
@@ -134,8 +135,9 @@ class Finished:
                 with suppress(InputError):
                     yield read_observation(path, section)
         # An estimator with rounds holds the values, but not whether there was a time column, nor what dates it had.
-        if (values := self.estimator.aimed_at) is not None and not section.wants_dates and self._rows_are_times():
-            kept = {"values": values[0], "time_name": "time", "origin": section.origin, "unit": section.unit}
+        if (values := self.estimator.aimed_at) is not None and self._rows_are_times():
+            origin = Clock.starting(section.origin, section.unit).origin
+            kept = {"values": values[0], "time_name": "time", "origin": origin, "unit": section.unit}
             yield evidence_data.restored(kept | {"periods": False}, channels, layout, self.name)
 
     def _rows_are_times(self) -> bool:
