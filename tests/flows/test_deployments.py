@@ -69,6 +69,11 @@ def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
         run.finish()
     assert bench.summary()["simulations"]["ok"] == len(bench.calls()) == 40
 
+    both = {"folders": ["out", "out"], "out": "models.csv"}
+    assert run_deployment("compare/on-demand", parameters=both, poll_interval=1).state.is_completed()
+    assert pd.read_csv(bench.folder / "models.csv").probability.tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+    assert len(bench.calls()) == 40
+
     bench.observe(points=12)
     daily = client.read_deployment_by_name("monitor/daily")
     assert not daily.schedules[0].active
