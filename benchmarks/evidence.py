@@ -18,8 +18,8 @@ from scipy.special import expit, gammaln, logsumexp, ndtri, xlogy
 
 from sre_core import Prior, Study, compare, run_study
 from sre_core.arrays import Array
-from sre_core.predictions.evidence import Factor, log_bayes_factors
-from sre_core.predictions.evidence_runs import Candidate
+from sre_core.predictions.evidence.candidate import Candidate
+from sre_core.predictions.evidence.factors import Factor, log_bayes_factors
 from sre_core.run.comparing import read
 
 BUDGET = 200

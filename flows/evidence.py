@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 from sre_core.run import comparing
 from sre_core.run.result import Result
 from sre_flows.server import served_flow
-from sre_tasks.observer import _literal
+from sre_tasks.observer import literal
 
 # Called from Python, the flow also takes results. A deployment's form can only offer paths.
 FolderOrResult = Annotated[Path, BeforeValidator(lambda value: value.folder if isinstance(value, Result) else value)]
@@ -44,4 +44,4 @@ def _publish(found: dict[str, Any]) -> None:
 
 def _one_line(text: str) -> str:
     """A line break in a folder's name would start new markdown."""
-    return _literal(" ".join(text.splitlines()))
+    return literal(" ".join(text.splitlines()))

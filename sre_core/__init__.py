@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from sre_core.estimators.estimator import Estimator
     from sre_core.estimators.fitting import fit
     from sre_core.kernels.signature import signature_gram
-    from sre_core.predictions.evidence_table import Comparison
+    from sre_core.predictions.evidence.comparison import Comparison
     from sre_core.priors.prior import Prior
     from sre_core.run.comparing import compare
     from sre_core.run.local import run_study
@@ -35,7 +35,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Comparison": "predictions.evidence_table",
+    "Comparison": "predictions.evidence.comparison",
     "Estimator": "estimators.estimator",
     "InputError": "errors",
     "Posterior": "sampling.posterior",

@@ -73,7 +73,7 @@ def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -
     create_table_artifact(rows, key=f"{key}-posterior", description="Posterior")
     for table in tables(summary):
         publish_table(key, table)
-    warnings = [f"- **{warning['code']}**: {_literal(warning['message'])}" for warning in summary["warnings"]]
+    warnings = [f"- **{warning['code']}**: {literal(warning['message'])}" for warning in summary["warnings"]]
     create_markdown_artifact(
         "\n\n".join([f"## {verdict(summary)[1]}", *warnings]), key=f"{key}-verdict", description="Verdict"
     )
@@ -85,9 +85,9 @@ def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -
 
 def publish_table(key: str, table: Table) -> None:
     rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
-    create_table_artifact(rows, key=f"{key}-{table.key}", description=f"{table.title}. {_literal(table.note)}")
+    create_table_artifact(rows, key=f"{key}-{table.key}", description=f"{table.title}. {literal(table.note)}")
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Text that markdown shows as it is."""
     return re.sub(r"[\\`*_\[\]<>&~|!$]", lambda match: f"&#{ord(match[0])};", text)

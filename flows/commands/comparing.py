@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from sre_core.report.tables import models
 from sre_core.run import comparing
 from sre_core.run.terminal import busy
 from sre_flows.commands import display
@@ -11,11 +12,8 @@ from sre_flows.commands.display import line
 def compare(folders: list[Path], out: Path | None) -> None:
     with display.interruptible(), busy("Comparing the models"):
         found = comparing.compare(folders, out)
-    rows = (
-        [study, f"{chance:.3f}", f"{'' if bound == 'no' else bound} {factor:.2f}".strip(), f"{error:.2f}"]
-        for study, chance, factor, error, bound in found.table.itertuples(index=False)
-    )
-    display.table(["study", "probability", "log Bayes factor", "error"], rows)
+    table = models(found.to_json())
+    display.table(table.header, table.rows, table.title)
     misfit = any(warning["code"] == "no_model_fits" for warning in found.warnings)
     line(f"{found.verdict}.", "bold red" if misfit else "bold")
     for warning in found.warnings:

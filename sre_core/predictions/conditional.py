@@ -79,6 +79,12 @@ class Conditional:
         axes = principal(self.centres, None, 3)[1]
         return (centres - axes.bias) @ axes.weights.T / max(np.linalg.norm(self.centres.std(axis=0)), 1e-9)
 
+    def tendency(self, known: Known) -> Array:
+        """One more coordinate, by a linear fit. At an atom μ is flat, and cannot tell a near miss from a far one."""
+        runs, u = self.known.features, principal(self.scale.to(self.known, self.values), None, 1)[0]
+        trend = linear(runs, u, np.ones(len(u)))
+        return 2 * trend(known.features) / spread(trend(runs))
+
     def shifted(self, known: Known, centres: Array, residuals: Array) -> Array:
         """g for these e. The link's inverse is exponential, so u may pass the runs' range by that range at most."""
         u, seen = self.units * (centres + self.sizes(known.features, centres) * residuals), self.units * self.centres

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -48,17 +49,17 @@ class Predictor:
     def draw(self, asked: Sequence[Known], chances: Array, rng: np.random.Generator) -> list[Array]:
         """For each part, (rows, steps). Uniform `chances` pick the lenders, from the lowest residual to the highest."""
         centres = [part.centre(known) for part, known in zip(self.parts, asked, strict=True)]
-        return self._drawn(asked, centres, self._nearest(self._places(centres)), chances, rng)
+        return self._drawn(asked, centres, self._nearest(self._places(asked, centres)), chances, rng)
 
     def trial(self, asked: Sequence[Known], rng: np.random.Generator) -> Trial:
         """Each run is predicted from its own parameters and past, by fits and lenders other than itself."""
         some = [known.take(_thinned(len(known.main))) for known in asked]
-        places = self._places([part.centre(known) for part, known in zip(self.parts, some, strict=True)])
-        ranks = squared_distances(places, self._places()).argsort(axis=1).argsort(axis=1)
+        places = self._places(some, [part.centre(known) for part, known in zip(self.parts, some, strict=True)])
+        ranks = squared_distances(places, self._runs).argsort(axis=1).argsort(axis=1)
         rows = np.sqrt(ranks).mean(axis=0).argsort()[: min(_TESTS, ranks.shape[1] // 2)]
         again, lenders = (
             np.tile(rows, _TEST_DRAWS),
-            np.tile(self._nearest(self._places()[rows], rows), (_TEST_DRAWS, 1)),
+            np.tile(self._nearest(self._runs[rows], rows), (_TEST_DRAWS, 1)),
         )
         known, centres = [part.known.take(again) for part in self.parts], [part.centres[again] for part in self.parts]
         drawn = self._drawn(known, centres, lenders, rng.uniform(size=len(again)), rng)
@@ -79,12 +80,17 @@ class Predictor:
         sums = sum(part.residuals.sum(axis=1) / spread(part.residuals.sum(axis=1)) for part in self.parts)
         return (np.argsort(sums).argsort() + 0.5) / len(self.parts[0].values)
 
-    def _places(self, centres: Sequence[Array] | None = None) -> Array:
-        centres = centres or [part.centres for part in self.parts]
-        return np.hstack([part.place(own) for part, own in zip(self.parts, centres, strict=True)])
+    def _places(self, asked: Sequence[Known], centres: Sequence[Array]) -> Array:
+        places = [part.place(own) for part, own in zip(self.parts, centres, strict=True)]
+        places += [part.tendency(known) for part, known in zip(self.parts, asked, strict=True) if self.borrows]
+        return np.hstack(places)
+
+    @cached_property
+    def _runs(self) -> Array:
+        return self._places([part.known for part in self.parts], [part.centres for part in self.parts])
 
     def _nearest(self, places: Array, own: Array | None = None) -> Array:
-        distances = squared_distances(places, self._places())
+        distances = squared_distances(places, self._runs)
         if own is not None:
             distances[np.arange(len(own)), own] = np.inf
         count = min(self.lenders, distances.shape[1] // 3 if self.borrows else distances.shape[1] - 1)

@@ -14,7 +14,7 @@ from sre_core.checks.assessment import Assessment
 from sre_core.checks.warnings import informed
 from sre_core.predictions.answers import Answers
 from sre_core.report import fans, plots
-from sre_core.report.tables import tables
+from sre_core.report.tables import models, tables
 from sre_core.report.verdict import verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
@@ -81,6 +81,13 @@ def fragment(summary: Mapping[str, Any], report: str) -> str:
     return _template("fragment.html").render(
         verdict=verdict(summary), summary=summary, tables=tables(summary), images=images
     )
+
+
+def with_comparison(report: str, comparison: Mapping[str, Any]) -> str | None:
+    """A rendered report, with this in its section on models; None if it has none. No user's text can hold the tags."""
+    table = _template("table.html").render(table=models(comparison))
+    found, count = re.subn(r'(?s)(<section id="models">).*?(?=</section>)', lambda match: match[1] + table, report)
+    return found if count else None
 
 
 def _template(name: str) -> Template:

@@ -25,7 +25,22 @@ def tables(summary: Mapping[str, Any]) -> list[Table]:
     }
     doubt = " It rests on a posterior that cannot be trusted yet." * (verdict(summary)[0] == "bad")
     found = [make(summary[key]) for key, make in makers.items() if summary.get(key)]
-    return [table._replace(note=table.note + doubt * (table.key != "earlier-forecasts")) for table in found]
+    found = [table._replace(note=table.note + doubt * (table.key != "earlier-forecasts")) for table in found]
+    return found + ([models(summary["comparison"])] if "comparison" in summary else [])
+
+
+def models(comparison: Mapping[str, Any]) -> Table:
+    rows = [
+        (
+            one["study"],
+            f"{one['probability']:.3f}",
+            f"{one['bound']} {one['log_bayes_factor']:.2f}".removeprefix("no "),
+            f"{one['error']:.2f}",
+        )
+        for one in comparison["table"]
+    ]
+    note = " ".join([f"{comparison['verdict']}.", *(warning["message"] for warning in comparison["warnings"])])
+    return Table("models", "Models", ("study", "probability", "log Bayes factor", "error"), rows, note)
 
 
 def _forecast(forecast: Mapping[str, Any]) -> Table:

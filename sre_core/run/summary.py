@@ -9,6 +9,7 @@ from sre_core.checks import warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
+from sre_core.predictions.evidence import observations
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
@@ -31,7 +32,8 @@ def summarise(
             "ok": statuses["ok"],
             "failed": len(records) - statuses["ok"],
             "by_status": dict(statuses),
-            **{purpose: sum(r.purpose == purpose for r in experiment.records.values()) for purpose in UNFITTED},
+            "predictive": 0,
+            **Counter(record.purpose for record in experiment.records.values() if record.purpose in UNFITTED),
         },
         "runs_outside_prior": experiment.outside(),
         "warnings": [asdict(warning) for warning in found.warnings],
@@ -59,6 +61,7 @@ def summarise(
             "series": len(observation.values),
             "points": len(observation.times),
             "last_time": float(observation.times[-1]),
+            "kept": observations.kept(observation),
         },
         "measurement": {"digest": study.measurement_digest, "channels": study.measurement.describe()},
         "questions": study.questions_digest,

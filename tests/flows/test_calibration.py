@@ -68,6 +68,7 @@ def test_a_study_of_python_objects_runs_on_the_cluster_and_stays_out_of_the_data
 
 
 def test_the_ui_gets_a_named_run_with_its_stages_and_artifacts(tmp_path, bench, server, scheduler):
+    bench.settings(extra="[forecast]\nuntil = 11\n[scenarios]\nruns = 4\nflat = { slope = 0 }")
     study = bench.study.rename(bench.folder / "measles.toml")
     calibrate(study, out=bench.out, scheduler=scheduler, rounds=2)
     named = FlowRunFilter(name={"any_": ["measles"]})
@@ -78,7 +79,9 @@ def test_the_ui_gets_a_named_run_with_its_stages_and_artifacts(tmp_path, bench, 
         "propose: round 2",
         "simulate: round 2",
         "sample",
+        "simulate: slope = 0.0",
         "check",
+        "predict",
         "report",
     }
     with get_client(sync_client=True) as client:
@@ -96,8 +99,11 @@ def test_the_ui_gets_a_named_run_with_its_stages_and_artifacts(tmp_path, bench, 
         (flow_run,) = client.read_flow_runs(flow_run_filter=named)
         until(lambda: client.read_logs(LogFilter(flow_run_id={"any_": [flow_run.id]})), 30)
         artifacts = client.read_artifacts(flow_run_filter=named)
-    assert [a.data for a in artifacts if a.type == "progress"] == [100, 100]
-    assert {a.key for a in artifacts} == {None, "measles-posterior", "measles-verdict", "measles-plots"}
+    assert [a.data for a in artifacts if a.type == "progress"] == [100] * 4
+    shown = {artifact.key and artifact.key.removeprefix("measles-"): artifact.data for artifact in artifacts}
+    assert set(shown) == {None, "posterior", "verdict", "plots", "forecast", "scenarios"}
+    assert [row["time"] for row in json.loads(shown["forecast"])] == ["10", "11"]
+    assert "![forecast](data:image/png" in shown["plots"]
 
 
 def test_the_released_example_then_monitoring(bench, server, scheduler, monkeypatch):

@@ -6,6 +6,7 @@ import tarfile
 from collections import defaultdict
 from dataclasses import replace
 from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,10 @@ from scipy.special import logsumexp, softmax
 
 import sre_flows
 from sre_core import InputError, Result, Study, compare, run_study
-from sre_core.predictions import evidence_data
-from sre_core.predictions.evidence import Factor, Ranking
-from sre_core.predictions.evidence_runs import recounted
-from sre_core.predictions.evidence_table import Entry, tabulate
+from sre_core.predictions.evidence import observations
+from sre_core.predictions.evidence.candidate import recounted
+from sre_core.predictions.evidence.comparison import Entry, tabulate
+from sre_core.predictions.evidence.factors import Factor, Ranking
 from sre_core.rounds.design import probes
 from sre_core.run.comparing import read
 from sre_core.series.observation import read_observation
@@ -101,7 +102,11 @@ def test_aimed_and_failed_runs_give_the_known_factor_with_the_study_files_gone(c
     assert table.log_bayes_factor.tolist() == pytest.approx([0, exact], abs=0.4)
     assert table.probability.tolist() == pytest.approx(softmax(table.log_bayes_factor))
     assert 0.1 < table.error[1] < 0.8
-    assert contents(tmp_path) == before | contents(tmp_path, "models.csv")
+    changed = {Path(name).name for name, data in contents(tmp_path).items() if data != before.get(name)}
+    assert changed - {".lock"} == {"models.csv", "summary.json", "report.html"}
+    assert Result.load(moved[0]).summary["comparison"]["table"][1]["probability"] == pytest.approx(table.probability[1])
+    compare(moved[::-1])
+    assert (moved[0] / "report.html").read_text().count("<td>[b]aimed</td>") == 1
 
 
 def test_models_that_separate_give_a_bound_that_holds(calibrated):
@@ -184,11 +189,11 @@ def test_an_observation_that_the_summary_keeps_needs_no_file(declared, tmp_path)
     folder = shutil.copytree(declared[0], tmp_path / "out")
     summary = json.loads((folder / "summary.json").read_text())
     summary["study"]["objects"].append("observed")  # As for a DataFrame.
-    summary["observation"].pop("kept", None)
+    kept = summary["observation"].pop("kept")
     (folder / "summary.json").write_text(json.dumps(summary))
     with pytest.raises(InputError, match="does not hold its observation"):
         compare([folder, folder])
-    summary["observation"]["kept"] = evidence_data.kept(observation(DATA))
+    summary["observation"]["kept"] = kept
     (folder / "summary.json").write_text(json.dumps(summary))
     assert read([folder, folder])[0].study.observation.values.ravel().tolist() == X.tolist()
 
@@ -226,13 +231,13 @@ TWO = pd.DataFrame({"date": pd.date_range("2024-01-01", periods=3, freq="7D"), "
     ],
 )
 def test_a_difference_between_observations_is_named(other, message):
-    with pytest.raises(evidence_data.Different, match=message):
-        evidence_data.channel_order(observation(TWO), observation(other))
+    with pytest.raises(observations.Different, match=message):
+        observations.channel_order(observation(TWO), observation(other))
 
 
 def test_each_simulator_may_have_its_own_names_and_clock():
     theirs = observation(TWO, channels={"deaths": "b", "cases": "a"}, origin=datetime(2023, 12, 4), unit="week")
-    assert evidence_data.channel_order(observation(TWO), theirs) == [1, 0]
-    stored = json.loads(json.dumps(evidence_data.kept(theirs)))
-    again = evidence_data.restored(stored, theirs.channels, theirs.layout, "")
+    assert observations.channel_order(observation(TWO), theirs) == [1, 0]
+    stored = json.loads(json.dumps(observations.kept(theirs)))
+    again = observations.restored(stored, theirs.channels, theirs.layout, "")
     assert (again.digest, again.clock, again.time_name) == (theirs.digest, theirs.clock, "date")

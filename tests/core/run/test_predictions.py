@@ -197,7 +197,7 @@ def test_scenarios_pair_up_with_the_baseline_and_are_never_fitted_on(walk):
     result = Result.load(walk.out)
     assert walk.calls() == 60 + 3 * 30
     pd.testing.assert_frame_equal(result.draws, before.draws)
-    assert result.summary["simulations"] | {"scenario": 0} == before.summary["simulations"]
+    assert result.summary["simulations"] == before.summary["simulations"] | {"scenario": 90}
 
     wide = result.quantities.pivot(index="draw", columns="scenario")
     assert (wide["last"].slow - wide["last"].baseline).tolist() == pytest.approx([-5] * 30)

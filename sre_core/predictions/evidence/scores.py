@@ -20,8 +20,8 @@ from sre_core.estimators.spectral import ridge, spectrum
 from sre_core.estimators.training import FOLDS, Folds
 from sre_core.estimators.varying import Polynomial
 from sre_core.estimators.views import embed
-from sre_core.predictions import evidence_smooth
-from sre_core.predictions.evidence_runs import Candidate
+from sre_core.predictions.evidence import smooth
+from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.proposal import cover
@@ -35,7 +35,7 @@ _HEADS: dict[str, Learner] = {
     "arma": arma.learn,
     "switching": switching.learn,
     "curve": curve.learn,
-    "smooth": evidence_smooth.learn,
+    "smooth": smooth.learn,
 }
 _CHOOSY = ("steps", "curve")
 """These choose terms on all the runs that they get, and would favour a fold that they had seen even in that way."""

@@ -3,7 +3,7 @@
     log p(y | A) / p(y | B) = log Λ_A(y) / Λ_B(y) − log E_A[C_A | y] + log E_B[C_B | y]
 
 The first term is the log odds that a run with the series y is one of A's, and a classifier gives it. The others undo
-the aiming of the runs; for runs from the prior they are the logs of their numbers. See `evidence_runs`.
+the aiming of the runs; for runs from the prior they are the logs of their numbers. See `candidate`.
 """
 
 import hashlib
@@ -17,9 +17,9 @@ from scipy.special import log_expit, logsumexp, ndtri, softmax
 from sre_core.arrays import Array, effective_size
 from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
-from sre_core.predictions.evidence_odds import log_odds
-from sre_core.predictions.evidence_runs import Candidate
-from sre_core.predictions.evidence_scores import contest
+from sre_core.predictions.evidence.candidate import Candidate
+from sre_core.predictions.evidence.odds import log_odds
+from sre_core.predictions.evidence.scores import contest
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.proposal import cover

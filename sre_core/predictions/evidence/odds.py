@@ -8,7 +8,7 @@ The weights' posterior is sampled, since it is far from Gaussian where the model
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.predictions.evidence_scores import Contest
+from sre_core.predictions.evidence.scores import Contest
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import log_normal
 from sre_core.sampling.tempering import temper

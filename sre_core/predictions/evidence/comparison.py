@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from sre_core.predictions.evidence import STRONG, Factor, Ranking
+from sre_core.predictions.evidence.factors import STRONG, Factor, Ranking
 
 _WEAK = float(np.log(3))
 """Odds below 3 to 1 are hardly worth a mention."""

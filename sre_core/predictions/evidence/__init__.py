@@ -1,0 +1,1 @@
+"""Model probabilities, from the stored runs of two or more studies."""
