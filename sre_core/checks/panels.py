@@ -55,7 +55,7 @@ class Disagreement:
     p_value: float
     flagged: bool
     worst: int
-    """The series that the shared θ suits least."""
+    """The series that the others' θ suits least."""
 
 
 def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.random.Generator) -> Disagreement:
@@ -74,4 +74,7 @@ def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.rand
     p_value = (1 + np.sum(panels - references + typical >= regrets.mean())) / (1 + _RESAMPLES)
     # Runs at the design's edge have fewer rivals to prefer, so a sound panel at its centre has about a third more.
     flagged = p_value < _LEVEL and regrets.mean() > 2 * typical + 0.25
-    return Disagreement(float(p_value), bool(flagged), int(regrets.argmax()))
+    # The shared z may be the odd series' own, if its ratio is the steepest. So each is held against the others' choice.
+    theirs = (at_runs.sum(axis=0) - at_runs).argmax(axis=1)
+    worst = (at_runs.max(axis=1) - at_runs[np.arange(len(at_runs)), theirs]).argmax()
+    return Disagreement(float(p_value), bool(flagged), int(worst))
