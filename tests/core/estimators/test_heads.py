@@ -195,7 +195,8 @@ def test_a_hundred_runs_come_near_the_exact_posterior(kind, tmp_path):
     estimator.save(tmp_path)
     expected = estimator.log_ratio(x, grid[:50])
     with other_constants():
-        np.testing.assert_array_equal(Estimator.load(tmp_path).log_ratio(x, grid[:50]), expected)
+        # Another size of chunk rounds single precision differently.
+        np.testing.assert_allclose(Estimator.load(tmp_path).log_ratio(x, grid[:50]), expected, rtol=0, atol=1e-5)
 
 
 def test_a_moving_average_near_the_edge_of_its_prior():

@@ -106,7 +106,7 @@ def test_aimed_and_failed_runs_give_the_known_factor_with_the_study_files_gone(c
     assert changed - {".lock"} == {"models.csv", "summary.json", "report.html"}
     assert Result.load(moved[0]).summary["comparison"]["table"][1]["probability"] == pytest.approx(table.probability[1])
     compare(moved[::-1])
-    assert (moved[0] / "report.html").read_text().count("<td>[b]aimed</td>") == 1
+    assert Path(moved[0], "report.html").read_text().count("<td>[b]aimed</td>") == 1
 
 
 def test_models_that_separate_give_a_bound_that_holds(calibrated):

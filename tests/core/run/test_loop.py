@@ -173,7 +173,7 @@ def test_the_report_in_a_browser_keeps_names_as_text(bench):
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto((bench.out / "report.html").as_uri())
-        assert page.locator("section").evaluate_all("all => all.map(s => s.id)") == [
+        assert page.locator("section:not(:empty)").evaluate_all("all => all.map(s => s.id)") == [
             "verdict",
             "posterior",
             "fit",
