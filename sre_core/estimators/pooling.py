@@ -16,7 +16,7 @@ from sre_core.estimators.pooled import Pooled, coordinates
 from sre_core.estimators.training import FOLDS, Folds, Ratio, Training
 from sre_core.estimators.varying import Polynomial
 from sre_core.estimators.views import VIEWS, View, embed
-from sre_core.estimators.weighing import Contest, cross_weighed, pool_weights
+from sre_core.estimators.weighing import Contest, cross_weighed, pool_weights, without_freaks
 from sre_core.priors.gaussian import Gaussian
 from sre_core.rounds.proposal import cover
 from sre_core.series.scaling import Scaling
@@ -45,7 +45,7 @@ class Field:
     """With every weight at zero."""
     names: tuple[str, ...]
     """Of each score's head."""
-    contests: tuple[Contest, Contest]
+    contests: Sequence[Contest]
     """Against the other runs' z, and along lines."""
     axes: Array
     parts: Array
@@ -96,7 +96,8 @@ def compete(
         )
     others, along = (np.concatenate(parts) for parts in zip(*scores.values(), strict=True))
     names = tuple(name for name, (part, _) in scores.items() for _ in part)
-    return Field(ratio, names, _contests(others, along, base), axes, training.cuts(n, FOLDS) - folds.cuts[0])
+    contests = without_freaks(_contests(others, along, base))
+    return Field(ratio, names, contests, axes, training.cuts(n, FOLDS) - folds.cuts[0])
 
 
 def _declared_scores(training: Training, folds: Sequence[Declared], points: Array) -> tuple[Array, Array]:

@@ -15,6 +15,8 @@ from scipy.optimize import minimize
 from sre_core.arrays import Array
 
 _MAX_WEIGHT = 2.0
+_MOST_RUNS, _FREAK = 0.98, 10
+"""A freak is a miss so many times as large as any in that share of the runs."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,18 @@ class Contest:
         odds = np.exp(np.maximum(logits - top, -40))  # Unlike scipy's softmax, this avoids slow subnormal numbers.
         totals = odds.sum(axis=2, keepdims=True)
         return float((np.log(totals) + top).sum(dtype=float)) / n, flat @ (odds / totals).ravel() / n
+
+
+def without_freaks(contests: Sequence[Contest]) -> list[Contest]:
+    """With each head's freak misses scaled down to its worst ordinary one.
+
+    The loss is linear in a miss. So one degenerate run, such as a population of 10⁻⁴⁰, could take all weight from the
+    best head, and make the pool look no better than chance.
+    """
+    misses = np.max([contest.scores.max(axis=(2, 3)) for contest in contests], axis=0)
+    usual = np.quantile(misses, _MOST_RUNS, axis=1, method="lower", keepdims=True).clip(10)
+    shrunk = np.divide(usual, misses, out=np.ones_like(misses), where=misses > _FREAK * usual)
+    return [Contest(contest.scores * shrunk[:, :, None, None], contest.base) for contest in contests]
 
 
 def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Array:

@@ -11,7 +11,7 @@ from sre_core.estimators import spectral, views
 from sre_core.estimators.heads import classifier, emulator
 from sre_core.estimators.lbfgs import descend
 from sre_core.estimators.smoothing import length_scales
-from sre_core.estimators.weighing import Contest, pool_weights
+from sre_core.estimators.weighing import Contest, pool_weights, without_freaks
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 2))
@@ -82,6 +82,17 @@ def test_the_pool_cools_an_overconfident_head_and_ignores_noise():
     scores -= np.diagonal(scores, axis1=1, axis2=2)[:, :, None]
     weights = pool_weights([Contest(scores[:, :, None], np.zeros((400, 1, 400)))])
     np.testing.assert_allclose(weights, [0.25, 0], atol=0.06)
+
+
+@pytest.mark.parametrize(("wrong", "weight"), [(1, 1), (10, 0)])
+def test_a_head_keeps_its_weight_after_one_freak_miss_but_not_after_many(wrong, weight):
+    rng = np.random.default_rng(3)
+    z = rng.normal(size=100)
+    scores = -(((z + 0.3 * rng.normal(size=100))[:, None] - z) ** 2) / (2 * 0.3**2)
+    scores[:wrong] = 1e4 * rng.normal(size=(wrong, 100))
+    contests = [Contest((scores - np.diagonal(scores)[:, None])[None, :, None], np.zeros((100, 1, 100)))]
+    assert pool_weights(contests)[0] < 0.01
+    assert pool_weights(without_freaks(contests))[0] == pytest.approx(weight, abs=0.35)
 
 
 def test_a_view_that_is_no_kernel_is_rejected():
