@@ -8,7 +8,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.predictions.conditional import Conditional
-from sre_core.predictions.predictor import Predictor
+from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import Record
 from sre_core.predictions.situation import Situation
 from sre_core.series.horizon import Horizon
@@ -46,7 +46,8 @@ def forecast(
         data = _noisy(noise[c], stacked.reshape(-1, x.shape[2]), own, rng).reshape(stacked.shape)
         records[observation.channels[c]] = Record.of_draws(data[1:], data[0])
     paths = paths.reshape(len(observation.values), -1, *future.shape)
-    return Forecast(paths, records, len(trial.rows), predictor.is_beyond(asked))
+    beyond = any(is_beyond(part.known, own) for part, own in zip(predictor.parts, asked, strict=True))
+    return Forecast(paths, records, len(trial.rows), beyond)
 
 
 def _noisy(noise: Noise, x: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:

@@ -65,16 +65,6 @@ class Predictor:
         drawn = self._drawn(known, centres, lenders, rng.uniform(size=len(again)), rng)
         return Trial(rows, [values.reshape(_TEST_DRAWS, len(rows), -1) for values in drawn])
 
-    def is_beyond(self, asked: Sequence[Known]) -> bool:
-        """Whether the case at hand is lonelier among the runs than any of them is, so that μ is a guess there."""
-        for part, known in zip(self.parts, asked, strict=True):
-            sd = spread(part.known.main)
-            runs, case = part.known.main / sd, known.main[_thinned(len(known.main))] / sd
-            own, theirs = (np.sort(squared_distances(x, runs), axis=1) for x in (runs, case))
-            if np.median(theirs[:, 2]) > own[:, 3].max():
-                return True
-        return False
-
     def ranks(self) -> Array:
         """Each run's place among the residuals, in (0, 1)."""
         sums = sum(part.residuals.sum(axis=1) / spread(part.residuals.sum(axis=1)) for part in self.parts)
@@ -113,6 +103,14 @@ class Predictor:
     def _scores(self, trial: Trial) -> Array:
         pairs = zip(self.parts, trial.draws, strict=True)
         return np.array([crps(draws, part.values[trial.rows]).mean() for part, draws in pairs])
+
+
+def is_beyond(runs: Known, asked: Known) -> bool:
+    """Whether the case at hand is lonelier among the runs than any of them is, so that a fit only guesses there."""
+    sd = spread(runs.main)
+    places, case = runs.main / sd, asked.main[_thinned(len(asked.main))] / sd
+    own, theirs = (np.sort(squared_distances(x, places), axis=1) for x in (places, case))
+    return bool(np.median(theirs[:, 2]) > own[:, 3].max())
 
 
 def _thinned(rows: int) -> Array:

@@ -13,8 +13,9 @@ import numpy as np
 
 from sre_core.arrays import Array, spread
 from sre_core.predictions.conditional import Conditional
+from sre_core.predictions.events import Event, is_event
 from sre_core.predictions.past import Known
-from sre_core.predictions.predictor import Predictor
+from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import Record
 from sre_core.predictions.situation import FEWEST, Situation
 from sre_core.series.labelled import Series
@@ -88,12 +89,17 @@ def _conditioned(
         best = len(equal) - anchors.shape[1] if equal[-anchors.shape[1]] else equal.argmax()
         exactly = asked.anchors[:, best].reshape(blank.draws.shape)
         return replace(blank, draws=exactly if (values % 1).any() else exactly.round())
-    predictor = Predictor((Conditional.of(known, values),)).tuned([asked])
     chances = rng.uniform(size=n)
-    chances[defined] = predictor.ranks()
-    (draws,), trial = predictor.draw([asked], chances[leaders], rng), predictor.trial([asked], rng)
-    record = Record.of_draws(trial.draws[0], values[trial.rows])
-    return Quantity(draws.reshape(blank.draws.shape), blank.undefined, record, predictor.is_beyond([asked]))
+    if is_event(values):
+        event = Event.of(known, values[:, 0])
+        chances[defined] = event.ranks(rng)
+        draws, record = event.draw(asked, chances[leaders]), event.record(asked)
+    else:
+        predictor = Predictor((Conditional.of(known, values),)).tuned([asked])
+        chances[defined] = predictor.ranks()
+        (draws,), trial = predictor.draw([asked], chances[leaders], rng), predictor.trial([asked], rng)
+        record = Record.of_draws(trial.draws[0], values[trial.rows])
+    return Quantity(draws.reshape(blank.draws.shape), blank.undefined, record, is_beyond(known, asked))
 
 
 def _overwritten(run: Series, data: Array, situation: Situation, exact: Mapping[int, str]) -> Series:

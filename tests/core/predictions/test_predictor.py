@@ -5,7 +5,7 @@ import pytest
 
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.past import Known
-from sre_core.predictions.predictor import Predictor
+from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import Record
 
 
@@ -18,7 +18,7 @@ def predicted(x, values, at):
     predictor = Predictor(tuple(Conditional.of(known(x), own[:, None]) for own in values)).tuned(asked)
     trial = predictor.trial(asked, rng)
     record = Record.of_draws(trial.draws[0], values[0][trial.rows, None])
-    return np.hstack(predictor.draw(asked, rng.uniform(size=2000), rng)), record, predictor.is_beyond(asked)
+    return np.hstack(predictor.draw(asked, rng.uniform(size=2000), rng)), record, is_beyond(known(x), asked[0])
 
 
 @pytest.fixture

@@ -41,7 +41,7 @@ def quantities(series, params):
         "growth": math.exp(params["drift"]),
         "last": series["x"].iloc[-1],
         "hidden": row(series, END)["shadow"],
-        "=ends high": series["x"].iloc[-1] > 9,
+        "=ends high": series["x"].iloc[-1] > 12,
     }
 """
 STUDY = """
@@ -143,7 +143,7 @@ def test_a_forecast_and_quantities_are_added_to_a_finished_study_with_no_run(wal
     mean, sd = exact(10)
     assert (found["last"].mean(), found["last"].std()) == pytest.approx((mean, sd), abs=0.3 * sd)
     assert set(found["=ends high"]) == {0, 1}
-    assert found["=ends high"].mean() == pytest.approx(stats.norm.sf(9, mean, sd), abs=0.2)
+    assert found["=ends high"].mean() == pytest.approx(stats.norm.sf(12, mean, sd), abs=0.1)
     assert [one["determined"] for one in result.summary["quantities"].values()] == [True] * 3 + [False] * 3
     assert "'=ends high" in (walk.out / "quantities.csv").read_text()
 

@@ -1,0 +1,86 @@
+"""The chance of a yes, given the parameters and the data so far, x: P(yes | x) = E σ(f(x)), with f a Gaussian process.
+
+A share of the nearest runs would be exactly 0 wherever a few dozen of them agree, which is too sure.
+"""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessClassifier as Classifier
+from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
+
+from sre_core.arrays import Array, spread, squared_distances
+from sre_core.estimators.spectral import Affine
+from sre_core.predictions.past import Known
+from sre_core.predictions.scoring import Record
+from sre_core.predictions.surface import linear
+
+_FOLDS, _TESTS = 5, 60
+_SIZES = (0.01, 100)
+_KERNEL = ConstantKernel(1, _SIZES) * Matern(4, (0.5, 100), nu=2.5) + ConstantKernel(3, _SIZES) * DotProduct(1, "fixed")
+
+
+def is_event(values: Array) -> bool:
+    """Whether the runs give two values, and each so often that every fit without a fold sees both."""
+    counts = np.unique(values, return_counts=True)[1]
+    return len(counts) == 2 and bool(counts.min() >= 2)
+
+
+@dataclass(frozen=True)
+class _Fit:
+    inputs: Affine
+    process: Classifier
+
+    @classmethod
+    def of(cls, known: Known, yes: Array, like: "_Fit | None" = None) -> "_Fit":
+        """With `like`, its kernel is kept. A yes or a no says too little to learn a length scale for each feature."""
+        x = known.features
+        trend = linear(x, yes[:, None].astype(float), np.ones(len(x))).weights[:, 0]
+        chosen = np.c_[np.eye(x.shape[1], known.main.shape[1]), trend]
+        chosen /= spread(x @ chosen)
+        inputs = Affine(chosen, -(x @ chosen).mean(axis=0))
+        process = Classifier(like.process.kernel_, optimizer=None) if like else Classifier(_KERNEL)
+        # The kernel ends at its bounds where x decides the outcome, or says nothing of it.
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            return cls(inputs, process.fit(inputs(x), yes))
+
+    def __call__(self, known: Known) -> Array:
+        return self.process.predict_proba(self.inputs(known.features))[:, 1]
+
+
+@dataclass(frozen=True)
+class Event:
+    fit: _Fit
+    known: Known
+    values: Array
+    chances: Array
+    """Of the higher value in each run, by a fit that had not seen it."""
+
+    @classmethod
+    def of(cls, known: Known, values: Array) -> "Event":
+        """From runs in random order, and their values (n,)."""
+        yes, chances = values == values.max(), np.empty(len(values))
+        fit, folds = _Fit.of(known, yes), yes.argsort(kind="stable").argsort() % _FOLDS
+        for used in (folds != k for k in range(_FOLDS)):
+            chances[~used] = _Fit.of(known.take(used), yes[used], fit)(known.take(~used))
+        return cls(fit, known, values, chances)
+
+    def ranks(self, rng: np.random.Generator) -> Array:
+        """For each run, one of the uniform numbers from which `draw` would give its own value."""
+        edge, yes = 1 - self.chances, self.values == self.values.max()
+        return (rng.uniform(yes * edge, np.where(yes, 1, edge)).argsort().argsort() + 0.5) / len(yes)
+
+    def draw(self, asked: Known, uniform: Array) -> Array:
+        return self._outcomes(uniform > 1 - self.fit(asked))
+
+    def record(self, asked: Known) -> Record:
+        """On the runs most like the case at hand. A 90% interval holds both values unless one has under 5%."""
+        runs, case = (self.fit.inputs(one.features) for one in (self.known, asked))
+        rows = squared_distances(case, runs).min(axis=0).argsort()[: min(_TESTS, len(runs) // 2), None]
+        low, high = (self._outcomes(self.chances[rows] > edge) for edge in (0.95, 0.05))
+        return Record.of(low, high, self.values[rows])
+
+    def _outcomes(self, yes: Array) -> Array:
+        return np.where(yes, self.values.max(), self.values.min())
