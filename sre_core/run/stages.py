@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from sre_core.checks import predictions
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
@@ -16,8 +15,7 @@ from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
-from sre_core.report import page
-from sre_core.run import advice, seed_probe
+from sre_core.run import advice, reporting, seed_probe
 from sre_core.run.assessing import assess
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
@@ -25,9 +23,7 @@ from sre_core.run.focus import focused_fit
 from sre_core.run.observer import Observer, T
 from sre_core.run.predicting import answer
 from sre_core.run.records import PATIENCE, Job, all_failed
-from sre_core.run.summary import summarise
 from sre_core.sampling.posterior import Posterior
-from sre_core.store.results import write_results
 from sre_core.store.simulations import Record
 
 _SAVE_SECONDS = 0.25
@@ -86,17 +82,13 @@ class Stages:
         self, estimator: Estimator, posterior: Posterior, found: Assessment, answers: Answers, cautions: list[Caution]
     ) -> dict[str, Any]:
         """Store the result, and give its summary."""
-        study, folder, answered = self.experiment.study, self.experiment.folder, answers.to_json()
-        found = replace(found, warnings=[*found.warnings, *cautions, *predictions.cautions(answered)])
+        experiment = self.experiment
 
         def work() -> dict[str, Any]:
-            start = time.perf_counter()
-            images = page.figures(study, posterior, found, answers)
-            seconds = {**self.seconds, "report": time.perf_counter() - start}
-            summary = summarise(self.experiment, estimator, posterior, found, seconds) | answered
-            html = page.render(study, folder, posterior, found, summary, images)
-            write_results(folder.path, estimator, {"posterior.csv": posterior.draws, **answers.files()}, summary, html)
-            self.observer.finished(study.name, summary, images)
+            summary, pictures = reporting.store(
+                experiment, estimator, posterior, found, answers, cautions, self.seconds
+            )
+            self.observer.finished(experiment.study.name, summary, pictures)
             return summary
 
         return self.observer.stage("report", "", work)
