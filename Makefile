@@ -5,13 +5,16 @@ BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test lint
+.PHONY: example test test-slow lint
 
 example: $(VENV)/.product
 	$(BIN)/sre run examples/boarding_school/study.toml --out runs/boarding_school
 
 test: $(VENV)/.tests
 	$(BIN)/pytest -n 2 --dist worksteal
+
+test-slow: $(VENV)/.tests
+	$(BIN)/pytest -m slow
 
 # mypy cannot follow folders that import under other names, so it reads them through links.
 lint: $(VENV)/.tests
