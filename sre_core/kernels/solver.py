@@ -13,6 +13,7 @@ import numpy as np
 from numba import njit
 
 from sre_core.arrays import Array
+from sre_core.kernels.compiling import compiled
 from sre_core.kernels.lanes import WIDTH, exp2, fma, load, splat, store
 
 INCREMENT, INTEGRAL, MEAN = range(3)
@@ -97,7 +98,7 @@ def _fill(work: Array, start: int, count: int, value: float) -> None:
         store(work, slot, splat(value))
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, scales: Array, gains: Array) -> None:
     """Solve every setting for the paths packed in `work`, sharing distances. Slot s receives setting s."""
     overlap = 1 if lift == INCREMENT else 0
@@ -142,7 +143,7 @@ def _state_size(nx: int, split: int) -> int:
     return STRIP + (STRIP * split + 1) + nx * split
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def solve(
     x: Array,
     y: Array,

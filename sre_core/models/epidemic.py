@@ -3,10 +3,10 @@
 from itertools import pairwise
 
 import numpy as np
-from numba import njit
 from scipy import stats
 
 from sre_core.arrays import Array
+from sre_core.kernels.compiling import compiled
 from sre_core.models.model import Model, correlation
 from sre_core.priors.prior import Prior
 
@@ -18,7 +18,7 @@ def simulate(params: dict[str, float], rng: np.random.Generator) -> Array:
     return _gillespie(float(params["beta"]), float(params["gamma"]), rng.random((2 * _PEOPLE, 2)))
 
 
-@njit(cache=True)
+@compiled()
 def _gillespie(beta: float, gamma: float, uniforms: Array) -> Array:
     counts = np.empty((_POINTS, 2))
     infected, recovered, time, row = 1, 0, 0.0, 0
@@ -51,7 +51,7 @@ def log_likelihood(series: Array, theta: Array) -> Array:
     return total
 
 
-@njit(cache=True)
+@compiled()
 def _log_transition(susceptible: int, infected: int, infections: int, removals: int, theta: Array) -> Array:
     """By uniformisation of the pure-birth chain on (infections, removals): P = Σ_k Poisson(k; Λt)·(I + Q/Λ)^k."""
     result = np.empty(len(theta))

@@ -7,13 +7,13 @@ Such a series remembers all its past. A regression on lags needs many weak terms
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
 from sre_core.estimators.varying import Coefficients, Polynomial, tolerated
 from sre_core.files.codec import stored
+from sre_core.kernels.compiling import compiled
 from sre_core.series.scaling import Scaling
 
 _FEWEST_STEPS, _MOST_STEPS = 25, 2000
@@ -53,7 +53,7 @@ def _channels(scaling: Scaling, series: Array, rows: tuple[Array, ...]) -> list[
     return [np.ascontiguousarray(scaled[:, own, c]) for c, own in enumerate(rows)]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled(nogil=True, error_model="numpy")
 def innovations(x: Array, beta: Array) -> tuple[Array, Array]:
     """Each step's error given those before, and its variance, as (steps, m); for m rows of β, and 1 or m series.
 

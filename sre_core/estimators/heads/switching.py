@@ -7,7 +7,6 @@ Moving averages of the past cannot stand in for such a state: they forget at one
 
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 from scipy.special import expit
 
@@ -15,6 +14,7 @@ from sre_core.arrays import Array
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
 from sre_core.estimators.varying import Coefficients, Polynomial
 from sre_core.files.codec import stored
+from sre_core.kernels.compiling import compiled
 from sre_core.series.scaling import Scaling
 from sre_core.series.stabilising import dequantised
 
@@ -76,7 +76,7 @@ def _filter(logs: Array, leaving: Array) -> tuple[Array, Array]:
     return evidence + either.sum(axis=1), filtered
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def _forward(share: Array, enter: Array, leave: Array) -> tuple[Array, Array]:
     """`share` is state 1's part of the two densities' sum."""
     evidence, filtered = np.zeros(len(share)), np.empty_like(share)
