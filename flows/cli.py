@@ -19,8 +19,8 @@ app = typer.Typer(
 )
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
-OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for runs and results.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or its s3:// URL.")]
+OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for runs and results, or s3://bucket/prefix.")]
 OutFile = Annotated[
     Path, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")
 ]
@@ -30,6 +30,23 @@ Seed = Annotated[int | None, typer.Option(min=0, help="Replaces the study's seed
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; by default, one per core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Dask scheduler.")]
 Accept = Annotated[bool, typer.Option("--accept-changes", help="Keep stored runs after a harmless edit.")]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"sre {version('signature-sre')}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 @app.command()
@@ -116,6 +133,14 @@ def status(folder: Folder) -> None:
     from sre_flows.commands import stored
 
     stored.status(folder)
+
+
+@app.command()
+def report(folder: Folder) -> None:
+    """Write the report again from the folder."""
+    from sre_flows.commands import reporting
+
+    reporting.report(folder)
 
 
 @app.command()

@@ -1,0 +1,151 @@
+"""A path in an S3 bucket, with as much of `pathlib.Path` as a run folder needs. Nothing is cached."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+from sre_core.errors import RunError
+from sre_core.files import claims, s3
+
+_T = TypeVar("_T")
+
+PATIENCE_SECONDS = 120.0, 3600.0
+"""A writer waits for a lost store as long as it had been at work, since that is what is at stake, within these."""
+_RETRY_SECONDS = 1.0
+_CONFLICTS = 5
+"""A write meets one if the object is older than the claim, and more only if a request that was given up lands late."""
+
+
+@dataclass(frozen=True, order=True)
+class ObjectPath:
+    """It is no `os.PathLike`, so that nothing can mistake it for a path on this machine."""
+
+    bucket: str
+    key: str
+
+    def __str__(self) -> str:
+        return f"s3://{self.bucket}/{self.key}".removesuffix("/")
+
+    def __truediv__(self, name: str) -> "ObjectPath":
+        return ObjectPath(self.bucket, self._prefix + name)
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.key).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.key).suffix
+
+    @property
+    def parent(self) -> "ObjectPath":
+        return ObjectPath(self.bucket, self.key.rpartition("/")[0])
+
+    def resolve(self) -> "ObjectPath":
+        return self
+
+    def exists(self) -> bool:
+        return self.is_file() or self.is_dir()
+
+    def is_file(self) -> bool:
+        return self._version() is not None
+
+    def is_dir(self) -> bool:
+        return not self.key or bool(self._request("list_objects_v2", Prefix=self._prefix, MaxKeys=1).get("Contents"))
+
+    def glob(self, pattern: str) -> Iterator["ObjectPath"]:
+        first, _, rest = pattern.partition("/")
+        if rest and not re.search(r"[*?[]", first):
+            yield from (self / first).glob(rest)
+            return
+        for key in self._list(self._prefix):
+            if (name := key.removeprefix(self._prefix).removesuffix("/")) and fnmatchcase(name, first):
+                yield from (self / name).glob(rest) if rest else [self / name]
+
+    def read_bytes(self) -> bytes:
+        return self._request("get_object", Key=self.key)["Body"]
+
+    def read_text(self, encoding: str) -> str:
+        return self.read_bytes().decode(encoding)
+
+    def write_bytes(self, data: bytes) -> None:
+        """A reader sees the old object or the new one.
+
+        Under a claim, the write names the version that it replaces, which was known before the claim was confirmed.
+        So however late it arrives, it cannot undo the work of a writer that has taken over.
+        """
+        if (claim := claims.over(self)) is None:
+            self._request("put_object", Key=self.key, Body=data)
+            return
+
+        def put(version: str | None) -> str:
+            claim.confirm()
+            return s3.request("put_object", self.bucket, Key=self.key, Body=data, **s3.replacing(version))["ETag"]
+
+        version = claim.versions.get(self.key)
+        for _ in range(_CONFLICTS):
+            with suppress(s3.Conflict, FileNotFoundError):
+                claim.versions[self.key] = _patiently(claim, partial(put, version))
+                return
+            version = self._version()
+        raise RunError(f"Cannot write {self}: something else keeps changing it. Stop that, and run again.")
+
+    def unlink(self, missing_ok: bool = True) -> None:
+        """A store does not tell whether the object was there."""
+
+        def delete() -> None:
+            if claim:
+                claim.confirm()
+            s3.request("delete_object", self.bucket, Key=self.key)
+
+        _patiently(claim := claims.over(self), delete)
+
+    @property
+    def _prefix(self) -> str:
+        return self.key and f"{self.key}/"
+
+    def _version(self) -> str | None:
+        """By listing, since the answer to HEAD does not tell a missing object from a missing bucket."""
+        return self._list(self.key).get(self.key)
+
+    def _list(self, prefix: str) -> dict[str, str | None]:
+        """The keys that start so, with their versions. A folder's ends in a slash, and has none."""
+        found: dict[str, str | None] = {}
+        page: dict[str, str] = {}
+        while True:
+            answer = self._request("list_objects_v2", Prefix=prefix, Delimiter="/", **page)
+            found |= {one["Key"]: one["ETag"] for one in answer.get("Contents", ())}
+            found |= {one["Prefix"]: None for one in answer.get("CommonPrefixes", ())}
+            if not answer.get("IsTruncated"):
+                return found
+            page = {"ContinuationToken": answer["NextContinuationToken"]}
+
+    def _request(self, operation: str, **parameters: Any) -> dict[str, Any]:
+        return _patiently(claims.over(self), partial(s3.request, operation, self.bucket, **parameters))
+
+
+def _patiently(claim: claims.Claim | None, action: Callable[[], _T]) -> _T:
+    """The holder of a claim waits out an outage. Anyone else hears of it at once."""
+    if claim is None:
+        return action()
+    (least, most), start, told = PATIENCE_SECONDS, time.monotonic(), False
+    patience = min(max(start - claim.since, least), most)
+    while True:
+        try:
+            return action()
+        except s3.Refused as error:  # The input was good when the claim was taken.
+            raise RunError(str(error)) from None
+        except s3.Unreachable as error:
+            if time.monotonic() - start > patience:
+                raise RunError(f"{error} Gave up after {patience / 60:.0f} min; what was stored is intact.") from None
+            if not told:
+                told = True
+                logging.getLogger("sre_core").warning("%s Trying for up to %.0f min.", error, patience / 60)
+        time.sleep(_RETRY_SECONDS)
