@@ -39,10 +39,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | 
 
 
 def posterior(parameters: Mapping[str, Mapping[str, float]]) -> None:
-    table(
-        ["parameter", "mean", "sd", "5%", "median", "95%"],
-        ([name, *figures.values()] for name, figures in parameters.items()),
-    )
+    found = tables.posterior({"parameters": parameters})
+    table(found.header, found.rows)
 
 
 def answer(found: tables.Table) -> None:

@@ -1,9 +1,12 @@
 """A result's answers as small tables, which the terminal, the report, notebooks and Prefect all show alike."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from sre_core.report.verdict import verdict
+from sre_core.checks.rounding import estimate, significant, to_width
+from sre_core.report.verdict import plain, verdict
 
 _INTERVAL = ("5%", "median", "95%")
 
@@ -16,9 +19,19 @@ class Table(NamedTuple):
     note: str
 
 
+def posterior(summary: Mapping[str, Any]) -> Table:
+    """Of a summary, it needs only `parameters`."""
+    rows = [
+        (name, *itemgetter("mean", "sd")(estimate(one)), *_interval(one)) for name, one in summary["parameters"].items()
+    ]
+    note = "Each parameter lies between its 5% and 95% values with probability 0.9. Figures are rounded to that width."
+    return Table("posterior", "Posterior", ("parameter", "mean", "sd", *_INTERVAL), rows, note)
+
+
 def tables(summary: Mapping[str, Any]) -> list[Table]:
-    makers = {
-        "forecast": _forecast,
+    """The answers to the study's other questions."""
+    makers: dict[str, Callable[[Any], Table]] = {
+        "forecast": partial(_forecast, origin=summary["study"]["settings"]["observed"].get("origin")),
         "earlier_forecasts": _earlier,
         "quantities": _quantities,
         "scenarios": _scenarios,
@@ -39,28 +52,30 @@ def models(comparison: Mapping[str, Any]) -> Table:
         )
         for one in comparison["table"]
     ]
-    note = " ".join([f"{comparison['verdict']}.", *(warning["message"] for warning in comparison["warnings"])])
+    note = " ".join([f"{comparison['verdict']}.", *(plain(warning["message"]) for warning in comparison["warnings"])])
     return Table("models", "Models", ("study", "probability", "log Bayes factor", "error"), rows, note)
 
 
-def _forecast(forecast: Mapping[str, Any]) -> Table:
+def _forecast(forecast: Mapping[str, Any], origin: Any) -> Table:
+    def when(one: Mapping[str, Any]) -> str:
+        return one["date"] or f"{one['time'] + (origin or 0):.10g}"
+
     rows = [
-        (" ".join([one["group"], one["channel"]]).strip(), one["date"] or f"{one['time']:g}", *_interval(one))
-        for one in forecast["values"]
+        (" ".join([one["group"], one["channel"]]).strip(), when(one), *_interval(one)) for one in forecast["values"]
     ]
     channel, worst = min(forecast["held_out"].items(), key=lambda pair: pair[1]["coverage_90"])
     which = f" for {channel}, the worst channel" * (len(forecast["held_out"]) > 1)
     note = (
         f"It is conditioned on the data so far. On the {forecast['held_out_runs']} held-out runs most like them, "
         f"90% intervals held the truth {worst['coverage_90']:.0%} of the time{which}, "
-        f"with an interval score of {_figure(worst['interval_score'])}."
+        f"with an interval score of {significant(worst['interval_score'])}."
     )
     return Table("forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note)
 
 
 def _earlier(earlier: Mapping[str, Any]) -> Table:
     rows = [
-        (channel, str(one["values"]), f"{one['coverage_90']:.0%}", _figure(one["interval_score"]))
+        (channel, str(one["values"]), f"{one['coverage_90']:.0%}", significant(one["interval_score"]))
         for channel, one in earlier.items()
     ]
     header = "channel", "values", "in 90% interval", "interval score"
@@ -72,7 +87,7 @@ def _quantities(quantities: Mapping[str, Any]) -> Table:
         return "exact" if one["determined"] else f"{one['held_out']['coverage_90']:.0%}"
 
     rows = [
-        (name, _figure(one["mean"]), *_interval(one), basis(one)) for name, one in quantities.items() if "mean" in one
+        (name, estimate(one)["mean"], *_interval(one), basis(one)) for name, one in quantities.items() if "mean" in one
     ]
     note = (
         "Each is conditioned on the data. The last column says how often 90% intervals held the truth on held-out "
@@ -95,14 +110,10 @@ def _effects(scenarios: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     for scenario, runs in scenarios.items():
         for name, one in runs["effects"].items():
             low, _, high = _interval(one["difference"])
-            difference = f"{_figure(one['difference']['mean'])} ± {_figure(one['error'], 2)}"
-            yield f"{scenario}: {name}", _figure(one["baseline"]), difference, low, high
+            difference = f"{to_width(one['difference']['mean'], one['error'])} ± {significant(one['error'])}"
+            baseline = to_width(one["baseline"], one["error"] or abs(one["baseline"]) / 10)
+            yield f"{scenario}: {name}", baseline, difference, low, high
 
 
-def _interval(figures: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple(_figure(figures[key]) for key in ("q05", "q50", "q95"))
-
-
-def _figure(value: float, digits: int = 4) -> str:
-    """Counts in the thousands are written out."""
-    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e10 else f"{value:.{digits}g}"
+def _interval(figures: Mapping[str, float]) -> tuple[str, ...]:
+    return itemgetter("q05", "q50", "q95")(estimate(figures))

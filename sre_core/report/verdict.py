@@ -1,10 +1,56 @@
-"""The one-line answer to whether a posterior can be trusted."""
+"""Whether a posterior can be trusted, why not, and what to do now."""
 
+import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+from sre_core import limits
+from sre_core.report import commands
 
 SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
 """These warnings put the posterior itself in doubt. The others limit what it says."""
+
+_TITLES = {
+    "no_noise": "The model has no noise",
+    "unused_times": "The data may be totals",
+    "misspecified": "The model does not match the data",
+    "heterogeneous": "The series disagree",
+    "timeouts": "Runs that did not finish may bias the answer",
+    "truncated": "The runs do not cover the posterior",
+    "overconfident": "The intervals are too narrow",
+    "sampler": "The draws are unreliable",
+    "unused_parameter": "A parameter never reaches the simulator",
+    "prior_edge": "The prior may be too narrow",
+    "failures": "Many runs fail",
+    "unmeasurable": "Some runs cannot be measured",
+    "prior_coverage": "Part of the prior has hardly any runs",
+    "horizon": "The forecast stops short",
+    "forecast": "The forecast is in doubt",
+    "quantities": "A quantity is in doubt",
+    "scenarios": "A scenario is in doubt",
+    "uninformed": "The data leave something open",
+    "interpolated": "The output was interpolated",
+    "damaged": "Stored runs were damaged",
+    "kernel": "One view of the series was left out",
+}
+"""In the order in which to deal with them: a fault of the study comes before the symptoms that it causes."""
+_EDITS = {
+    "no_noise": "Declare the noise of the data, or make the simulator use its seed. Then run again.",
+    "unused_times": "Say in the study whether each value is a total or a reading. Then run again, which costs no run.",
+    "heterogeneous": "Pick one series of the panel in the study, and run again, which costs no run.",
+    "horizon": "Bring the forecast's end within what the simulator covers. Then run again, which costs no run.",
+}
+_MORE_RUNS = {"truncated", "overconfident", "sampler", "prior_coverage"}
+_AIMED_ROUNDS, _FRESH_RUNS = 4, 100
+
+
+class NextStep(NamedTuple):
+    advice: str
+    """It names no flag."""
+    command: str
+    """Shell text. Empty for a study that was made in Python, or if nothing is left to do."""
+    changes: dict[str, Any]
+    """The same step as arguments of the calibrate flow; empty if it is no such step."""
 
 
 def verdict(summary: Mapping[str, Any]) -> tuple[str, str]:
@@ -13,3 +59,78 @@ def verdict(summary: Mapping[str, Any]) -> tuple[str, str]:
     if codes & SERIOUS:
         return "bad", "Do not trust this posterior yet"
     return ("caution", "Usable, with care") if codes else ("good", "The checks found no problem")
+
+
+def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+    """A plain title and text for each warning, the most pressing first."""
+    return [(_TITLES.get(one["code"], "Warning"), plain(one["message"])) for one in _ordered(summary)]
+
+
+def plain(message: str) -> str:
+    """Without the backticks that set off a key or a command in the terminal."""
+    return re.sub(r"`([a-z][a-z_ -]*)`", r"\1", message)
+
+
+def next_step(summary: Mapping[str, Any], folder: object) -> NextStep:
+    """The one thing that is most worth doing."""
+    steps = (_remedy(summary, folder, warning["code"], warning["message"]) for warning in _ordered(summary))
+    step = next(filter(None, steps), None) or _improvement(summary, folder)
+    return step if summary["study"]["path"] else step._replace(command="")
+
+
+def _ordered(summary: Mapping[str, Any]) -> list[dict[str, str]]:
+    ranks = {code: rank for rank, code in enumerate(_TITLES)}
+    return sorted(summary["warnings"], key=lambda warning: ranks.get(warning["code"], len(ranks)))
+
+
+def _remedy(summary: Mapping[str, Any], folder: object, code: str, message: str) -> NextStep | None:
+    path = summary["study"]["path"]
+    if code == "misspecified":
+        advice = "Check that the data were read as you meant. If they were, widen the prior or extend the model."
+        return NextStep(advice, commands.shell("check", path), {})
+    if code == "unused_parameter":
+        advice = "Pass the parameter to the simulator, or delete it from the prior. Then start again in a new folder."
+        return NextStep(advice, commands.run(summary, f"{folder}-mended"), {})
+    if code in _EDITS:
+        return NextStep(_EDITS[code], commands.run(summary, folder), {})
+    if code == "timeouts" or (code == "failures" and "time out" in message):
+        return _rerun(summary, folder, "Make the runs that did not finish again, with more time.", retry_failed=True)
+    if code == "failures" and _has_simulator(summary):
+        advice = "Find out why runs fail. If the cause lay outside the model, mend it and make them again."
+        return _rerun(summary, folder, advice, retry_failed=True)
+    if code == "prior_edge":
+        return _extension(summary, folder, "Widen the prior, unless its bound is a hard one. Then raise", aimed=False)
+    if code in _MORE_RUNS or (code in ("forecast", "quantities") and "Raise the budget" in message):
+        return _extension(summary, folder, "Raise", aimed=code != "prior_coverage")
+    return None
+
+
+def _improvement(summary: Mapping[str, Any], folder: object) -> NextStep:
+    if summary["checks"]["more_runs_would_help"] is not False:
+        return _extension(summary, folder, "For a sharper answer, raise", aimed=False)
+    if _has_simulator(summary) and "predictive" not in commands.options(summary):
+        advice = f"Confirm the fit with {_FRESH_RUNS} fresh runs at posterior draws."
+        return _rerun(summary, folder, advice, predictive=_FRESH_RUNS)
+    return NextStep("No more runs are needed. Use the draws in posterior.csv.", "", {})
+
+
+def _extension(summary: Mapping[str, Any], folder: object, start: str, aimed: bool) -> NextStep:
+    now, runs = commands.options(summary), summary["simulations"]
+    budget = min(2 * max(now["budget"], runs["ok"] + runs["failed"]), limits.BUDGET)
+    advice, path = f"{start} the budget to {budget} runs", summary["study"]["path"]
+    if not _has_simulator(summary):
+        command = commands.shell("design", path, out="more-runs.csv", after=folder, budget=budget)
+        return NextStep(f"{advice}: export the new ones, make them and import them.", command, {})
+    if aimed and now["rounds"] == 1:
+        rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary["parameters"])))
+        advice += f", in {rounds} rounds that aim at the data. The stored runs are kept."
+        return _rerun(summary, folder, advice, budget=budget, rounds=rounds)
+    return _rerun(summary, folder, f"{advice}. The stored runs are kept.", budget=budget)
+
+
+def _rerun(summary: Mapping[str, Any], folder: object, advice: str, **changes: Any) -> NextStep:
+    return NextStep(advice, commands.run(summary, folder, **changes), changes)
+
+
+def _has_simulator(summary: Mapping[str, Any]) -> bool:
+    return "simulator" in summary["study"]["settings"]

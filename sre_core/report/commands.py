@@ -1,0 +1,29 @@
+"""A stored study's commands, as text to paste."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+
+def options(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a flag can set. A summary does not say which were, so a command has to give them all."""
+    inference = summary["study"]["settings"]["inference"]
+    found = {key: inference[key] for key in ("budget", "rounds", "seed", "method")}
+    return found | ({"predictive": inference["predictive"]} if inference["predictive"] else {})
+
+
+def shell(*words: object, **flags: object) -> str:
+    parts = [[f"--{key.replace('_', '-')}", *([] if value is True else [value])] for key, value in flags.items()]
+    return shlex.join(map(str, ["sre", *words, *(word for part in parts for word in part)]))
+
+
+def run(summary: Mapping[str, Any], out: object, /, retry_failed: bool = False, **settings: object) -> str:
+    """`sre run`, or the Python that does the same for a study with no file."""
+    given, retry = options(summary) | settings, {"retry_failed": True} if retry_failed else {}
+    if path := summary["study"]["path"]:
+        return shell("run", path, out=out, **given, **retry)
+    return f"run_study(Study.given(study, {_keywords(given)}), {_keywords({'out': str(out), **retry})})"
+
+
+def _keywords(given: Mapping[str, object]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in given.items())
