@@ -40,7 +40,8 @@ def as_typed(out: str | os.PathLike[str] | Place) -> Place:
 
 
 def _expanded(text: str) -> Path:
-    return Path(os.path.expanduser(text))  # noqa: PTH111. Path's own raises an error for an unknown user.
+    """`Path.expanduser` would raise an error for a name such as ~old."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def _in_bucket(text: str) -> ObjectPath:
