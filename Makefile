@@ -1,20 +1,33 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+LOWEST = build/lowest
 # Few of the libraries' modules are ever imported, so each is compiled on first use, and cached.
-INSTALL = $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+PIP = -m pip install --quiet --no-compile --constraint constraints.txt
+PYTEST = pytest -n 2 --dist worksteal $(TESTS)
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test test-slow lint
+# uv installs the tests' libraries several times as fast as pip. pip still fetches torch, since its settings are where
+# people choose a build of it.
+define environment
+$(PYTHON) -m venv $(1)
+$(1)/bin/python $(PIP) --no-deps uv torch
+endef
+uv = $(1)/bin/uv pip install --quiet --python $(1)/bin/python
+
+.PHONY: example test test-slow test-lowest lint
 
 example: $(VENV)/.product
 	$(BIN)/sre run examples/boarding_school/study.toml --out runs/boarding_school
 
 test: $(VENV)/.tests
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/$(PYTEST)
 
 test-slow: $(VENV)/.tests
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow $(TESTS)
+
+test-lowest: $(LOWEST)/.tests
+	$(LOWEST)/bin/$(PYTEST)
 
 # mypy cannot follow folders that import under other names, so it reads them through links.
 lint: $(VENV)/.tests
@@ -26,10 +39,18 @@ lint: $(VENV)/.tests
 
 $(VENV)/.product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --editable .
+	$(BIN)/python $(PIP) --editable .
 	touch $@
 
 $(VENV)/.tests: pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
-	$(INSTALL) --editable '.[test]'
+	$(call environment,$(VENV))
+	$(call uv,$(VENV)) --constraint constraints.txt --editable '.[test]'
 	touch $@ $(VENV)/.product
+
+# The product's libraries at their floors, then whichever test tools suit them.
+$(LOWEST)/.tests: pyproject.toml
+	rm -rf $(LOWEST)
+	$(call environment,$(LOWEST))
+	$(call uv,$(LOWEST)) --resolution lowest-direct --editable '.[arviz,slurm,s3]'
+	$(call uv,$(LOWEST)) --editable '.[test]'
+	touch $@

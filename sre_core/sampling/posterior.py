@@ -43,11 +43,13 @@ class Posterior:
 
 
 def as_arviz(draws: pd.DataFrame) -> Any:
+    """An `InferenceData` from ArviZ 0.x, or a `DataTree` from 1.x."""
     try:
         import arviz
     except ImportError:
-        raise InputError("to_arviz() needs ArviZ: pip install 'arviz<1'") from None
-    return arviz.from_dict(posterior={name: column.to_numpy()[None] for name, column in draws.items()})
+        raise InputError("to_arviz() needs ArviZ: pip install arviz") from None
+    groups = {"posterior": {name: column.to_numpy()[None] for name, column in draws.items()}}
+    return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
 
 
 def particles_for(series: int, parameters: int) -> int:
