@@ -1,28 +1,38 @@
-# A Prefect server on Postgres, a Prefect worker, and a Dask cluster. docs/service.md says how to start it.
+# A Prefect server on Postgres, a Prefect worker, and a Dask cluster. docs/containers.md says how to start it.
 name: sre
 
 x-sre: &sre
   image: signature-sre:local
-  pull_policy: build
-  build: { context: ., dockerfile: deployments/Dockerfile }
+  pull_policy: never
   user: ${SRE_USER:-1000:1000}
   init: true
   restart: unless-stopped
 
-x-quiet: &quiet
+x-common: &common
   DO_NOT_TRACK: "1"
   PREFECT_SERVER_ANALYTICS_ENABLED: "false"
   PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: "false"
   PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS: "false"
+  # Docker hands its proxy to every container, and a proxy cannot reach these.
+  no_proxy: &direct server,127.0.0.1,${no_proxy:-}
+  NO_PROXY: *direct
 
 x-client: &client
-  <<: *quiet
+  <<: *common
   PREFECT_API_URL: http://server:4200/api
   PREFECT_API_AUTH_STRING: &login admin:${SRE_PASSWORD:?Set SRE_PASSWORD in .env}
 
 x-health: &health { interval: 10s, timeout: 5s, retries: 6, start_period: 90s }
 
 services:
+  # The only service that builds, because parallel builds of one tag collide. It proves that the image starts, and exits.
+  image:
+    <<: *sre
+    pull_policy: build
+    build: { context: ., dockerfile: deployments/Dockerfile, args: [UV_TORCH_BACKEND] }
+    restart: "no"
+    command: [sre, --version]
+
   postgres:
     image: postgres:15
     restart: unless-stopped
@@ -37,7 +47,7 @@ services:
     <<: *sre
     command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
     environment:
-      <<: *quiet
+      <<: *common
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${SRE_DATABASE_PASSWORD:?Set SRE_DATABASE_PASSWORD in .env}@postgres:5432/prefect
       PREFECT_SERVER_API_AUTH_STRING: *login
       PREFECT_SERVER_UI_API_URL: /api
@@ -46,6 +56,7 @@ services:
     ports: ["127.0.0.1:4200:4200"]
     networks: [default, database]
     depends_on:
+      image: { condition: service_completed_successfully }
       postgres: { condition: service_healthy }
     healthcheck:
       <<: *health
@@ -59,6 +70,14 @@ services:
       PREFECT_WORKER_WEBSERVER_HOST: 127.0.0.1
       PREFECT_WORKER_WEBSERVER_PORT: "8080"
       DASK_SCHEDULER_ADDRESS: tcp://scheduler:8786
+      # For s3:// folders. Each is passed on only if it is set in your shell or in .env.
+      AWS_ACCESS_KEY_ID:
+      AWS_SECRET_ACCESS_KEY:
+      AWS_SESSION_TOKEN:
+      AWS_REGION:
+      AWS_DEFAULT_REGION:
+      AWS_ENDPOINT_URL:
+      AWS_ENDPOINT_URL_S3:
     volumes: ["${SRE_STUDIES:-./studies}:/studies"]
     depends_on:
       server: { condition: service_healthy }
@@ -80,6 +99,9 @@ services:
   scheduler:
     <<: *sre
     command: [dask, scheduler, --host, 0.0.0.0, --port, "8786", --dashboard-address, "127.0.0.1:8787"]
+    environment: *common
+    depends_on:
+      image: { condition: service_completed_successfully }
     healthcheck:
       <<: *health
       test: [CMD, python, -c, "import httpx; httpx.get('http://127.0.0.1:8787/health').raise_for_status()"]
@@ -88,6 +110,7 @@ services:
   dask-worker:
     <<: *sre
     command: [dask, worker, "tcp://scheduler:8786", --nthreads, "1", --dashboard-address, "127.0.0.1:8790"]
+    environment: *common
     deploy: { replicas: 2 }
     depends_on:
       scheduler: { condition: service_healthy }
