@@ -85,7 +85,7 @@ class Declared:
         return found
 
     def _emulated(self, z: Array, theta: Array, prior: Prior) -> tuple[Array, Array]:
-        return self.latent(self.frame.whiten(_inputs(z, theta, prior)[:, self.columns]))
+        return self.latent(self.frame.whiten(smooth_inputs(z, theta, prior)[:, self.columns]))
 
 
 def learn(training: Training) -> list[Declared]:
@@ -104,7 +104,7 @@ def learn(training: Training) -> list[Declared]:
             [2 * (a - b) ** 2 / (p.family.variance(a, p.k) + p.family.variance(b, p.k)) for p, a, b in means]
         )
 
-    frame = Gaussian.of(inputs := _inputs(training.z[rows], training.theta[rows], prior)[:, hidden.columns])
+    frame = Gaussian.of(inputs := smooth_inputs(training.z[rows], training.theta[rows], prior)[:, hidden.columns])
     z, members = frame.whiten(inputs), np.repeat(np.eye(len(parts), dtype=bool), sizes, 1)
     how = recipe(z, x, members, np.repeat([part.family.lowest == 0 for part in parts], sizes), misses)
     latent, error = emulate(z, x, how, np.arange(len(rows))), float(np.quantile(how.misses, _MOST_RUNS))
@@ -112,7 +112,7 @@ def learn(training: Training) -> list[Declared]:
     return [head, *(replace(head, latent=emulate(z, x, how, ~np.isin(rows, held))) for _, held in training.folds())]
 
 
-def _inputs(z: Array, theta: Array, prior: Prior) -> Array:
+def smooth_inputs(z: Array, theta: Array, prior: Prior) -> Array:
     """The pool's coordinates, but a discrete parameter's own value: in z, the output would be a staircase."""
     return np.where(prior.discrete, theta, coordinates(z, prior))
 

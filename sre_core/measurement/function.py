@@ -56,12 +56,18 @@ class Function:
     def describe(self) -> dict[str, str]:
         return dict.fromkeys(self.observation.channels, f"what {self.label} makes of the simulator's output")
 
+    def times_of(self, table: Series, run: Series) -> Array:
+        """With no times of its own, a table has the run's rows or the observation's."""
+        if len(table.times):
+            return table.times
+        return run.times if len(table.values) == len(run.times) else self.observation.times
+
     def _one(self, series: Series, params: dict[str, Any], rng: np.random.Generator) -> Array:
         observation = self.observation
         try:
             data = self.measure(series.to_frame(), params, rng)
-            # With no times of its own, a table has the run's rows or the observation's.
-            times = series.times if len(data.values) == len(series.times) else observation.times
-            return align(data.labelled(times, observation.channels), observation, self.ended_early)
+            return align(
+                data.labelled(self.times_of(data, series), observation.channels), observation, self.ended_early
+            )
         except Misfit as misfit:
             raise Unmeasurable(f"cannot be measured: [measurement] python {str(misfit).rstrip('.')}") from None

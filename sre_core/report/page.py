@@ -1,96 +1,112 @@
 """Filling in the templates: the report, and a result as a notebook shows it."""
 
 import json
-import math
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
-
 from sre_core.checks.assessment import Assessment
-from sre_core.checks.warnings import informed
+from sre_core.checks.calibration import Calibration
 from sre_core.predictions.answers import Answers
-from sre_core.report import fans, plots
-from sre_core.report.tables import models, tables
-from sre_core.report.verdict import verdict
+from sre_core.priors.prior import Prior
+from sre_core.report import commands, diagnostics, failures, parameters, series
+from sre_core.report.charts import Figure
+from sre_core.report.checklist import checklist
+from sre_core.report.reproducing import recipe
+from sre_core.report.tables import models, posterior, tables
+from sre_core.report.templates import template
+from sre_core.report.verdict import findings, next_step, verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
-from sre_core.store.simulations import Record
-from sre_core.study.study import Study
+from sre_core.store.simulations import MISSING
+from sre_core.study.study import Study, name_of
+
+_PRIOR_DRAWS = 100_000
+"""Few of them fall where a narrow posterior is drawn."""
 
 
-def figures(study: Study, posterior: Posterior, found: Assessment, answers: Answers) -> dict[str, str]:
-    """Data URIs by name."""
-    prior, calibration = study.prior, found.calibration
-    images = {
-        "posterior": plots.corner(
-            prior.names, posterior.draws.to_numpy(float), prior.sample(20_000, 0), prior.discrete
-        ),
-        "fit": plots.fit_to_data(study.observation, found.predictive, found.misspecification),
-        "coverage": plots.coverage_and_learning(calibration, found.learning),
-        "recovery": plots.recovery(
-            prior.names, calibration, prior.from_normal(calibration.truth), prior.from_normal(calibration.estimate)
-        ),
-    }
-    if answers.forecast:
-        images["forecast"] = fans.forecast(answers)
-        images |= {"scenarios": fans.scenarios(answers)} if answers.scenarios else {}
-    return {name: plots.data_uri(image) for name, image in images.items()}
-
-
-def render(
-    study: Study,
-    folder: RunFolder,
-    posterior: Posterior,
-    found: Assessment,
-    summary: Mapping[str, Any],
-    images: Mapping[str, str],
-) -> str:
-    failures: dict[str, list[Record]] = defaultdict(list)
-    for _, record in sorted(folder.simulations.records.items()):
-        if record.status != "ok":
-            failures[record.status].append(record)
-    settings = summary["study"]["settings"]
-    options = [
-        part for key in ("budget", "rounds", "seed", "method") for part in (f"--{key}", str(settings["inference"][key]))
+def figures(study: Study, drawn: Posterior, found: Assessment, answers: Answers) -> list[Figure]:
+    ahead = [series.forecast(study.observation, answers.files()["forecast.csv"])] if answers.forecast else []
+    return [
+        series.fit(study.observation, found.predictive, found.misspecification),
+        *of_parameters(study.prior, drawn, found.calibration),
+        diagnostics.learning(found.learning.runs, found.learning.scores, found.learning.errors),
+        *ahead,
+        *([series.scenarios(answers)] if ahead and answers.scenarios else []),
     ]
-    return _template("report.html").render(
-        name=study.name,
-        verdict=verdict(summary),
+
+
+def of_parameters(prior: Prior | None, drawn: Posterior, calibration: Calibration) -> list[Figure]:
+    """The prior is None if it was code that is no longer at hand."""
+    names = list(drawn.draws)
+    found = [parameters.pairs(drawn.draws), diagnostics.coverage(calibration), diagnostics.ranks(names, calibration)]
+    if prior is None:
+        return [parameters.marginals(drawn, None), *found]
+    recovery = diagnostics.recovery(names, *map(prior.from_normal, (calibration.truth, calibration.estimate)))
+    return [parameters.marginals(drawn, prior.sample(_PRIOR_DRAWS // len(prior), 0)), *found, recovery]
+
+
+def render(folder: RunFolder, summary: Mapping[str, Any], drawn: Sequence[Figure], notes: Sequence[str] = ()) -> str:
+    """`notes` say what the page lacks."""
+    study, names, counts = summary["study"], folder.manifest["parameters"], summary["simulations"]
+    records = [record for _, record in sorted(folder.simulations.records.items())]
+    fitted = [record for record in records if record.purpose not in UNFITTED]
+    if (later := len(fitted) - counts["ok"] - counts["failed"]) > 0:
+        fitted, notes = fitted[:-later], [*notes, f"The folder has gained {later} runs since this result."]
+    failed = failures.failures(fitted, names)
+    drawn = [*drawn, *([failures.figure(fitted, names)] if failed.failed else [])]
+    step = next_step(summary, folder.path)
+    if step.changes:  # For a study that was made in Python, this is Python.
+        step = step._replace(command=commands.run(summary, folder.path, **step.changes))
+    return template("report.html").render(
+        name=name_of(Path(study["path"])) if study["path"] else Path(study["home"]).name or "study",
         summary=summary,
-        tables=tables(summary),
-        found=found,
-        informed=dict(zip(study.prior.names, informed(posterior), strict=True)),
-        narrowing=-math.expm1(-(found.learning.next_gain or 0) / len(study.prior)),
-        images=images,
-        failures=failures,
-        rounds=[len(plan.indices) for plan in folder.plans if plan.purpose not in UNFITTED],
+        notes=notes,
+        verdict=verdict(summary),
+        findings=findings(summary),
+        step=step,
+        checklist=checklist(summary),
+        tables={table.key: table for table in [posterior(summary), *tables(summary)]},
+        figures={figure.key: figure for figure in drawn if figure.charts},
+        failures=failed,
+        others={kind: failures.failures([r for r in records if r.purpose == kind], names) for kind in UNFITTED},
+        missing=any(record.status in MISSING for record in fitted),
+        rounds=list(Counter(record.round for record in fitted).values()),
+        recipe=recipe(folder, summary),
         manifest=folder.manifest,
-        command=study.path and shlex.join(["sre", "run", str(study.path), "--out", str(folder.path), *options]),
-        settings=json.dumps(settings, indent=2, ensure_ascii=False),
+        settings=_as_toml(study["settings"]),
     )
 
 
 def fragment(summary: Mapping[str, Any], report: str) -> str:
-    """The verdict and the table, with the figures of a rendered report. It styles nothing outside itself."""
-    images = re.findall(r'<img src="(data:image/png;base64,[\w+/=]+)" alt="([^"]*)">', report)
-    return _template("fragment.html").render(
-        verdict=verdict(summary), summary=summary, tables=tables(summary), images=images
+    """The verdict and the tables, with the figures of a rendered report. It styles nothing outside itself."""
+    # The reports of format 1 have images instead.
+    found = re.findall(r'(?s)<figure .*?</figure>|<img src="data:image/png;base64,[\w+/=]+" alt="[^"]*">', report)
+    shown = [posterior(summary), *tables(summary)]
+    return template("fragment.html").render(
+        verdict=verdict(summary), findings=findings(summary), summary=summary, tables=shown, figures=found
     )
 
 
 def with_comparison(report: str, comparison: Mapping[str, Any]) -> str | None:
     """A rendered report, with this in its section on models; None if it has none. No user's text can hold the tags."""
-    table = _template("table.html").render(table=models(comparison))
+    table = template("table.html").render(table=models(comparison))
     found, count = re.subn(r'(?s)(<section id="models">).*?(?=</section>)', lambda match: match[1] + table, report)
     return found if count else None
 
 
-def _template(name: str) -> Template:
-    environment = Environment(loader=PackageLoader("sre_core.report", ""), autoescape=True, undefined=StrictUndefined)
-    environment.filters["figure"] = "{:.4g}".format
-    return environment.get_template(name)
+def _as_toml(settings: Mapping[str, Mapping[str, Any]]) -> str:
+    """As the user would have written them, for reading."""
+
+    def written(value: Any) -> str:
+        if isinstance(value, dict):
+            return f"{{ {', '.join(lines(value))} }}"
+        return json.dumps(value, ensure_ascii=False)
+
+    def lines(table: Mapping[str, Any]) -> list[str]:
+        return [f"{key} = {written(value)}" for key, value in table.items() if value not in (None, [], {})]
+
+    return "\n\n".join("\n".join([f"[{name}]", *lines(section)]) for name, section in settings.items())

@@ -2,20 +2,19 @@
 
 import numpy as np
 
-from sre_core.checks import predictive, warnings
+from sre_core.checks import warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.observation import against_runs, between_series
-from sre_core.checks.predictive import Predictive
 from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.estimators.pooled import Pooled
 from sre_core.estimators.runs import Runs
-from sre_core.priors.gaussian import Gaussian
-from sre_core.priors.prior import log_normal
+from sre_core.files.places import find
 from sre_core.rounds.design import probes
+from sre_core.run.bands import predictive
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import Fit
 from sre_core.sampling.posterior import Posterior
@@ -51,7 +50,7 @@ def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, f
     return Assessment(
         calibrated,
         odd,
-        _predictive(experiment, estimator, posterior, good),
+        predictive(experiment, posterior, experiment.predictive_rounds()),
         learning_curve(estimator, good, fit_part, rng),
         found,
     )
@@ -62,20 +61,6 @@ def as_fitted(experiment: Experiment, estimator: Estimator) -> Runs:
     runs, measuring = experiment.runs(), experiment.problem.measuring
     rng = np.random.default_rng([experiment.study.inference.seed, 4])
     return measuring.again(runs, rng, estimator.near) if measuring and estimator.near else runs
-
-
-def _predictive(experiment: Experiment, estimator: Estimator, posterior: Posterior, good: Runs) -> Predictive:
-    layout, problem, fresh = estimator.layout, experiment.problem, experiment.runs(experiment.predictive_rounds())
-    if problem.measuring and len(fresh):
-        rng = np.random.default_rng([experiment.study.inference.seed, 5])
-        fresh = problem.measuring.again(fresh, rng, Gaussian.of(posterior.z))
-    if len(series := fresh.series[layout.valid(fresh.series)]):
-        return predictive.bands(layout.fill(series), np.ones(len(series)), fresh=True)
-    # A run lies there, however unlikely the stand-in for an unknown design makes that.
-    z = good.z[:, problem.columns]
-    log_design = log_normal(z) + np.log(np.maximum(experiment.intensity(z), 1))
-    log_design += problem.measuring.log_density(good.z, estimator.near) if problem.measuring else 0
-    return predictive.reweighted(estimator, experiment.study.observation.values, good.z, good.series, log_design)
 
 
 def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Caution]:
@@ -89,7 +74,7 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
             "The other views were used, so nothing needs doing."
         )
         found.append(Caution("kernel", message))
-    if damaged := sorted(experiment.folder.path.glob("damaged/*/*")):
+    if damaged := find(experiment.folder.path, "damaged/*/*"):
         message = (
             f"{', '.join(path.name for path in damaged)} could not be read, "
             f"and went to {experiment.folder.path / 'damaged'}. "

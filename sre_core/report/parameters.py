@@ -1,0 +1,136 @@
+"""Figures of the parameters: their posterior, and its course over a folder's results."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from contourpy import contour_generator
+from scipy import ndimage
+
+from sre_core.arrays import Array
+from sre_core.checks.rounding import estimate
+from sre_core.checks.warnings import contraction, informed
+from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for
+from sre_core.sampling.posterior import Posterior
+
+_BINS, _PAIR_BINS, _WHOLE_BINS = 80, 40, 40
+_PAIRS = 8
+
+
+def marginals(posterior: Posterior, prior: Array | None) -> Figure:
+    """`prior` holds draws, unless it was code that is no longer at hand."""
+    charts, shrunk, learnt = [], contraction(posterior), informed(posterior)
+    for i, (name, column) in enumerate(posterior.draws.items()):
+        draws = column.to_numpy(float)
+        samples = {"model inner": draws} if prior is None else {"prior": prior[:, i], "model inner": draws}
+        x = _span(draws, None if prior is None else prior[:, i])
+        outlines = {tone: _outline(values, x) for tone, values in samples.items()}
+        top = max(heights.max() for _, heights in outlines.values())
+        note = f"contraction {round(shrunk[i], 2) + 0:.2f}" if learnt[i] else "hardly informed"
+        charts.append(chart := Chart(str(name), x, Axis(-0.09 * top, 1.04 * top, "none"), [], note))
+        for tone, (across, heights) in outlines.items():
+            chart.add("area", tone, (np.r_[across[0], across, across[-1]], np.r_[0, heights, 0]))
+        chart.add("line", "model", outlines["model inner"])
+        chart.add("line", "data", (np.quantile(draws, [0.05, 0.95]), -0.045 * top))
+        chart.add("dots", "data", (np.median(draws), -0.045 * top))
+    legend = [Key("area", "model inner", "posterior"), *[Key("area", "prior", "prior")] * (prior is not None)]
+    caption = (
+        "Contraction is the share of the prior's variance that the data remove, measured where the prior is standard "
+        "normal: 0 if they say nothing, and 1 if they fix the parameter."
+    )
+    legend.append(Key("line", "data", "median and 90% interval"))
+    return Figure("posterior", "Each parameter", caption, "small", legend, charts)
+
+
+def pairs(draws: pd.DataFrame) -> Figure:
+    """Those that depend most on each other, since a grid of all of them is unreadable beyond a few parameters."""
+    values, ranked = draws.to_numpy(float), draws.rank().to_numpy() / len(draws)
+    every = list(combinations(np.flatnonzero(np.ptp(values, axis=0)).tolist(), 2))
+    charts = []
+    for i, j in sorted(every, key=lambda pair: -_dependence(*ranked[:, pair].T))[:_PAIRS]:
+        x, y = _span(values[:, i], None)._replace(label=str(draws.columns[i])), _span(values[:, j], None)
+        note = f"correlation {round(np.corrcoef(ranked[:, i], ranked[:, j])[0, 1], 2) + 0:.2f}".replace("-", "−")
+        charts.append(chart := Chart(str(draws.columns[j]), x, y, [], note))
+        _regions(chart, values[:, i], values[:, j])
+    caption = "A slanted or bent region means that the data fix a combination better than either parameter."
+    caption += f" These are the {_PAIRS} most dependent of {len(every)} pairs." * (len(every) > _PAIRS)
+    legend = [Key("area", "model inner", "50% region"), Key("area", "model", "90% region")]
+    return Figure(
+        "pairs", "Parameters that trade off", f"{caption} Correlations are of ranks.", "small", legend, charts
+    )
+
+
+def history(summaries: Sequence[Mapping[str, Any]]) -> Figure:
+    charts = []
+    for name, latest in summaries[-1]["parameters"].items():
+        known = {i: one["parameters"][name] for i, one in enumerate(summaries, 1) if name in one["parameters"]}
+        numbers, (low, middle, high) = list(known), ([one[q] for one in known.values()] for q in ("q05", "q50", "q95"))
+        x, now = Axis(0.5, len(summaries) + 0.5, "whole", "result"), estimate(latest)
+        charts.append(chart := Chart(name, x, Axis.around([low, high]), [], f"now {now['q05']} to {now['q95']}"))
+        if len(known) > 1:
+            chart.add("area", "model", (numbers + numbers[::-1], low + high[::-1]))
+        else:
+            chart.add("bar", "model", (numbers, low + high))
+        for shape in ("line", "dots"):
+            chart.add(shape, "model", (numbers, middle))
+    legend = [Key("line", "model", "median"), Key("area", "model", "90% interval")]
+    return Figure(
+        "history", "History", "Each parameter over the folder's results, oldest first.", "wide", legend, charts
+    )
+
+
+def _span(draws: Array, prior: Array | None) -> Axis:
+    """Over the posterior and a margin, within the prior's range."""
+    scale = scale_for(draws)
+    plain = Axis(0, 1, scale).share
+    low, high = np.quantile(plain(draws), [0.002, 0.998])
+    margin = (0.15 if prior is None else 0.3) * (high - low) or (2 if scale == "whole" else abs(low) * 1e-3 or 1.0)
+    least, most = (-np.inf, np.inf) if prior is None else np.quantile(plain(prior), [0, 1])
+    low, high = max(low - margin, min(least, low)), min(high + margin, max(most, high))
+    if scale == "whole":
+        return Axis(float(np.floor(low)) - 0.5, float(np.ceil(high)) + 0.5, scale)
+    return Axis(float(low), float(high), scale)
+
+
+def _values(axis: Axis, shares: Array) -> Array:
+    """The inverse of `Axis.share`."""
+    found = axis.low + shares * (axis.high - axis.low)
+    return 10**found if axis.scale == "log" else found
+
+
+def _outline(values: Array, axis: Axis) -> tuple[Array, Array]:
+    """The density: a bar for each whole number if they are few, and else smoothed."""
+    if axis.scale == "whole" and (count := round(axis.high - axis.low)) <= _WHOLE_BINS:
+        masses, edges = np.histogram(axis.share(values), count, (0, 1))
+        return np.repeat(_values(axis, edges), 2)[1:-1], np.repeat(masses / len(values), 2)
+    shares = axis.share(_spread_out(values, axis))
+    masses = ndimage.gaussian_filter1d(np.histogram(shares, _BINS, (0, 1))[0] / len(values), 1.7)
+    return _values(axis, np.linspace(0, 1, _BINS)), masses
+
+
+def _spread_out(values: Array, axis: Axis) -> Array:
+    """Whole numbers fill the room between them, or bins would hold them unevenly."""
+    return values + np.random.default_rng(len(np.unique(values))).uniform(-0.5, 0.5, len(values)) * (
+        axis.scale == "whole"
+    )
+
+
+def _dependence(x: Array, y: Array) -> float:
+    """Between ranks in (0, 1], of any shape: the distance of their joint histogram from that of independence."""
+    joint = np.histogram2d(x, y, 6, [(0, 1), (0, 1)])[0] / len(x)
+    return float(np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
+
+
+def _regions(chart: Chart, x: Array, y: Array) -> None:
+    # Backwards for one of them, so that two whole numbers are not spread out alike.
+    shares = chart.y.share(_spread_out(y[::-1], chart.y)[::-1]), chart.x.share(_spread_out(x, chart.x))
+    # The border of zeros closes every contour.
+    density = np.pad(ndimage.gaussian_filter(np.histogram2d(*shares, _PAIR_BINS, [(0, 1), (0, 1)])[0], 1.1), 1)
+    ordered, centres = np.sort(density, axis=None), (np.arange(_PAIR_BINS + 2) - 0.5) / _PAIR_BINS
+    contours = contour_generator(centres, centres, density)
+    for tone, outside in (("model", 0.1), ("model inner", 0.5)):
+        level = ordered[np.searchsorted(ordered.cumsum() / ordered.sum(), outside)]
+        loops: Any = contours.lines(level * (1 - 1e-9))
+        chart.add("area", tone, *((_values(chart.x, loop[:, 0]), _values(chart.y, loop[:, 1])) for loop in loops))

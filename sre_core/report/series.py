@@ -1,0 +1,206 @@
+"""Figures over time: the model against the data, the forecast, and the scenarios."""
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sre_core.arrays import Array
+from sre_core.checks.misspecification import Misspecification
+from sre_core.checks.predictive import QUANTILES, Band, Predictive
+from sre_core.predictions.answers import Answers
+from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, used
+from sre_core.report.ticks import days_of
+from sre_core.rounds.plan import BASELINE
+from sre_core.series.observation import Observation
+
+_CHARTS = 12
+"""Of a forecast or of scenarios. The files have them all."""
+_POINTS, _DOTS, _SPECKS = 400, 120, 2000
+"""The most points on a line; the most data that are drawn large; and the most that a panel shows."""
+_HEADROOM = 2
+"""A band's tails may stretch an axis by so many times the span of the data and the band's middle half."""
+_DATA = [
+    *(Key(shape, "data", "observed") for shape in ("dots", "specks")),
+    Key("down", "data", "less than"),
+    Key("up", "data", "more than"),
+    Key("rings", "odd", "unlike the simulations"),
+]
+_BASES = {
+    "fresh": "The bands come from {} fresh runs at posterior draws.",
+    "emulator": "The bands come from an emulator of the {} stored runs nearest the posterior, and include its error.",
+    "nearest": "The bands show the {} stored runs nearest the posterior, since too few lie around it to emulate the "
+    "simulator there. They are not the posterior's own.",
+}
+
+
+def fit(observation: Observation, predictive: Predictive, odd: Misspecification | None) -> Figure:
+    x, charts = time_axis(observation, observation.times), []
+    members = np.arange(len(observation.values))[:: 1 + observation.values[:, :, 0].size // _SPECKS]
+    for c, (name, band) in enumerate(zip(observation.channels, predictive.bands, strict=True)):
+        seen = observation.layout.mask[:, c]
+        times, values = observation.times[seen], observation.values[:, seen, c]
+        chart = Chart(name, x, _height(values, [band]), [], _held(observation, c, band))
+        _fan(chart, observation, band, "model")
+        if len(times) == 1 < len(band.times):
+            _fan(chart, observation, Band(times, _at(band, times)), "model")
+        _observed(chart, observation, c, members, seen)
+        if odd and odd.flagged and c == odd.channel and len(odd.times) < min(len(times), _DOTS):
+            marked = np.isin(times, odd.times)
+            chart.add("rings", "odd", *((places(observation, times[marked]), own[marked]) for own in values[members]))
+        charts.append(chart)
+    caption = "What the fitted model gives when it is run afresh and measured like the data. "
+    caption += _BASES[predictive.basis].format(predictive.runs)
+    if (count := len(observation.values)) > 1:
+        caption += f" Dots show {'all' if len(members) == count else f'{len(members)} of the'} {count} series."
+    legend = used([*_DATA, *_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
+    return Figure("fit", "The model against the data", caption, "wide", legend, charts)
+
+
+def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
+    """From the content of `forecast.csv`."""
+    frame, charts = frame[(frame["scenario"] == BASELINE) & frame["quantile"].isin(QUANTILES)], []
+    cells = list(product(range(len(observation.groups)), frame["channel"].unique()))
+    for member, name in cells[:_CHARTS]:
+        group, c = observation.groups[member], observation.channels.index(name)
+        own = frame[(frame["channel"] == name) & (frame.get("group", group) == group)]
+        table = own.pivot(index="quantile", columns="time", values="value")
+        band, rows = Band(table.columns.to_numpy(float), table.to_numpy(float)), _recent(observation, c, table.shape[1])
+        x = time_axis(observation, np.r_[observation.times[rows], band.times])
+        chart = Chart(f"{group} {name}".strip(), x, _height(observation.values[member, rows, c], [band]), [])
+        _end_of_data(chart, observation, rows)
+        _fan(chart, observation, band, "model")
+        _observed(chart, observation, c, np.array([member]), rows)
+        charts.append(chart)
+    caption = "The latest data, and what is likely to be reported after them." + _first(len(cells))
+    return Figure("forecast", "Forecast", caption, "wide", used([*_DATA, *_keys("model", "forecast")], charts), charts)
+
+
+def scenarios(answers: Answers) -> Figure:
+    """Against the baseline's own runs, since the forecast is conditioned on a path that none of these runs share."""
+    assert answers.horizon
+    observation, horizon, charts = answers.observation, answers.horizon, []
+    paths: Mapping[str, Array] = {name: one.paths for name, one in answers.scenarios.items() if one.paths is not None}
+    cells = list(product(np.flatnonzero(horizon.future.any(axis=0)), [name for name in paths if name != BASELINE]))
+    for c, name in cells[:_CHARTS]:
+        rows = horizon.future[:, c]
+        bands = {key: Band.of(horizon.times[rows], own[:, rows, c]) for key, own in paths.items()}
+        if len(bands[BASELINE].times):
+            x, y = time_axis(observation, horizon.times[rows]), _height(np.empty(0), list(bands.values()))
+            charts.append(chart := Chart(f"{observation.channels[c]}: {name}", x, y, []))
+            for key, tone in ((BASELINE, "model"), (name, "other")):
+                _fan(chart, observation, bands[key], tone, inner=False)
+    legend = [Key("line", "model", "baseline"), Key("line", "other", "scenario")]
+    caption = "Medians and 90% bands of each scenario's runs, and of the baseline's." + _first(len(cells))
+    return Figure("scenarios", "Scenarios", caption, "wide", legend, charts)
+
+
+def places(observation: Observation, times: Array) -> Array:
+    """Times as the user wrote them."""
+    origin = observation.clock.origin
+    if isinstance(origin, datetime):
+        return days_of([observation.clock.date(time) for time in times])
+    return times + (origin or 0)
+
+
+def time_axis(observation: Observation, times: Array) -> Axis:
+    if isinstance(observation.clock.origin, datetime):
+        return Axis.around([places(observation, times[[0, -1]])], "date")
+    own = places(observation, times)
+    return Axis.around([own], "number" if (own % 1).any() else "whole", observation.time_name or "time step")
+
+
+def _first(count: int) -> str:
+    return f" These are the first {_CHARTS} of {count}; forecast.csv has them all." * (count > _CHARTS)
+
+
+def _keys(tone: str, name: str) -> list[Key]:
+    return [Key("line", tone, f"{name}: median"), Key("area", f"{tone} inner", "50%"), Key("area", tone, "90%")]
+
+
+def _recent(observation: Observation, c: int, steps: int) -> Array:
+    seen = observation.layout.mask[:, c]
+    return seen & (seen[::-1].cumsum()[::-1] <= max(60, 4 * steps))
+
+
+def _end_of_data(chart: Chart, observation: Observation, rows: Array) -> None:
+    ends = 10.0 ** np.array(chart.y[:2]) if chart.y.scale == "log" else chart.y[:2]
+    chart.add("dashes", "faint", (places(observation, observation.times[rows][-1:]), ends))
+
+
+def _height(data: Array, bands: Sequence[Band]) -> Axis:
+    core = np.concatenate([data.ravel(), *(band.quantiles[1:-1].ravel() for band in bands)])
+    tails = np.concatenate([band.quantiles[[0, -1]].ravel() for band in bands])
+    if (scale := scale_for(core)) == "log":
+        return Axis.around([core, tails.clip(core.min() / 10, core.max() * 10)], scale)
+    room = _HEADROOM * np.ptp(core) or np.inf
+    values = np.r_[core, tails.clip(core.min() - room, core.max() + room)]
+    return Axis.around([values, [0] * bool(0 < values.min() < values.max() / 4)], scale)
+
+
+def _at(band: Band, times: Array) -> Array:
+    return np.array([np.interp(times, band.times, row) for row in band.quantiles])
+
+
+def _held(observation: Observation, c: int, band: Band) -> str:
+    if not len(band.times):
+        return "The runs give no value here"
+    seen = observation.layout.mask[:, c]
+    (least, *_, most), (low, high) = _at(band, observation.times[seen]), _ends(observation, c)
+    slack = 1e-9 * np.abs(most)
+    inside = (low[:, seen] <= most + slack) & (high[:, seen] >= least - slack)
+    return f"{inside.sum()} of {inside.size} in the 90% band"
+
+
+def _ends(observation: Observation, c: int) -> tuple[Array, Array]:
+    """The lowest and highest value that each datum (series, T) stands for."""
+    values = observation.values
+    low, high = observation.censoring.intervals(values) if observation.censoring else (values, values)
+    return low[:, :, c], high[:, :, c]
+
+
+def _fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True) -> None:
+    x, q = places(observation, band.times), band.quantiles
+    pieces = _pieces(band.times)
+    long, single = [rows for rows in pieces if len(rows) > 1], [rows for rows in pieces if len(rows) == 1]
+    for name, low, high in [(tone, q[0], q[4]), (f"{tone} inner", q[1], q[3])][: 1 + inner]:
+        outlines = [(_thinned(x[rows], low[rows], np.min), _thinned(x[rows], high[rows], np.max)) for rows in long]
+        chart.add("area", name, *(np.c_[under, over[:, ::-1]] for under, over in outlines))
+        chart.add("bar", name, *((x[rows], np.r_[low[rows], high[rows]]) for rows in single))
+    half = (chart.x.high - chart.x.low) / 80
+    dashes = ((x[rows] + [-half, half], q[2, rows]) for rows in single)
+    chart.add("line", tone, *(_thinned(x[rows], q[2, rows], np.mean) for rows in long), *dashes)
+
+
+def _pieces(times: Array) -> list[Array]:
+    """The rows between gaps. Nothing is known of a gap in even times, so nothing is drawn across it."""
+    steps = np.diff(times)
+    usual = np.median(steps) if len(steps) else 1
+    even = (np.abs(steps / usual - 1) < 0.2).sum() >= 0.7 * len(steps)
+    return np.split(np.arange(len(times)), 1 + np.flatnonzero(even & (steps > 1.5 * usual)))
+
+
+def _thinned(x: Array, y: Array, reduce: Callable[[Array], Any]) -> Array:
+    """(2, points). Where there are more points than pixels, each stands for its neighbours."""
+    if len(x) <= _POINTS:
+        return np.array([x, y])
+    return np.array([(x[rows].mean(), reduce(y[rows])) for rows in np.array_split(np.arange(len(x)), _POINTS)]).T
+
+
+def _observed(chart: Chart, observation: Observation, c: int, members: Array, rows: Array) -> None:
+    """A censored value is a triangle at its bound, which points to where the value lies."""
+    low, high = (ends[members][:, rows] for ends in _ends(observation, c))
+    x, exact = np.broadcast_to(places(observation, observation.times[rows]), low.shape), low == high
+    if len(members) == 1 and exact.sum() > _SPECKS / 2:
+        # Each stretch's two extremes, so that no outlier is lost.
+        parts = np.array_split(np.arange(exact.sum()), _POINTS)
+        kept = [part[pick(low[exact][part])] for part in parts for pick in (np.argmin, np.argmax)]
+        chart.add("specks", "data", (x[exact][kept], low[exact][kept]))
+    else:
+        chart.add("dots" if low.size <= _DOTS else "specks", "data", (x[exact], low[exact]))
+    above = np.isinf(high)
+    chart.add("down", "data", (x[~exact & ~above], high[~exact & ~above]))
+    chart.add("up", "data", (x[above], low[above]))

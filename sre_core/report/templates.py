@@ -1,0 +1,45 @@
+"""The templates, with what they need to lay out a chart."""
+
+from functools import cache
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+
+from sre_core.report import ticks
+from sre_core.report.charts import Chart
+from sre_core.report.ticks import Tick
+
+_OVERHANG = 16
+"""Pixels that are left free for the labels at either end of the lower axis."""
+
+
+class Frame(NamedTuple):
+    """What goes around a chart's marks. Lengths are in pixels."""
+
+    rows: list[Tick]
+    columns: list[list[Tick]]
+    """For each width that the chart may have."""
+    left: int
+    right: int
+    below: int
+
+
+def frame(chart: Chart, widths: list[int], height: int) -> Frame:
+    rows = ticks.upward(chart.y, height)
+    left = round(max([_OVERHANG, *(7 + row.width for row in rows)]))
+    columns = [ticks.across(chart.x, width - left - _OVERHANG, left, _OVERHANG) for width in widths]
+    two_lines = any(tick.context for own in columns for tick in own)
+    return Frame(rows, columns, left, _OVERHANG, 38 if two_lines else 22)
+
+
+def template(name: str) -> Template:
+    return _environment().get_template(name)
+
+
+@cache
+def _environment() -> Environment:
+    loader = PackageLoader("sre_core.report", "")
+    found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    found.globals["frame"] = frame
+    found.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
+    return found
