@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from sre_core.errors import InputError, RunError
+from sre_core.files.places import Place, as_typed
 
 app = typer.Typer(
     help="Bayesian calibration of expensive time-series simulators.",
@@ -19,10 +20,10 @@ app = typer.Typer(
 )
 
 StudyPath = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or its s3:// URL.")]
-OutFolder = Annotated[Path, typer.Option(metavar="DIR", help="The folder for runs and results, or s3://bucket/prefix.")]
+Folder = Annotated[str, typer.Argument(metavar="DIR", help="A run folder, or its s3:// URL.")]
+OutFolder = Annotated[str, typer.Option(metavar="DIR", help="The folder for runs and results, or s3://bucket/prefix.")]
 OutFile = Annotated[
-    Path, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")
+    str, typer.Option(metavar="FILE", help="The file to write: CSV, or Parquet if it ends in .parquet.")
 ]
 Budget = Annotated[int | None, typer.Option(help="Simulator runs in all.")]
 Rounds = Annotated[int | None, typer.Option(help="1 gives an estimator for any observation.")]
@@ -30,6 +31,11 @@ Seed = Annotated[int | None, typer.Option(min=0, help="Replaces the study's seed
 Workers = Annotated[int | None, typer.Option(min=1, help="Local workers; by default, one per core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A running Dask scheduler.")]
 Accept = Annotated[bool, typer.Option("--accept-changes", help="Keep stored runs after a harmless edit.")]
+
+
+def _optional(text: str | None) -> Place | None:
+    """Typer is not asked to convert places, since its errors would repeat a URL that holds a secret."""
+    return None if text is None else as_typed(text)
 
 
 def _show_version(asked: bool) -> None:
@@ -64,12 +70,12 @@ def check(
     runs: Annotated[
         int | None, typer.Option(min=1, help="Make the study's first runs, and draw them against the data.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder that keeps those runs.")] = None,
+    out: Annotated[str | None, typer.Option(metavar="DIR", help="The run folder that keeps those runs.")] = None,
 ) -> None:
     """Validate a study, show what was read, and estimate the cost."""
     from sre_flows.commands import trial
 
-    trial.check(study, run, runs, out)
+    trial.check(study, run, runs, _optional(out))
 
 
 @app.command()
@@ -98,7 +104,7 @@ def run(
 
     overrides = {"budget": budget, "rounds": rounds, "seed": seed, "method": method, "predictive": predictive}
     flags = {"retry_failed": retry_failed, "accept_changes": accept_changes}
-    running.run(study, out, not no_prefect, workers=workers, scheduler=scheduler, **flags, **overrides)
+    running.run(study, as_typed(out), not no_prefect, workers=workers, scheduler=scheduler, **flags, **overrides)
 
 
 @app.command()
@@ -111,20 +117,20 @@ def infer(
     """Draw from the posterior for another observation, with no new simulation."""
     from sre_flows.commands import stored
 
-    stored.infer(folder, observed, out, seed)
+    stored.infer(as_typed(folder), observed, as_typed(out), seed)
 
 
 @app.command()
 def compare(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR DIR...", help="A finished run folder for each model.")],
+    folders: Annotated[list[str], typer.Argument(metavar="DIR DIR...", help="A finished run folder for each model.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the table: CSV, or Parquet if it ends in .parquet.")
+        str | None, typer.Option(metavar="FILE", help="Also write the table: CSV, or Parquet if it ends in .parquet.")
     ] = None,
 ) -> None:
     """Give the probability of each model of the same data, with no new simulation."""
     from sre_flows.commands import comparing
 
-    comparing.compare(folders, out)
+    comparing.compare([as_typed(folder) for folder in folders], _optional(out))
 
 
 @app.command()
@@ -132,15 +138,15 @@ def status(folder: Folder) -> None:
     """Show progress and failures."""
     from sre_flows.commands import stored
 
-    stored.status(folder)
+    stored.status(as_typed(folder))
 
 
 @app.command()
 def report(folder: Folder) -> None:
-    """Write the report again from the folder."""
+    """Write the report again from the folder, with no new simulation."""
     from sre_flows.commands import reporting
 
-    reporting.report(folder)
+    reporting.report(as_typed(folder))
 
 
 @app.command()
@@ -148,7 +154,7 @@ def replay(folder: Folder, index: int) -> None:
     """Rerun one simulation in the foreground."""
     from sre_flows.commands import stored
 
-    stored.replay(folder, index)
+    stored.replay(as_typed(folder), index)
 
 
 @app.command()
@@ -156,7 +162,7 @@ def design(
     study: StudyPath,
     out: OutFile,
     after: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Design the round that follows this folder's.")
+        str | None, typer.Option(metavar="DIR", help="Design the round that follows this folder's.")
     ] = None,
     budget: Budget = None,
     rounds: Rounds = None,
@@ -164,7 +170,7 @@ def design(
     """Export parameters and seeds, to run elsewhere."""
     from sre_flows.commands import exchange
 
-    exchange.design(study, out, after, budget=budget, rounds=rounds)
+    exchange.design(study, as_typed(out), _optional(after), budget=budget, rounds=rounds)
 
 
 @app.command("import")
@@ -191,7 +197,7 @@ def import_runs(
 
     text = {"sheet": sheet, "skip": skip, "delimiter": delimiter, "encoding": encoding}
     cells = {"decimal": decimal, "missing": missing, "date_format": date_format, "weeks": weeks}
-    exchange.import_runs(study, runs, out, accept_changes, index, time or (), **text, **cells)
+    exchange.import_runs(study, runs, as_typed(out), accept_changes, index, time or (), **text, **cells)
 
 
 @app.command()
@@ -216,7 +222,7 @@ def benchmark(
     from sre_flows.commands import served
 
     served.benchmark(
-        out,
+        as_typed(out),
         models,
         methods,
         budgets,

@@ -1,7 +1,6 @@
 """`sre compare`."""
 
-from pathlib import Path
-
+from sre_core.files.places import Place
 from sre_core.report.tables import models
 from sre_core.run import comparing
 from sre_core.run.terminal import busy
@@ -9,7 +8,7 @@ from sre_flows.commands import display
 from sre_flows.commands.display import line
 
 
-def compare(folders: list[Path], out: Path | None) -> None:
+def compare(folders: list[Place], out: Place | None) -> None:
     with display.interruptible(), busy("Comparing the models"):
         found = comparing.compare(folders, out)
     table = models(found.to_json())

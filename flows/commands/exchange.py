@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from sre_core.checks.warnings import poor_coverage
 from sre_core.errors import InputError
+from sre_core.files.places import Place
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run import imports, loop
 from sre_core.run.executor import LocalExecutor
@@ -22,7 +23,7 @@ from sre_core.study.study import Study
 from sre_flows.commands.display import line, warning
 
 
-def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -> None:
+def design(path: Path, out: Place, after: Place | None, **overrides: int | None) -> None:
     study = Study.load(path, **overrides)
     study.check_budget()
     plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else loop.first_plan(study)
@@ -35,10 +36,10 @@ def design(path: Path, out: Path, after: Path | None, **overrides: int | None) -
 
 
 def import_runs(
-    path: Path, runs: Path, out: Path, accept_changes: bool, index: str | None, time: Sequence[str], **options: object
+    path: Path, runs: Path, out: Place, accept_changes: bool, index: str | None, time: Sequence[str], **options: object
 ) -> None:
     """`options` are those keys of [observed] that say how to read a table."""
-    study, planned = Study.load(path), planned_indices(out.expanduser().resolve())
+    study, planned = Study.load(path), planned_indices(out.resolve())
     _ = study.simulated, study.wanted  # So that their errors, which advise keys of the study, are left as they are.
     try:
         records = imports.read_runs(runs, study, planned, _text_format(options), index, time)

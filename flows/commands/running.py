@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from sre_core.files.places import Place
 from sre_core.report.tables import tables
 from sre_core.report.verdict import verdict
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 
 
-def run(study: Path, out: Path, prefect: bool, **options: Any) -> None:
+def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     with display.interruptible():
         summary = (_under_prefect if prefect else _without_prefect)(study, out, **options)
     display.posterior(summary["parameters"])
@@ -32,14 +33,14 @@ def run(study: Path, out: Path, prefect: bool, **options: Any) -> None:
     line(f"Report: {out / 'report.html'}")
 
 
-def _under_prefect(path: Path, out: Path, **options: Any) -> dict[str, Any]:
+def _under_prefect(path: Path, out: Place, **options: Any) -> dict[str, Any]:
     from sre_flows.calibration import calibrate
 
-    return calibrate(path, out, **options)
+    return calibrate(path, str(out), **options)
 
 
 def _without_prefect(
-    path: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any
+    path: Path, out: Place, retry_failed: bool, accept_changes: bool, **overrides: Any
 ) -> dict[str, Any]:
     from sre_core.run import loop
     from sre_core.run.preflight import validate

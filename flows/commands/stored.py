@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from sre_core.checks.failures import causes
 from sre_core.errors import InputError, RunError
+from sre_core.files.places import Place
+from sre_core.rounds.plan import UNFITTED
 from sre_core.run import reuse
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import parameter_summary, read_summary, write_table
@@ -13,7 +16,7 @@ from sre_flows.commands import display
 from sre_flows.commands.display import duration, line, table
 
 
-def infer(folder: Path, observed: Path, out: Path, seed: int | None) -> None:
+def infer(folder: Place, observed: Path, out: Place, seed: int | None) -> None:
     if out.resolve() == observed.resolve() or out.is_dir():
         raise InputError(f"--out {out} is {'a folder' if out.is_dir() else 'the observation itself'}. Name a new file.")
     posterior, warnings = reuse.infer(folder, observed, seed)
@@ -24,7 +27,7 @@ def infer(folder: Path, observed: Path, out: Path, seed: int | None) -> None:
     line(f"Draws: {out}")
 
 
-def status(path: Path) -> None:
+def status(path: Place) -> None:
     folder = RunFolder(path)
     records = sorted(folder.simulations.records.values(), key=lambda record: record.index)
     counts = Counter((record.round, record.status == "ok") for record in records)
@@ -35,19 +38,16 @@ def status(path: Path) -> None:
     left = max(0, folder.manifest["study"]["settings"]["inference"]["budget"] - done)
     outlook = f"; about {duration(spent / len(records) * left)} to go" if left and spent else ""
     line(f"{done} of {done + left} runs done, in {duration(spent)} of simulator time{outlook}.")
-    failed: dict[tuple[str, str], list[int]] = {}
-    for record in records:
-        if record.status != "ok":
-            failed.setdefault((record.status, record.message.partition("\n")[0]), []).append(record.index)
-    for (kind, reason), indices in sorted(failed.items(), key=lambda item: -len(item[1]))[:10]:
-        line(f"{len(indices)} × {kind}, such as run {indices[0]}: {reason}")
+    for unfitted, among in ((False, ""), (True, " among the predictive and scenario runs")):
+        for cause in causes(record for record in records if (record.purpose in UNFITTED) == unfitted)[:10]:
+            line(f"{len(cause.records)} × {cause.status}{among}, such as run {cause.records[0].index}: {cause.reason}")
     for damaged in folder.simulations.damaged:
         display.warning("damaged", f"{damaged} cannot be read. `sre run` sets it aside and makes its runs again.")
     summary = read_summary(folder.path)
     line(f"Latest result: {summary['finished']}, {folder.path / 'report.html'}" if summary else "No result yet.")
 
 
-def replay(folder: Path, index: int) -> None:
+def replay(folder: Place, index: int) -> None:
     result = reuse.replay(folder, index)
     again = result.again
     line(f"Run {index}: seed {again.seed}, parameters {', '.join(f'{value:g}' for value in again.theta)}")

@@ -7,6 +7,7 @@ from joblib import cpu_count
 
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError, RunError
+from sre_core.files.places import Place
 from sre_core.rounds.schedule import split
 from sre_core.run import advice, answerable
 from sre_core.run.preflight import validate_here
@@ -22,7 +23,7 @@ from sre_flows.commands.executors import executor_for
 from sre_flows.commands.reading import show_observation
 
 
-def check(path: Path, run: bool, runs: int | None, out: Path | None) -> None:
+def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
     if (runs is None) != (out is None) or (runs and not run):
         raise InputError("--runs N and --out DIR go together, and not with --no-run: the runs are kept in that folder.")
     study = Study.load(path)
@@ -108,7 +109,7 @@ def _try(study: Study) -> list[Caution]:
     ]
 
 
-def _first_runs(study: Study, count: int, out: Path) -> list[Caution]:
+def _first_runs(study: Study, count: int, out: Place) -> list[Caution]:
     from sre_core.run.preview import preview  # Only here, since it brings in matplotlib.
 
     with interruptible(), executor_for(study) as executor:

@@ -4,7 +4,6 @@ import io
 import re
 import time
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -15,7 +14,8 @@ from sre_core.errors import InputError
 from sre_core.estimators.fitting import Problem, fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Runs
-from sre_core.files import atomic
+from sre_core.files import atomic, parquet
+from sre_core.files.places import Place
 
 PAPER_METHODS = ("gru-resnet", "k2", "k2-5", "signature-paper", "signature-paper-5", "bespoke-resnet", "signature")
 PAPER_BUDGETS = (50, 100, 200, 500, 1000)
@@ -66,9 +66,9 @@ def evaluate(cell: Cell, case: Case, runs: Runs) -> dict[str, Any]:
 class Results:
     """`results.parquet`, rewritten as each fit arrives."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self.path = folder / "results.parquet"
-        stored = pd.read_parquet(self.path).to_dict("records") if self.path.exists() else []
+        stored = parquet.read(self.path.read_bytes()).to_pylist() if self.path.exists() else []
         self.rows = {Cell(*(row[name] for name in Cell._fields)): row for row in stored}
 
     def add(self, cell: Cell, row: dict[str, Any]) -> None:

@@ -18,6 +18,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.fitting import Problem
 from sre_core.estimators.methods import METHODS
 from sre_core.files import atomic, formats
+from sre_core.files.places import Place
 from sre_core.run import identity
 from sre_core.run.experiment import problem_of
 from sre_core.run.preflight import validate_here
@@ -31,7 +32,7 @@ from sre_core.study.study import Study
 
 @dataclass(frozen=True)
 class Request:
-    out: Path
+    out: Place
     models: list[str] | None
     methods: list[str] | None
     budgets: list[int] | None
@@ -132,7 +133,7 @@ class Request:
     def store_reference(self, name: str, draws: Array) -> None:
         atomic.write_json(self._reference_path(name), {"question": self._question(name), "draws": draws.tolist()})
 
-    def _reference_path(self, name: str) -> Path:
+    def _reference_path(self, name: str) -> Place:
         return self.out / "references" / f"{name}.json"
 
     def _question(self, name: str) -> str:

@@ -1,7 +1,6 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
 from dataclasses import dataclass, field, fields
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +14,7 @@ from sre_core.estimators.temperature import Temperature
 from sre_core.estimators.training import Ratio, Scorer
 from sre_core.estimators.validity import EventProbability
 from sre_core.files import formats
+from sre_core.files.places import Place, locate
 from sre_core.priors.gaussian import Gaussian, Region
 from sre_core.priors.prior import Prior, log_normal
 from sre_core.rounds.proposal import Proposal, cover
@@ -110,20 +110,20 @@ class Estimator:
 
         return target
 
-    def save(self, folder: str | Path) -> None:
+    def save(self, folder: str | Place) -> None:
         """Write `estimator.json` and `estimator.npz` into a folder."""
         saving.save(
-            Path(folder), self.prior, {f.name: getattr(self, f.name) for f in fields(self) if f.name != "prior"}
+            locate(folder), self.prior, {f.name: getattr(self, f.name) for f in fields(self) if f.name != "prior"}
         )
 
     @classmethod
-    def load(cls, folder: str | Path, prior: Prior | None = None, summary: Scorer | None = None) -> "Estimator":
+    def load(cls, folder: str | Place, prior: Prior | None = None, summary: Scorer | None = None) -> "Estimator":
         """Read what `save` wrote. Code is never stored, so pass a dependent prior or a summary function again.
 
         Either is refused unless it is the one that the estimator was fitted with.
         """
-        prior, parts = saving.load(Path(folder), prior)
-        with formats.parsing(Path(folder, "estimator.json")):
+        prior, parts = saving.load(locate(folder), prior)
+        with formats.parsing(locate(folder) / "estimator.json"):
             return cls(prior=prior, **{**parts, "ratio": methods.revive(parts["ratio"], summary)})
 
 

@@ -4,7 +4,6 @@ import hashlib
 import io
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,11 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.files import atomic, codec, formats
+from sre_core.files.places import Place
 from sre_core.priors.prior import Prior, changed_parameters
 
 
-def save(folder: Path, prior: Prior, parts: Mapping[str, Any]) -> None:
+def save(folder: Place, prior: Prior, parts: Mapping[str, Any]) -> None:
     arrays: dict[str, Array] = {}
     encoded = {name: codec.encode(part, arrays) for name, part in parts.items()}
     packed = io.BytesIO()
@@ -30,7 +30,7 @@ def save(folder: Path, prior: Prior, parts: Mapping[str, Any]) -> None:
     formats.write(folder / "estimator.json", {**header, "parts": encoded})
 
 
-def load(folder: Path, prior: Prior | None) -> tuple[Prior, dict[str, Any]]:
+def load(folder: Place, prior: Prior | None) -> tuple[Prior, dict[str, Any]]:
     path, arrays = folder / "estimator.json", folder / "estimator.npz"
     saved = formats.read("estimator", path)
     packed = arrays.read_bytes() if arrays.exists() else b""
@@ -46,11 +46,11 @@ def load(folder: Path, prior: Prior | None) -> tuple[Prior, dict[str, Any]]:
         return prior or Prior.from_description(saved["prior"]), parts
 
 
-def _require_same(prior: Prior, saved: Mapping[str, Any], path: Path) -> None:
+def _require_same(prior: Prior, saved: Mapping[str, Any], path: Place) -> None:
     """The ratio is a function of z, so under another prior it would be read at the wrong parameters."""
     if list(prior.names) != saved["parameters"]:
         raise InputError(f"{path} was fitted for the parameters {saved['parameters']}, not {list(prior.names)}.")
-    quantiles = saved["prior_quantiles"] or _recovered_quantiles(saved, path.with_name("manifest.json"))
+    quantiles = saved["prior_quantiles"] or _recovered_quantiles(saved, path.parent / "manifest.json")
     if quantiles is None:
         warnings.warn(
             f"{path} does not record its prior, so the one given cannot be checked; any other gives wrong results. "
@@ -64,7 +64,7 @@ def _require_same(prior: Prior, saved: Mapping[str, Any], path: Path) -> None:
         )
 
 
-def _recovered_quantiles(saved: Mapping[str, Any], manifest: Path) -> dict[str, list[float]] | None:
+def _recovered_quantiles(saved: Mapping[str, Any], manifest: Place) -> dict[str, list[float]] | None:
     """Format 1 stored none. They follow from a description, or from a run folder that has had only one prior."""
     if saved["prior"]:
         return Prior.from_description(saved["prior"]).quantiles()

@@ -32,6 +32,7 @@ class Busy(InputError):
 
     @classmethod
     def by(cls, holder: str, folder: object) -> "Busy":
+        holder = holder or "another process"
         return cls(f"{folder} is being written by {holder}. Wait for it to end, or choose another --out folder.")
 
 
@@ -51,11 +52,12 @@ class Claim:
     slot: Slot
     token: str = field(default_factory=lambda: secrets.token_hex(8))
     since: float = field(default_factory=time.monotonic)
+    ended: threading.Event = field(default_factory=threading.Event)
     versions: dict[str, str] = field(default_factory=dict)
     """Of the objects that were written under this claim, by key."""
 
     def confirm(self) -> None:
-        if not self._is_mine(self.slot.read()[0]):
+        if self.ended.is_set() or not self._is_mine(self.slot.read()[0]):
             raise RunError(
                 f"This process has lost its claim on {self.folder}, and has stopped writing. Another took the folder "
                 "over while this one was cut off or suspended, or the folder was deleted."
@@ -69,10 +71,10 @@ class Claim:
         if not self._is_mine(text := self.slot.read()[0]):
             raise Busy.by(_holder(text), self.folder)
 
-    def keep(self, done: threading.Event) -> None:
-        """Renew it until `done`, and then give it up."""
+    def keep(self) -> None:
+        """Renew it until it has ended, and then give it up."""
         for beat in count(1):
-            ending = done.wait(RENEWAL_SECONDS)
+            ending = self.ended.wait(RENEWAL_SECONDS)
             with suppress(InputError, RunError, OSError):  # The next write reports whatever is wrong.
                 text, version = self.slot.read()
                 if self._is_mine(text):
@@ -111,16 +113,16 @@ _HELD: list[Claim] = []
 @contextmanager
 def claimed(folder: object, slot: Slot) -> Iterator[None]:
     """Raises Busy if a living process has the claim."""
-    claim, done = Claim(str(folder), slot), threading.Event()
+    claim = Claim(str(folder), slot)
     claim.take()
-    keeper = threading.Thread(target=claim.keep, args=[done], name="claim", daemon=True)
+    keeper = threading.Thread(target=claim.keep, name="claim", daemon=True)
     keeper.start()
     _HELD.append(claim)
     try:
         yield
     finally:
         _HELD.remove(claim)
-        done.set()
+        claim.ended.set()
         keeper.join(_RELEASE_SECONDS)
 
 
@@ -134,7 +136,7 @@ def this_process() -> str:
 
 
 def _holder(text: str) -> str:
-    return text.rpartition(",")[2] or "another process"
+    return text.rpartition(",")[2]
 
 
 def _has_ended(text: str) -> bool:

@@ -6,13 +6,13 @@ may mix formats, reading changes nothing, and no upgrade can be cut off halfway.
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, Literal
 
 from sre_core.errors import InputError
 from sre_core.files import atomic, from_format_1
+from sre_core.files.places import Place
 
-Kind = Literal["manifest", "plan", "runs", "estimator", "summary"]
+Kind = Literal["manifest", "plan", "runs", "estimator", "summary", "figures"]
 """`runs` is an Arrow table; the others are JSON objects."""
 
 STEPS: list[Mapping[str, Callable[[Any], Any]]] = [from_format_1.STEP]
@@ -27,7 +27,7 @@ def current() -> int:
     return len(STEPS) + 1
 
 
-def upgrade(kind: Kind, content: Any, version: int, path: Path) -> Any:
+def upgrade(kind: Kind, content: Any, version: int, path: Place) -> Any:
     if version > current():
         raise NewerFormat(
             f"{path} was written by a newer version (format {version}; this one reads up to {current()}). "
@@ -40,19 +40,19 @@ def upgrade(kind: Kind, content: Any, version: int, path: Path) -> Any:
     return content
 
 
-def read(kind: Kind, path: Path) -> dict[str, Any]:
+def read(kind: Kind, path: Place) -> dict[str, Any]:
     """A JSON file in today's format. Format 1 did not mark every kind of file."""
     stored = atomic.read_json(path)
     with parsing(path):
         return upgrade(kind, stored, stored.get("format", 1), path)
 
 
-def write(path: Path, content: Mapping[str, Any]) -> None:
+def write(path: Place, content: Mapping[str, Any]) -> None:
     atomic.write_json(path, {**content, "format": current()})
 
 
 @contextmanager
-def parsing(path: Path) -> Iterator[None]:
+def parsing(path: Place) -> Iterator[None]:
     """Name the file, if its content turns out not to be what its format says."""
     try:
         yield

@@ -76,14 +76,17 @@ class ObjectPath:
         return self.read_bytes().decode(encoding)
 
     def write_bytes(self, data: bytes) -> None:
-        """A reader sees the old object or the new one.
+        """A reader sees the old object or the new one."""
+        if claim := claims.over(self):
+            self.write_under(claim, data)
+        else:
+            self._request("put_object", Key=self.key, Body=data)
 
-        Under a claim, the write names the version that it replaces, which was known before the claim was confirmed.
+    def write_under(self, claim: claims.Claim, data: bytes) -> None:
+        """The write names the version that it replaces, which was known before the claim was confirmed.
+
         So however late it arrives, it cannot undo the work of a writer that has taken over.
         """
-        if (claim := claims.over(self)) is None:
-            self._request("put_object", Key=self.key, Body=data)
-            return
 
         def put(version: str | None) -> str:
             claim.confirm()
@@ -97,15 +100,20 @@ class ObjectPath:
             version = self._version()
         raise RunError(f"Cannot write {self}: something else keeps changing it. Stop that, and run again.")
 
-    def unlink(self, missing_ok: bool = True) -> None:
-        """A store does not tell whether the object was there."""
+    def delete(self) -> None:
+        """If it is there."""
+        claim = claims.over(self)
 
-        def delete() -> None:
+        def attempt() -> None:
             if claim:
                 claim.confirm()
             s3.request("delete_object", self.bucket, Key=self.key)
 
-        _patiently(claim := claims.over(self), delete)
+        _patiently(claim, attempt)
+
+    def contents(self) -> list["ObjectPath"]:
+        """This object, or else every one below it, in order."""
+        return [self] if self.is_file() else [file for child in sorted(self.glob("*")) for file in child.contents()]
 
     @property
     def _prefix(self) -> str:
@@ -144,8 +152,10 @@ def _patiently(claim: claims.Claim | None, action: Callable[[], _T]) -> _T:
             raise RunError(str(error)) from None
         except s3.Unreachable as error:
             if time.monotonic() - start > patience:
-                raise RunError(f"{error} Gave up after {patience / 60:.0f} min; what was stored is intact.") from None
+                raise s3.Unreachable(
+                    f"{error} Gave up after {patience / 60:.0f} min; nothing stored is lost."
+                ) from None
             if not told:
                 told = True
-                logging.getLogger("sre_core").warning("%s Trying for up to %.0f min.", error, patience / 60)
+                logging.getLogger("sre_core").warning("%s Trying again.", error)
         time.sleep(_RETRY_SECONDS)

@@ -39,6 +39,12 @@ def as_typed(out: str | os.PathLike[str] | Place) -> Place:
     return path
 
 
+def find(folder: Place, pattern: str) -> list[Place]:
+    """What matches a glob, in order."""
+    found: list[Place] = [*folder.glob(pattern)]
+    return sorted(found, key=str)
+
+
 def _expanded(text: str) -> Path:
     """`Path.expanduser` would raise an error for a name such as ~old."""
     return Path(os.path.expanduser(text))  # noqa: PTH111

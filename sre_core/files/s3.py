@@ -75,6 +75,8 @@ def _meaning(code: str, response: dict[str, Any], store: str) -> Exception:
         return Conflict()
     if status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout":
         return Unreachable(f"Cannot reach {store}, which answers {code}. Try again later.")
+    if code == "NotImplemented":
+        return Refused(f"{store} lacks a part of S3 that a run folder needs, such as conditional writes. Upgrade it.")
     if code == "RequestTimeTooSkewed":
         return Refused(f"{store} refuses requests from this machine, whose clock is wrong. Set the clock.")
     if status in (401, 403) or "Token" in code or "Authorization" in code:

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 from sre_core.errors import InputError, RunError
 from sre_core.files import atomic, formats
+from sre_core.files.places import Place, as_typed
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.comparison import Comparison, Entry, tabulate
 from sre_core.predictions.evidence.factors import rank
@@ -20,7 +20,7 @@ from sre_core.store.lock import locked
 from sre_core.store.results import read_summary, write_table
 
 
-def compare(folders: Iterable[str | Path | Result], out: str | Path | None = None) -> Comparison:
+def compare(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> Comparison:
     """The probability of each folder's model, given the data that they share and equal odds beforehand.
 
     It uses the stored runs alone. The result goes into each folder's summary and report, and the table to `out`.
@@ -35,7 +35,7 @@ def compare(folders: Iterable[str | Path | Result], out: str | Path | None = Non
     ]
     comparison = tabulate(entries, ranking, observation.digest)
     if out is not None:
-        write_table(Path(out).expanduser(), comparison.table)
+        write_table(as_typed(out), comparison.table)
     for one in stored:
         _note(one, comparison.to_json())
     return comparison
@@ -54,14 +54,19 @@ def _note(one: Finished, comparison: dict[str, Any]) -> None:
                 formats.write(path / "summary.json", summary | {"comparison": comparison})
 
 
-def read(folders: Iterable[str | Path | Result], out: str | Path | None = None) -> list[Finished]:
+def read(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> list[Finished]:
     """The folders, each with its observation. Refuses what cannot be compared, before anything is fitted."""
-    given = [folders] if isinstance(folders, str | os.PathLike | Result) else list(folders)
+    given = [folders] if isinstance(folders, str | os.PathLike | Place | Result) else list(folders)
     if len(given) < 2:
         raise InputError("A comparison needs two or more run folders, one for each model.")
     stored = [Finished(one.folder if isinstance(one, Result) else one) for one in given]
+    if panel := next((one for one in stored if one.data["series"] > 1), None):
+        raise InputError(
+            f"{panel.name} was fitted to a panel of {panel.data['series']} series, and panels cannot be compared. "
+            "Pick one series with `where` under [observed], and run each study again, which needs no new runs."
+        )
     if out is not None:
-        _require_harmless(Path(out).expanduser(), stored)
+        _require_harmless(as_typed(out), stored)
     _give_observations(stored)
     for one in stored[1:]:
         try:
@@ -105,16 +110,16 @@ def _different(one: Finished, other: Finished, how: str) -> InputError:
     )
 
 
-def _require_harmless(out: Path, stored: Sequence[Finished]) -> None:
+def _require_harmless(out: Place, stored: Sequence[Finished]) -> None:
     if out.is_dir():
         raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'comparison.csv'}.")
     for one in stored:
         theirs = {(home / one.study.spec.observed.file).resolve() for home in one.homes()}
         if out.exists() and out.resolve() in theirs:
             raise InputError(f"--out {out} is the observation itself. Name a new file.")
-        if out.exists() and out.resolve().is_relative_to(one.folder.path) and not _is_comparison(out):
+        if out.exists() and str(out.resolve()).startswith(f"{one.folder.path}/") and not _is_comparison(out):
             raise InputError(f"--out {out} is one of the files of {one.name}. Name a new file.")
 
 
-def _is_comparison(path: Path) -> bool:
+def _is_comparison(path: Place) -> bool:
     return b"log_bayes_factor" in path.read_bytes()[:10_000] and path.suffix in (".csv", ".parquet")

@@ -1,6 +1,5 @@
 """A finished run folder, read back as a model to compare."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -16,6 +15,7 @@ from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.training import FOLDS, HELD_OUT
 from sre_core.files import formats
+from sre_core.files.places import Place, as_typed
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.candidate import Candidate, recounted
 from sre_core.predictions.evidence.lost_prior import LostPrior
@@ -41,26 +41,22 @@ _CUT_OFF = 1.0
 class Finished:
     """A folder's latest result, with the study as it was then."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.name, self.folder = os.fspath(path), RunFolder(path)
+    def __init__(self, path: str | Place) -> None:
+        self.name, self.folder = str(as_typed(path)), RunFolder(path)
         self.summary = require_summary(self.folder.path)
         with formats.parsing(self.folder.path / "summary.json"):
             self.data, study = self.summary["observation"], self.summary["study"]
             self.doubts = tuple(one["code"] for one in self.summary["warnings"] if one["code"] in _DOUBTS)
             study["settings"]["inference"]["method"] = "signature"  # Another might ask for the user's summaries.
             self.study = Study.from_json(study)
-        if self.data["series"] > 1:
-            raise InputError(
-                f"{self.name} was fitted to a panel of {self.data['series']} series, and panels cannot be compared. "
-                "Pick one series with `where` under [observed], and run each study again, which needs no new runs."
-            )
         self.study.home = self._home()
         self.study.prior, parts = self._prior_and_estimator()
         self.estimator = Estimator(self.study.prior, **parts)
 
     def homes(self) -> list[Path]:
         """Where the study's files may be: where they were, or above the folder if they have moved with it."""
-        return [self.study.home, self.folder.path, *self.folder.path.parents[:2]]
+        path = self.folder.path
+        return [self.study.home, path, *path.parents[:2]] if isinstance(path, Path) else [self.study.home]
 
     def _home(self) -> Path:
         file = self.study.path
@@ -93,7 +89,7 @@ class Finished:
                 with suppress(InputError):
                     yield read_observation(path, section)
         # An estimator with rounds holds the values, but not whether there was a time column, nor what dates it had.
-        if (values := self.estimator.aimed_at) is not None and self._rows_are_times():
+        if (values := self.estimator.aimed_at) is not None and len(values) == 1 and self._rows_are_times():
             origin = Clock.starting(section.origin, section.unit).origin
             kept = {"values": values[0], "time_name": "time", "origin": origin, "unit": section.unit}
             yield observations.restored(kept | {"periods": False}, channels, layout, self.name)

@@ -11,6 +11,7 @@ from pathlib import Path
 from rich import get_console
 
 from sre_core.errors import InputError
+from sre_core.files.places import Place, locate
 from sre_core.run import loop
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.preflight import load_simulator, validate
@@ -21,7 +22,7 @@ from sre_core.study.study import Study
 
 def run_study(
     study: Study | str | Path,
-    out: str | Path | None = None,
+    out: str | Place | None = None,
     workers: int | None = None,
     *,
     retry_failed: bool = False,
@@ -29,7 +30,7 @@ def run_study(
 ) -> Result:
     """Calibrate a study, resuming or extending whatever the folder `out` holds.
 
-    out: by default a new temporary folder, which is left in place as `result.folder`.
+    out: a folder or s3://bucket/prefix; by default a new temporary folder, left in place as `result.folder`.
     workers: how many runs to make at once; by default the study's `workers`, or one per core.
     retry_failed: rerun the runs that gave no output; those that timed out get longer.
     accept_changes: keep the stored runs although the simulator or the seed has changed.
@@ -41,16 +42,16 @@ def run_study(
             "Call sre_flows.calibrate, or pass workers=... to run here."
         )
     validate(study)
-    folder = out or tempfile.mkdtemp(prefix="sre-")
+    folder = locate(out or tempfile.mkdtemp(prefix="sre-"))
     watched = find_spec("ipywidgets") if console.is_jupyter else console.is_terminal
     try:
         with terminal_display() if watched else nullcontext(), executor_here(study) as executor:
             loop.calibrate(study, folder, executor, Terminal(), retry_failed, accept_changes)
     except BaseException as error:
-        if not out and Path(folder, "simulations").exists():
+        if not out and (folder / "simulations").exists():
             error.add_note(f"The finished runs are in {folder}; pass that as `out` to resume.")
         elif not out:
-            shutil.rmtree(folder)
+            shutil.rmtree(str(folder))
         raise
     result = Result.load(folder)
     # A script that reads only the draws must still hear that they are in doubt.

@@ -4,15 +4,16 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from sre_core.errors import InputError
 from sre_core.files import formats
+from sre_core.files.places import Place, locate
 from sre_core.run import identity
 from sre_core.run.experiment import Experiment
 from sre_core.store.folder import RunFolder, now, set_aside
 from sre_core.store.lock import locked
+from sre_core.store.outbox import recover, uploading
 from sre_core.store.results import read_summary
 from sre_core.study.study import Study
 
@@ -20,12 +21,13 @@ _PACKAGES = ("signature-sre", "numpy", "scipy", "numba", "scikit-learn", "emcee"
 
 
 @contextmanager
-def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Iterator[Experiment]:
+def opened(study: Study, out: str | Place, accept_changes: bool = False) -> Iterator[Experiment]:
     """Holds the folder's lock. Refuses runs of another simulator, unless the change is accepted."""
-    path, current = Path(out).expanduser().resolve(), identity.for_folder(study)
+    path, current = locate(out), identity.for_folder(study)
     with locked(path):
         old, changes, conflicts = _existing(path), [], []
         if old:
+            recover(old)
             with formats.parsing(path / "manifest.json"):
                 conflicts = identity.conflicts(old.manifest["identity"], current)
                 changes = conflicts + identity.prior_changes(old.manifest["identity"], current)
@@ -39,10 +41,11 @@ def opened(study: Study, out: str | Path, accept_changes: bool = False) -> Itera
         folder = old or RunFolder(path)
         folder.manifest = manifest
         set_aside(folder.simulations.damaged, path / "damaged" / now().replace(":", ""))
-        yield Experiment(study, folder)
+        with uploading(folder):
+            yield Experiment(study, folder)
 
 
-def _existing(path: Path) -> RunFolder | None:
+def _existing(path: Place) -> RunFolder | None:
     if RunFolder.exists(path):
         read_summary(path)  # Refuses a newer version's result now, before any run is made.
         return RunFolder(path)
@@ -73,6 +76,7 @@ def _manifest(
     before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "priors": [], "identity": {}}
     prior = study.simulated.describe()
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
+    fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
     probed = {"ignores_seed": before["ignores_seed"]} if "ignores_seed" in before and not new_simulator else {}
     return probed | {
         "created": before["created"],
@@ -80,6 +84,7 @@ def _manifest(
         "parameters": list(study.simulated.names),
         "identity": {**current, "simulator": current["simulator"] or before["identity"].get("simulator")},
         "priors": before["priors"] + ([prior] if prior and prior not in before["priors"] else []),
+        "fits": [*(one for one in before.get("fits", []) if one != fit), fit],
         "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes],
         "labels": before["labels"] if old and old.has_success() else study.default_labels(),
         "schedule": before["schedule"] if same_rounds else [],

@@ -1,7 +1,6 @@
 """`sre check --runs`: the prior's first runs, measured, and drawn against the data."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from sre_core.checks.prior_runs import outside_runs
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.files import atomic
+from sre_core.files.places import Place
 from sre_core.report import plots
 from sre_core.run import loop
 from sre_core.run.executor import Executor
@@ -24,12 +24,12 @@ class Preview:
     valid: int
     seconds: float
     """The simulator's mean time."""
-    picture: Path
+    picture: Place
     warnings: list[Caution]
     """Those that the observer has not been told of."""
 
 
-def preview(study: Study, out: str | Path, executor: Executor, observer: Observer, count: int) -> Preview:
+def preview(study: Study, out: str | Place, executor: Executor, observer: Observer, count: int) -> Preview:
     """The runs are the study's own first ones, so `sre run` goes on from them."""
     if count > study.inference.budget:
         raise InputError(f"--runs {count} is more than the budget of {study.source}, {study.inference.budget}.")

@@ -1,11 +1,12 @@
 """A finished study, as Python sees it."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from sre_core.files.places import Place
+from sre_core.report import tables
 from sre_core.report.verdict import verdict
 from sre_core.sampling.posterior import as_arviz
 from sre_core.store.folder import RunFolder
@@ -17,7 +18,7 @@ from sre_core.store.results import read_draws, require_summary
 class Result:
     """What a run folder held when it was loaded. Running the study again does not change this object."""
 
-    folder: Path
+    folder: Place
     summary: dict[str, Any]
     """The content of `summary.json`."""
     draws: pd.DataFrame
@@ -30,7 +31,7 @@ class Result:
     _report: str
 
     @classmethod
-    def load(cls, folder: str | Path) -> "Result":
+    def load(cls, folder: str | Place) -> "Result":
         stored = RunFolder(folder)
         path, summary = stored.path, require_summary(stored.path)
         forecast, quantities = read_table(path / "forecast.csv"), read_table(path / "quantities.csv")
@@ -53,7 +54,8 @@ class Result:
         return as_arviz(self.draws)
 
     def __repr__(self) -> str:
-        table = pd.DataFrame(self.summary["parameters"]).T.to_string(float_format="{:.4g}".format)
+        posterior = tables.posterior(self.summary)
+        table = pd.DataFrame(posterior.rows, columns=posterior.header).to_string(index=False)
         warnings = [f"Warning ({warning['code']}): {warning['message']}" for warning in self.warnings]
         return "\n".join([table, f"{self.verdict}.", *warnings, f"Folder: {self.folder}"])
 

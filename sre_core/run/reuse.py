@@ -8,6 +8,7 @@ from sre_core.checks.warnings import Caution, misspecified, sampler_trouble
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
+from sre_core.files.places import Place
 from sre_core.run import identity
 from sre_core.run.advice import same_output
 from sre_core.run.assessing import as_fitted, disagreeing, unexplored
@@ -32,7 +33,7 @@ class Replay:
         return same_output(self.stored.series if self.stored else None, self.again.series)
 
 
-def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterior, list[Caution]]:
+def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posterior, list[Caution]]:
     """The posterior for another observation, read as the study's own was. New times or gaps cost a fit, but no run."""
     folder = RunFolder(path)
     summary = require_summary(folder.path)
@@ -70,7 +71,7 @@ def infer(path: Path, observed: Path, seed: int | None = None) -> tuple[Posterio
     ]
 
 
-def replay(path: Path, index: int) -> Replay:
+def replay(path: Place, index: int) -> Replay:
     """Run one simulation again with its output on the terminal. Nothing is stored."""
     folder = RunFolder(path)
     study = Study.from_json(folder.manifest["study"])

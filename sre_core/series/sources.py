@@ -1,14 +1,13 @@
 """Opening a file of any kind that holds a table."""
 
-import io
 from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from sre_core import limits
 from sre_core.errors import InputError
+from sre_core.files import parquet
 from sre_core.series.header import Expected
 from sre_core.series.settings import TextFormat
 from sre_core.series.table import Table, from_arrow
@@ -39,7 +38,7 @@ def read_table(path: Path, style: TextFormat, wanted: Sequence[str], max_bytes: 
 
 def _parquet(data: bytes, source: str, max_bytes: int) -> Table:
     try:
-        file = pq.ParquetFile(io.BytesIO(data))
+        file = parquet.opened(data)
         if file.metadata.num_rows * file.metadata.num_columns > limits.most_cells(max_bytes):
             raise InputError(f"{source} holds more than the limit of {limits.most_cells(max_bytes):,} values.")
         return from_arrow(file.read(), source)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sre_core.errors import InputError
 from sre_core.files import atomic, formats
+from sre_core.files.places import Place, find, locate
 from sre_core.rounds.plan import BUDGETED, Plan
 from sre_core.store.simulations import Record, Simulations
 
@@ -27,8 +27,8 @@ _MANIFEST = {
 class RunFolder:
     """What is stored. Anyone may read it at any time; only the holder of its lock may change it."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().resolve()
+    def __init__(self, path: str | Place) -> None:
+        self.path = locate(path)
         self.manifest = read_manifest(self.path)
         # Runs before plans: each plan is written first, so a reader never finds a run without one.
         self.simulations = Simulations(self.path / "simulations", self.manifest["parameters"])
@@ -36,7 +36,7 @@ class RunFolder:
         self._require_plans()
 
     @staticmethod
-    def exists(path: Path) -> bool:
+    def exists(path: Place) -> bool:
         return (path / "manifest.json").exists()
 
     def add(self, plan: Plan) -> None:
@@ -62,37 +62,39 @@ class RunFolder:
     def has_success(self) -> bool:
         return any(record.status == "ok" for record in self.simulations.records.values())
 
-    def _require_plans(self) -> None:
+    def unplanned(self, records: Iterable[Record]) -> list[Record]:
         """A run paired with any parameters but its own would corrupt the fit without a trace."""
         planned = {
             (plan.round, index): tuple(theta)
             for plan in self.plans
             for index, theta in zip(plan.indices.tolist(), plan.theta.tolist(), strict=True)
         }
-        for record in self.simulations.records.values():
-            if planned.get((record.round, record.index)) != record.theta:
-                path = _plan_path(self.path, record.round)
-                problem = (
-                    f"does not match the stored run {record.index}"
-                    if path.exists()
-                    else "is missing, but its runs are stored"
-                )
-                raise InputError(f"{path} {problem}. Restore it from a backup.")
+        return [record for record in records if planned.get((record.round, record.index)) != record.theta]
+
+    def _require_plans(self) -> None:
+        if strays := self.unplanned(self.simulations.records.values()):
+            path = _plan_path(self.path, strays[0].round)
+            problem = (
+                f"does not match the stored run {strays[0].index}"
+                if path.exists()
+                else "is missing, but its runs are stored"
+            )
+            raise InputError(f"{path} {problem}. Restore it from a backup.")
 
 
-def planned_indices(folder: Path) -> list[int]:
+def planned_indices(folder: Place) -> list[int]:
     """Without reading the runs, which are most of a folder."""
     plans = _read_plans(folder, read_manifest(folder)) if RunFolder.exists(folder) else []
     return [index for plan in plans for index in plan.indices.tolist()]
 
 
-def _plan_path(folder: Path, number: int) -> Path:
+def _plan_path(folder: Place, number: int) -> Place:
     return folder / "plans" / f"round-{number:05}.json"
 
 
-def _read_plans(folder: Path, manifest: Mapping[str, Any]) -> list[Plan]:
+def _read_plans(folder: Place, manifest: Mapping[str, Any]) -> list[Plan]:
     plans = []
-    for path in sorted(folder.glob("plans/round-*.json")):
+    for path in find(folder, "plans/round-*.json"):
         with formats.parsing(path):
             plans.append(plan := Plan.from_json(formats.read("plan", path), len(manifest["parameters"])))
         if path != _plan_path(folder, plan.round):
@@ -107,7 +109,7 @@ def _without_repeats(plans: list[Plan], records: Mapping[int, Record]) -> list[P
     return [plan.take(np.array([owners[i] == plan.round for i in plan.indices.tolist()], dtype=bool)) for plan in plans]
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Place) -> dict[str, Any]:
     path = folder / "manifest.json"
     if not path.is_file():
         raise InputError(f"{folder} is not a run folder: it has no manifest.json. Give the --out folder of `sre run`.")
@@ -121,13 +123,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return manifest
 
 
-def set_aside(paths: Iterable[Path], target: Path) -> None:
+def set_aside(paths: Iterable[Place], target: Place) -> None:
     """Move files or folders into `target`, overwriting nothing."""
     for path in paths:
         if path.exists():
-            with atomic.named_errors(target):
-                target.mkdir(parents=True, exist_ok=True)
-                path.rename(target / f"{path.name}{'-' * (target / path.name).exists()}")
+            atomic.move(path, target / f"{path.name}{'-' * (target / path.name).exists()}")
 
 
 def now() -> str:

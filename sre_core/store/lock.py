@@ -1,37 +1,58 @@
 """The lock that lets one process write a folder."""
 
 import fcntl
-import os
-import socket
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from sre_core.errors import InputError
 from sre_core.files import atomic
+from sre_core.files.claims import Busy, claimed, this_process
+from sre_core.files.objects import ObjectPath
+from sre_core.files.places import Place, locate
+from sre_core.files.slots import FolderSlot, ObjectSlot
 
-
-class Busy(InputError):
-    """Another process is writing the folder."""
+_RETRY_SECONDS = 0.2
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """The operating system releases this lock when the process ends, however it ends."""
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        file = (path / ".lock").open("ab+", buffering=0)
-    except OSError as error:
-        raise InputError(f"Cannot write in {path}: {error.strerror}. Choose another --out folder.") from None
-    with file:
+def locked(folder: Place, wait: bool = False) -> Iterator[None]:
+    """While another process has the lock, this raises Busy, or with `wait`, waits for its turn."""
+    path = locate(folder)
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(_in_bucket(path) if isinstance(path, ObjectPath) else _on_disk(path))
+                break
+            except Busy:
+                if not wait:
+                    raise
+            except OSError as error:
+                raise InputError(f"Cannot write in {path}: {error.strerror}. Choose another folder.") from None
+            time.sleep(_RETRY_SECONDS)
+        yield
+
+
+@contextmanager
+def _in_bucket(path: ObjectPath) -> Iterator[None]:
+    with claimed(path, slot := ObjectSlot(path / ".claim")):
+        slot.require_conditions()
+        yield
+
+
+@contextmanager
+def _on_disk(path: Path) -> Iterator[None]:
+    """The operating system releases a flock when the process ends, however it ends."""
+    path.mkdir(parents=True, exist_ok=True)
+    with (path / ".lock").open("ab+", buffering=0) as file, ExitStack() as stack:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            holder = (path / ".lock").read_text() or "another process"
-            raise Busy(
-                f"{path} is being written by {holder}. Wait for it to end, or choose another --out folder."
-            ) from None
+            raise Busy.by((path / ".lock").read_text(), path) from None
+        except OSError:  # The file system has no locks, as on many mounts of Lustre and NFS.
+            stack.enter_context(claimed(path, FolderSlot(path / ".claims")))
         file.truncate(0)
         with atomic.named_errors(path / ".lock"):
-            file.write(f"process {os.getpid()} on {socket.gethostname()}".encode())
+            file.write(this_process().encode())
         yield

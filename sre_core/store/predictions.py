@@ -1,23 +1,27 @@
 """The files of forecasts and quantities."""
 
+import io
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 import pandas as pd
 
 from sre_core.errors import InputError
+from sre_core.files import s3
+from sre_core.files.places import Place
 from sre_core.store.results import stored_results
 
 _TEXTS = ("scenario", "group", "channel", "date")
 
 
-def read_table(path: Path) -> pd.DataFrame | None:
+def read_table(path: Place) -> pd.DataFrame | None:
     """As it was before `write_table` made its text inert. A name such as "NA" or "01" stays as it is."""
     if not path.exists():
         return None
     try:
-        table = pd.read_csv(path, converters=dict.fromkeys(_TEXTS, _live))
+        table = pd.read_csv(io.BytesIO(path.read_bytes()), converters=dict.fromkeys(_TEXTS, _live))
+    except s3.Refused:
+        raise
     except (OSError, ValueError):
         raise InputError(f"{path} is damaged. Run the study again, which needs no new runs.") from None
     return table.rename(columns=_live)
@@ -27,7 +31,7 @@ def _live(text: str) -> str:
     return text[1:] if text.startswith("'") and text[1:].lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def earlier_forecasts(folder: Path, digest: str) -> Mapping[str, pd.DataFrame]:
+def earlier_forecasts(folder: Place, digest: str) -> Mapping[str, pd.DataFrame]:
     """By when it was made: the last forecast from each observation but this one."""
     latest = {summary["observation"]["digest"]: (path, summary) for path, summary in stored_results(folder)}
     found = {}

@@ -1,10 +1,9 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
 import csv
+import io
 import re
-import shutil
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +11,8 @@ from pandas.api.types import is_numeric_dtype
 
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.files import atomic, formats
+from sre_core.files import atomic, formats, s3
+from sre_core.files.places import Place, find
 
 _TABLES = (
     "forecast.csv",
@@ -26,7 +26,7 @@ _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "su
 _SUMMARY = {"parameters", "simulations", "warnings", "observation", "study", "result", "finished"}
 
 
-def write_table(path: Path, table: pd.DataFrame) -> None:
+def write_table(path: Place, table: pd.DataFrame) -> None:
     """Parquet or CSV, by suffix. In CSV, text that a spreadsheet would run as a formula gets an apostrophe."""
     if path.suffix == ".parquet":
         atomic.write_bytes(path, table.to_parquet(index=False))
@@ -43,10 +43,12 @@ def _inert(text: object) -> object:
     return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def read_draws(folder: Path, names: Sequence[str]) -> pd.DataFrame:
+def read_draws(folder: Place, names: Sequence[str]) -> pd.DataFrame:
     path = folder / "posterior.csv"
     try:
-        return pd.read_csv(path).set_axis(list(names), axis=1)
+        return pd.read_csv(io.BytesIO(path.read_bytes())).set_axis(list(names), axis=1)
+    except s3.Refused:
+        raise
     except (OSError, ValueError):
         raise InputError(f"{path} is missing or damaged. Run the study again, which needs no new runs.") from None
 
@@ -62,25 +64,25 @@ def parameter_summary(draws: pd.DataFrame) -> dict[str, dict[str, float]]:
     }
 
 
-def read_summary(folder: Path) -> dict[str, Any] | None:
+def read_summary(folder: Place) -> dict[str, Any] | None:
     """The latest result's summary. A damaged one counts as none, since fitting again restores it."""
     try:
         summary = formats.read("summary", folder / "summary.json")
-    except formats.NewerFormat:
+    except (formats.NewerFormat, s3.Refused):
         raise
     except InputError:
         return None
     return summary if summary.keys() >= _SUMMARY else None
 
 
-def require_summary(folder: Path) -> dict[str, Any]:
+def require_summary(folder: Place) -> dict[str, Any]:
     if (summary := read_summary(folder)) is None:
         raise InputError(f"{folder} holds no result yet. Finish it with `sre run` or `run_study`.")
     return summary
 
 
 def write_results(
-    folder: Path, estimator: Estimator, tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], page: str
+    folder: Place, estimator: Estimator, tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], page: str
 ) -> None:
     """The summary goes last, as the mark that the others are complete."""
     previous = read_summary(folder)
@@ -90,18 +92,17 @@ def write_results(
     for name, table in tables.items():
         write_table(folder / name, table)
     for name in set(_TABLES) - set(tables):
-        with atomic.named_errors(folder / name):
-            (folder / name).unlink(missing_ok=True)
+        atomic.delete(folder / name)
     atomic.write_bytes(folder / "report.html", page.encode())
     formats.write(folder / "summary.json", summary)
 
 
-def stored_results(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
+def stored_results(folder: Place) -> list[tuple[Place, dict[str, Any]]]:
     """Each archived result and the current one, oldest first, with its summary."""
-    return [(path, found) for path in [*sorted(folder.glob("archive/[!.]*")), folder] if (found := read_summary(path))]
+    return [(path, found) for path in [*find(folder, "archive/[!.]*"), folder] if (found := read_summary(path))]
 
 
-def write_history(folder: Path) -> None:
+def write_history(folder: Place) -> None:
     """`history.csv`: a row for each archived result and for the current one."""
     rows = [
         {
@@ -117,13 +118,12 @@ def write_history(folder: Path) -> None:
     write_table(folder / "history.csv", pd.DataFrame(rows))
 
 
-def _archive(folder: Path, name: str) -> None:
-    target, draft = folder / "archive" / name, folder / "archive" / ".draft"
-    if target.exists():  # Archived already, by an attempt that was cut off while replacing the files.
+def _archive(folder: Place, name: str) -> None:
+    """Here too the summary goes last, so an archive that was cut off halfway counts for nothing, and is made again."""
+    target = folder / "archive" / name
+    if (target / "summary.json").exists():  # By an attempt that was cut off while replacing the files.
         return
     with atomic.named_errors(target):
-        draft.mkdir(parents=True, exist_ok=True)
-        for file in _FILES:
+        for file in sorted(_FILES, key=lambda file: file == "summary.json"):
             if (folder / file).exists():
-                shutil.copy2(folder / file, draft / file)
-        draft.rename(target)
+                atomic.write_bytes(target / file, (folder / file).read_bytes())

@@ -1,9 +1,10 @@
 """The Parquet record of what has been simulated."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sre_core.errors import RunError
-from sre_core.files import atomic, formats
+from sre_core.files import atomic, formats, parquet, s3
+from sre_core.files.places import Place, find
 from sre_core.series.labelled import Series
 
 _SCALARS = {
@@ -28,7 +30,7 @@ COLUMNS = (*_SCALARS, "times", "channels", "series")
 MISSING = ("timeout", "killed", "lost")
 """Statuses that say nothing about the parameters. Every other one but `ok` is the model's own failure."""
 
-_FILE_ROWS, _FILE_VALUES = 1000, 500_000
+_FILE_ROWS = 1000
 _FORMAT_KEY = b"sre_format"
 
 
@@ -45,6 +47,20 @@ class Record:
     series: Series | None
 
 
+class Writer:
+    """Stores each file before it returns."""
+
+    file_values = 500_000
+    """A file is full once its series hold this many."""
+
+    def write(self, files: Iterable[tuple[Place, bytes]]) -> None:
+        for path, data in files:
+            atomic.write_bytes(path, data)
+
+    def flush(self) -> None:
+        pass
+
+
 class Simulations:
     """Every run, by index.
 
@@ -52,20 +68,17 @@ class Simulations:
     full. So files stay few, and at no moment is a row missing or stored twice.
     """
 
-    def __init__(self, folder: Path, parameters: Sequence[str]) -> None:
+    def __init__(self, folder: Place, parameters: Sequence[str]) -> None:
         self.folder, self.parameters = folder, parameters
+        self.writer = Writer()
         self.records: dict[int, Record] = {}
-        self.damaged: list[Path] = []
-        self._members: dict[Path, list[int]] = {}
-        self._homes: dict[int, Path] = {}
-        self._latest: dict[int, tuple[Path, int]] = {}
-        for path in sorted(folder.glob("[!._]*.parquet")):
+        self.damaged: list[Place] = []
+        self._members: dict[Place, list[int]] = {}
+        self._homes: dict[int, Place] = {}
+        self._latest: dict[int, tuple[Place, int]] = {}
+        for path, data in _contents(find(folder, "[!._]*.parquet")):
             try:
-                data = path.read_bytes()
-            except OSError as error:
-                raise RunError(f"Cannot read {path}: {error.strerror}.") from None
-            try:
-                table = pq.ParquetFile(io.BytesIO(data), page_checksum_verification=True).read()
+                table = parquet.read(data)
             except (pa.ArrowException, OSError, ValueError):
                 self.damaged.append(path)
                 continue
@@ -86,27 +99,45 @@ class Simulations:
                 self._members[self._homes[record.index]].append(record.index)
             self.records[record.index] = record
             changed.add(self._homes[record.index])
-        for path in sorted(changed):
-            buffer = io.BytesIO()
-            table = _table([self.records[index] for index in sorted(self._members[path])], self.parameters)
-            pq.write_table(
-                table, buffer, use_dictionary=["status", "purpose", "times.list.element"], write_page_checksum=True
-            )
-            atomic.write_bytes(path, buffer.getvalue())
+        self.writer.write((path, self._encoded(path)) for path in sorted(changed, key=str))
+
+    def flush(self) -> None:
+        """Wait until all that was put is in the folder itself, and not only safe on this machine."""
+        self.writer.flush()
 
     def to_frame(self) -> pd.DataFrame:
         return _table([self.records[index] for index in sorted(self.records)], self.parameters).to_pandas()
 
-    def _room_for(self, record: Record) -> Path:
+    def _encoded(self, path: Place) -> bytes:
+        buffer = io.BytesIO()
+        table = _table([self.records[index] for index in sorted(self._members[path])], self.parameters)
+        pq.write_table(
+            table, buffer, use_dictionary=["status", "purpose", "times.list.element"], write_page_checksum=True
+        )
+        return buffer.getvalue()
+
+    def _room_for(self, record: Record) -> Place:
         path, size = self._latest.get(record.round, (None, 0))
-        if path is None or size >= _FILE_VALUES or len(self._members[path]) >= _FILE_ROWS:
-            names = (
-                self.folder / f"round-{record.round:03}-{part:05}.parquet" for part in range(len(self._members) + 1)
-            )
-            path, size = next(name for name in names if name not in self._members), 0
+        if path is None or size >= self.writer.file_values or len(self._members[path]) >= _FILE_ROWS:
+            names = (self.folder / f"round-{record.round:03}-{part:05}.parquet" for part in count())
+            path, size = next(name for name in names if name not in self._members and name not in self.damaged), 0
             self._members[path] = []
         self._latest[record.round] = path, size + (record.series.values.size if record.series else 0)
         return path
+
+
+def _contents(paths: Sequence[Place]) -> Iterator[tuple[Place, bytes]]:
+    """Several at once, since a store's time goes on waiting for each."""
+
+    def read(path: Place) -> tuple[Place, bytes]:
+        try:
+            return path, path.read_bytes()
+        except OSError as error:
+            raise RunError(f"Cannot read {path}: {error.strerror}.") from None
+
+    with ThreadPoolExecutor(s3.CONNECTIONS) as pool:
+        for start in range(0, len(paths), s3.CONNECTIONS):  # In batches, or all would be in memory twice.
+            yield from pool.map(read, paths[start : start + s3.CONNECTIONS])
 
 
 def _table(records: list[Record], parameters: Sequence[str]) -> pa.Table:
