@@ -11,6 +11,8 @@ from sre_core.simulators.runner import Abandoned, Runner
 
 SECONDS = 0.3
 """How long a batch should take, and so how long a finished run may wait unsaved on a worker."""
+_LAST_GASP = 0.1
+"""At a job's wall time its processes are signalled one by one. A worker that is next in line reports no failure."""
 
 
 def run_batch(runner: Runner, calls: Sequence[Call], topic: str) -> dict[int, Outcome]:
@@ -33,7 +35,9 @@ def run_batch(runner: Runner, calls: Sequence[Call], topic: str) -> dict[int, Ou
             sent = True
 
     for call in calls:
-        outcomes[call.number] = runner.run(call.params, call.seed, call.timeout, tick)
+        outcomes[call.number] = runner.run(call.params, call.seed, call.timeout, tick, call.fresh)
         if time.monotonic() - start > SECONDS:
             break
+    if any(outcome.status != "ok" for outcome in outcomes.values()):
+        time.sleep(_LAST_GASP)
     return outcomes

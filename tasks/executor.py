@@ -54,6 +54,7 @@ class DaskExecutor(Cluster):
                 final = backlog.settle(batch, _outcomes(item, batch) if isinstance(item, Future) else item)
                 recent.extend(outcome.seconds for outcome in final.values())
                 yield final
+            backlog.require_no_trouble()
         finally:
             with suppress(OSError):
                 client.cancel(list(flying))

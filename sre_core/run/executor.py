@@ -24,7 +24,7 @@ class Executor(Protocol):
         """Yield outcomes by number as they arrive, and something, if only an empty dict, every `POLL` seconds.
 
         Until the simulator is `trusted`, each worker gets one run at a time, so that a mistake costs little.
-        Closing the generator ends the runs in flight.
+        Closing the generator ends the runs in flight. A trouble of the machine's is a RunError, never an outcome.
         """
 
     def map(self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
@@ -61,11 +61,12 @@ class LocalExecutor(ExitStack):
                 # A second run waits for each thread, so that none idles while results are stored.
                 while backlog.waiting and len(flying) < (2 * self.workers if trusted() else self.workers):
                     call = backlog.waiting.popleft()
-                    flying[pool.submit(runner.run, call.params, call.seed, call.timeout, tick)] = call
+                    flying[pool.submit(runner.run, call.params, call.seed, call.timeout, tick, call.fresh)] = call
                 for future in wait(flying, POLL, FIRST_COMPLETED).done:
                     call = flying.pop(future)
                     yield backlog.settle([call], {call.number: future.result()})
                 yield {}
+            backlog.require_no_trouble()
         finally:
             closed.set()
             pool.shutdown(cancel_futures=True)

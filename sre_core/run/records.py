@@ -1,5 +1,6 @@
 """A run's record, with the status that its output deserves given the observation."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from sre_core.errors import InputError, RunError
 from sre_core.priors.prior import Value
 from sre_core.run import reach
 from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.simulators.blame import in_brief
 from sre_core.simulators.output import as_series, ends_early
 from sre_core.simulators.program import Outcome
 from sre_core.store.simulations import Record
@@ -99,12 +101,12 @@ class Recorder:
             raise InputError(f"{self.study.source}: the simulator {record.message.splitlines()[0]}")
 
 
-def all_failed(records: Iterable[Record], replayable: bool) -> RunError:
+def all_failed(records: Iterable[Record], replayable: bool, folder: object = "DIR") -> RunError:
     failed = list(records)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(record.status for record in failed).items())
-    replay = f"Rerun it with `sre replay DIR {failed[0].index}`. " * replayable
+    replay = f"See it in full with `sre replay {shlex.quote(str(folder))} {failed[0].index}`. " * replayable
     return RunError(
         f"The first {len(failed)} runs all failed ({counts}), so the study has stopped. Run {failed[0].index}: "
-        f"{failed[0].message}\n{replay}After fixing the simulator, run again "
+        f"{in_brief(failed[0].message)}. {replay}After fixing the simulator, run again "
         "(with --retry-failed if none of its files changed)."
     )

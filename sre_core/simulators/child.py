@@ -6,6 +6,7 @@ It loads the simulator once and then serves runs, so a crash or a hang costs one
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -19,67 +20,64 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from sre_core import limits
+from sre_core.simulators.blame import describe_exit, disk_trouble, unusable
 from sre_core.simulators.calling import plain_output, random_state, seed_globals
+from sre_core.simulators.keeper import fork_and_keep
 from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.program import Outcome, Program, fill
 
-
-def kill_tree(leader: int) -> None:
-    """End a process group, and those descendants of its leader that have left it."""
-    with suppress(psutil.Error):
-        for process in psutil.Process(leader).children(recursive=True):
-            if process.pid != os.getpid():
-                with suppress(psutil.Error):
-                    process.kill()
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
-
-
-def describe_exit(code: int) -> Outcome:
-    """A kill from outside says nothing about the parameters; any other end does."""
-    if code >= 0:
-        return Outcome("error", message=f"exited with code {code}")
-    outside = -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
-    return Outcome("killed" if outside else "crash", message=f"ended by signal {-code} ({signal.strsignal(-code)})")
+OUTPUT = Path("run", "sre-output.csv")
+"""Where in the scratch folder an executable writes."""
+TOO_LONG = Outcome("shape", message=f"wrote more than the limit of {limits.OUTPUT_BYTES:,} bytes. Thin its output.")
 
 
 def main(fd: int, scratch: Path) -> None:
-    leader = os.getpid()
-    if os.fork() == 0:
-        # A process, not a thread, because a simulator stuck in C holds the interpreter's lock.
-        os.close(fd)
-        os.read(0, 1)
-        shutil.rmtree(scratch, ignore_errors=True)
-        kill_tree(leader)
-        os._exit(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.set_inheritable(fd, False)
     connection = Connection(fd)
     program: Program = connection.recv()
+    fork_and_keep(scratch)
+    signals, wake = socket.socketpair()
+    signals.setblocking(False)
+    wake.setblocking(False)
+    signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
+    start = time.perf_counter()
     try:
         call = _prepare(program, scratch / "code")
     except BaseException as error:
-        connection.send(Outcome("error", message=one_line(error)))
+        connection.send(disk_trouble(scratch) or Outcome("error", message=one_line(error)))
         return
-    connection.send(Outcome("ok"))
+    connection.send(Outcome("ok", seconds=time.perf_counter() - start))
     while True:
         params, seed = connection.recv()
-        folder = scratch / "run"
-        folder.mkdir(exist_ok=True)
-        program.stage(folder)
-        os.chdir(folder)
-        start = time.perf_counter()
-        outcome = call(params, seed)
-        seconds = time.perf_counter() - start
-        os.chdir(scratch)
-        shutil.rmtree(folder, ignore_errors=True)
-        connection.send(replace(outcome, seconds=seconds))
+        try:
+            outcome = _in_own_folder(program, scratch, partial(call, params, seed))
+        except OSError as error:
+            outcome = unusable(scratch.parent, error)
+        with suppress(BlockingIOError):
+            # A simulator that handles the signal may raise anything, or return what it has so far.
+            if signal.SIGTERM in signals.recv(2**16):
+                outcome = replace(describe_exit(-signal.SIGTERM), seconds=outcome.seconds)
+        connection.send(outcome)
+
+
+def _in_own_folder(program: Program, scratch: Path, call: Callable[[], Outcome]) -> Outcome:
+    folder = scratch / OUTPUT.parent
+    folder.mkdir(exist_ok=True)
+    program.stage(folder)
+    os.chdir(folder)
+    start = time.perf_counter()
+    outcome = call()
+    seconds = time.perf_counter() - start
+    outcome = disk_trouble(scratch) or outcome  # While the run's files still take up their room.
+    os.chdir(scratch)
+    shutil.rmtree(folder, ignore_errors=True)
+    return replace(outcome, seconds=seconds)
 
 
 def _prepare(program: Program, code: Path) -> Callable[[dict[str, Any], int], Outcome]:
+    shutil.rmtree(code, ignore_errors=True)
     code.mkdir()
     program.stage(code)
     os.chdir(code)
@@ -109,9 +107,7 @@ def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Ou
     try:
         result = function(params, rng)
     except (Exception, SystemExit) as error:
-        traceback.print_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
-        hint = " List the files that it reads under [simulator] files." * isinstance(error, FileNotFoundError)
-        return Outcome("error", message=one_line(error) + hint)
+        return _raised(error)
     if result is None:
         return Outcome("error", message="returned None. If it was not meant to fail here, it lacks a `return`")
     try:
@@ -125,8 +121,18 @@ def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Ou
     return Outcome("ok", output, seeded=random_state(rng) != before)
 
 
+def _raised(error: BaseException) -> Outcome:
+    trace = traceback.format_exception(error.with_traceback(error.__traceback__ and error.__traceback__.tb_next))
+    os.write(2, "".join(trace).encode(errors="replace"))  # The simulator may have closed or replaced sys.stderr.
+    hint = " List the files that it reads under [simulator] files." * isinstance(error, FileNotFoundError)
+    # It may be a wrapper itself, and pass on the end of a program that it ran.
+    code = error.code if isinstance(error, SystemExit) else getattr(error, "returncode", None)
+    killed = isinstance(code, int) and describe_exit(code).status == "killed"
+    return Outcome("killed" if killed else "error", message=one_line(error) + hint, raised=True)
+
+
 def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Outcome:
-    output = Path.cwd() / "sre-output.csv"
+    output = Path.cwd() / OUTPUT.name
     arguments = [fill(argument, {**params, "seed": seed, "output": output}) for argument in command]
     try:
         if any("{output}" in argument for argument in command):
@@ -135,13 +141,13 @@ def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Out
             with output.open("wb") as file:
                 code = subprocess.call(arguments, stdout=file)
     except OSError as error:
-        return Outcome("error", message=f"cannot start {arguments[0]}: {error.strerror}")
+        return Outcome("machine", message=f"cannot start {arguments[0]}: {error.strerror}")
     if code:
         return describe_exit(code)
     if not output.is_file() or not output.stat().st_size:
         return Outcome("error", message="exited with code 0, but wrote no output")
     if output.stat().st_size > limits.OUTPUT_BYTES:
-        return Outcome("shape", message=f"wrote more than the limit of {limits.OUTPUT_BYTES:,} bytes. Thin its output.")
+        return TOO_LONG
     return Outcome("ok", output.read_bytes(), seeded=any("{seed}" in argument for argument in command))
 
 

@@ -61,7 +61,7 @@ def unpickle(data: bytes, search_path: Sequence[str]) -> Any:
 
 
 def one_line(error: BaseException) -> str:
-    """An exception, with the place in the user's code that raised it."""
+    """An exception's name and first line, with the place in the user's code that raised it."""
     frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
     frames = [
         f
@@ -69,4 +69,6 @@ def one_line(error: BaseException) -> str:
         if "site-packages" not in f.filename and "sre_core" not in f.filename and not f.filename.startswith("<")
     ]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
-    return f"{type(error).__name__}: {error}{place}"
+    # A file's name can bring in characters that Parquet refuses.
+    first = str(error).strip().partition("\n")[0][:1000].encode(errors="replace").decode()
+    return f"{type(error).__name__}{': ' * bool(first)}{first}{place}"

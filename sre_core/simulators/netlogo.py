@@ -7,7 +7,7 @@ _ERROR = re.compile(
 )
 
 
-def runtime_error(log: bytes) -> str | None:
+def runtime_error(log: bytes | bytearray) -> str | None:
     """The line of a run's standard error in which NetLogo says that it failed."""
     match = _ERROR.search(log)
     return match[0].decode(errors="replace").strip() if match else None

@@ -59,6 +59,8 @@ class Call(NamedTuple):
     params: dict[str, Any]
     seed: int
     timeout: float | None
+    fresh: bool = False
+    """Whether it needs a process that no other run has used."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Outcome:
     """What one call gave: columns by name, a bare array, or an executable's text; else why not."""
 
     status: str
+    """As in a stored run, or "machine" for a trouble that is not the run's, which is never stored."""
     output: dict[str, Array] | Array | bytes | None = None
     message: str = ""
     seconds: float = 0.0
@@ -73,6 +76,8 @@ class Outcome:
     """The end of what a run that succeeded printed, in case its output turns out to be short."""
     seeded: bool = True
     """False if the seed cannot have reached the output: no generator of ours was used, or no {seed} was passed."""
+    raised: bool = False
+    """Whether an exception left a Python simulator half-way, and so perhaps in a state that spoils later runs."""
 
 
 def fill(argument: str, values: Mapping[str, object]) -> str:

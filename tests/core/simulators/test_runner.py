@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import sys
 
 import numpy as np
@@ -9,7 +10,7 @@ from sre_core import InputError
 from sre_core.run.records import Job, Recorder
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study
-from support import ROOT, Family, program, until
+from support import PATH, ROOT, Family, program, until
 
 CALM = {"level": 0.0, "slope": 0.0}
 
@@ -55,26 +56,38 @@ def test_a_fault_costs_one_run(bench, fault, status, message):
 
 TREE = """
 import ctypes, subprocess
-children = [subprocess.Popen(["sleep", "600"], start_new_session=apart) for apart in (False, True)]
-(FOLDER / "draft").write_text(" ".join(str(pid) for pid in [os.getpid(), *(child.pid for child in children)]))
+children = [subprocess.Popen(["sleep", "600"], start_new_session=apart).pid for apart in (False, True)]
+daemon = "env -i sleep 600 >/dev/null 2>&1 & echo $!"  # Its parent exits, and it keeps no trace of where it came from.
+children.append(int(subprocess.check_output(daemon, shell=True, start_new_session=True)))
+(FOLDER / "draft").write_text(" ".join(str(pid) for pid in [os.getpid(), *children]))
 (FOLDER / "draft").rename(FOLDER / "pids")
-ctypes.PyDLL(None).sleep(600)
 """
+HANG = "ctypes.PyDLL(None).sleep(600)"
 
 
-def test_a_timeout_ends_the_whole_tree(bench):
-    bench.model(TREE)
+def tree_is_gone(bench):
+    return all(gone(int(pid)) for pid in (bench.folder / "pids").read_text().split())
+
+
+@pytest.mark.parametrize(("end", "status"), [(HANG, "timeout"), ("ctypes.string_at(0)", "crash"), ("", "ok")])
+def test_the_whole_tree_ends_with_a_timeout_a_crash_or_the_study(bench, end, status):
+    bench.model(TREE + end)
     with runner(bench) as one:
-        assert one.run(CALM, 1, 3).status == "timeout"
-        until(lambda: all(gone(int(pid)) for pid in (bench.folder / "pids").read_text().split()), 20)
+        assert one.run(CALM, 1, 3 if end == HANG else None).status == status
+        assert tree_is_gone(bench) == (status != "ok")
+    assert tree_is_gone(bench)
 
 
-def test_the_tree_ends_when_its_owner_is_killed(bench):
-    bench.model(TREE)
-    with Family(["sre", "check", bench.study], bench.folder / "log") as family:
+def test_the_tree_ends_when_its_owner_is_killed(bench, tmp_path):
+    bench.model(TREE + HANG)
+    with Family(
+        ["sre", "check", bench.study], bench.folder / "log", {**os.environ, "PATH": PATH, "TMPDIR": str(tmp_path)}
+    ) as family:
         until((bench.folder / "pids").exists)
+        assert list(tmp_path.glob("sre-run-*"))
         family.process.kill()
-        until(lambda: not family.members(), 20)
+        until(lambda: tree_is_gone(bench) and not family.members(), 20)
+    assert not list(tmp_path.glob("sre-run-*"))
 
 
 def test_global_generators_multiprocessing_and_files_beside_it(bench):
