@@ -16,6 +16,7 @@ from sre_core.rounds.plan import seeds_for
 from sre_core.run.experiment import measuring_of
 from sre_core.run.observer import Observer
 from sre_core.run.records import Job, Recorder
+from sre_core.run.tally import Tally
 from sre_core.run.terminal import busy
 from sre_core.sampling.abc import smc_abc
 from sre_core.simulators.program import Call
@@ -38,13 +39,13 @@ def reference(request: Request, cluster: DaskExecutor, observer: Observer, name:
     measure = (
         _of_study(request.study_at(0), cluster) if request.study else _of_model(name, problem.observed[0], cluster)
     )
-    done = 0
-    with observer.progress(f"SMC-ABC for {name}", request.abc_runs) as report:
+    with observer.progress(tally := Tally(f"SMC-ABC for {name}", request.abc_runs)) as report:
 
         def distances(theta: Array, seed: int) -> Array:
-            nonlocal done
             found = measure(theta, seed)
-            report(done := done + len(theta))
+            tally.done += len(theta)
+            tally.failed += int((~np.isfinite(found)).sum())
+            report()
             return found
 
         return smc_abc(problem.prior, distances, request.abc_runs).draws(_DRAWS, np.random.default_rng(0))
@@ -63,10 +64,11 @@ def score(
         cluster.submit(evaluate, cell, cases[cell.model], runs[cell.model, cell.seed].first(cell.budget)): cell
         for cell in cells
     }
-    with observer.progress("Fitting", len(cells)) as report:
-        for done, future in enumerate(as_completed(futures, loop=cluster.client.loop), 1):
+    with observer.progress(tally := Tally("Fitting", len(cells), "fits", reused=len(results.rows))) as report:
+        for future in as_completed(futures, loop=cluster.client.loop):
             results.add(futures[future], future.result())
-            report(done)
+            tally.done += 1
+            report()
 
 
 def _of_model(name: str, observed: Array, cluster: DaskExecutor) -> Callable[[Array, int], Array]:

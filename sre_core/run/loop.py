@@ -4,7 +4,6 @@ Every way in comes through here, and differs only in its executor and its observ
 plan before it is acted on, and depends on the folder alone, so an interruption changes nothing.
 """
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.files import formats
+from sre_core.files.places import Place
 from sre_core.priors.gaussian import Mixture
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
@@ -27,10 +27,11 @@ from sre_core.run.focus import broad_size, valid_within
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
 from sre_core.run.preflight import require_runs
-from sre_core.run.records import Job
+from sre_core.run.records import PATIENCE, Job
 from sre_core.run.stages import Stages
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
+from sre_core.store.simulations import OUTAGE
 from sre_core.study.study import Study
 
 _WELL_STOCKED = 4
@@ -39,7 +40,7 @@ _WELL_STOCKED = 4
 
 def calibrate(
     study: Study,
-    out: str | Path,
+    out: str | Place,
     executor: Executor,
     observer: Observer,
     retry_failed: bool = False,
@@ -50,18 +51,30 @@ def calibrate(
     with opened(study, out, accept_changes) as experiment:
         stages = Stages(experiment, executor, observer)
         spend_budget(stages, retry_failed)
-        return _conclude(stages, stages.fit("all rounds"), retry_failed)
+        summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
+        if (experiment.folder.path / "history.csv").exists():
+            write_history(experiment.folder.path)
+        return summary
 
 
-def update(study: Study, out: str | Path, executor: Executor, observer: Observer, top_up: int) -> dict[str, Any] | None:
+def update(
+    study: Study,
+    out: str | Place,
+    executor: Executor,
+    observer: Observer,
+    top_up: int,
+    retry_failed: bool = False,
+    accept_changes: bool = False,
+) -> dict[str, Any] | None:
     """Follow an observation that grows, with at most `top_up` runs beyond the budget. None if nothing is new."""
-    with opened(study, out) as experiment:
+    with opened(study, out, accept_changes) as experiment:
         stages, folder = Stages(experiment, executor, observer), experiment.folder
         previous = read_summary(folder.path)
         # Once a study is under way, a horizon that has moved past the runs' end only shortens the forecast.
-        spend_budget(stages, whole_horizon=not previous)
+        spend_budget(stages, retry_failed, whole_horizon=not previous)
         state = experiment.result_key(), study.questions_digest
         if previous and (previous["result"], previous.get("questions", "")) == state:
+            write_history(folder.path)
             return None
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
@@ -73,7 +86,7 @@ def update(study: Study, out: str | Path, executor: Executor, observer: Observer
             if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:
                 _simulate(stages, _aimed_round(experiment, size, "top-up", region))
                 estimator = stages.fit("top-up")
-        summary = _conclude(stages, estimator)
+        summary = _conclude(stages, estimator, retry_failed)
         write_history(folder.path)
         return summary
 
@@ -117,7 +130,7 @@ def first_plan(study: Study) -> Plan:
     return _plan(study, 1, "fit", indices, prior_draws(study.inference.seed, indices, len(study.simulated)))
 
 
-def plan_for_export(study: Study, out: str | Path, executor: Executor, observer: Observer) -> Plan:
+def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
     with opened(study, out) as experiment:
         sizes, rounds = _lay_out(experiment), _budgeted(experiment)
@@ -132,7 +145,11 @@ def plan_for_export(study: Study, out: str | Path, executor: Executor, observer:
 
 
 def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list[Job]:
-    """The round's runs that are still to be made. A run that timed out gets at least twice as long."""
+    """The round's runs that are still to be made. A run that timed out gets at least twice as long.
+
+    A failure counts as the model's only once the simulator has been seen to work. So those that stopped a study are
+    made again, after enough new runs to get past them if they were the model's after all.
+    """
     study, plan, found = experiment.study, one.plan.take(one.inside), []
     # Less than the plan only if the budget has been lowered, or spent under another prior.
     room = study.inference.budget - experiment.folder.spent() if plan.purpose in BUDGETED else len(plan.indices)
@@ -142,11 +159,12 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list
         if old is None:
             wanted, room = room > 0, room - 1
         else:
-            wanted = not old.series and (retry_failed or (old.status == "shape" and not any_succeeded))
+            wanted = not old.series and (retry_failed or not any_succeeded or old.status == OUTAGE)
             limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
         if wanted:
             found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit, plan.changes))
-    return found
+    new = [job for job in found if job.index not in experiment.records]
+    return [*new[:PATIENCE], *(job for job in found if job.index in experiment.records), *new[PATIENCE:]]
 
 
 def _lay_out(experiment: Experiment) -> list[int]:

@@ -1,8 +1,14 @@
 """Who hears of a calibration's stages and progress. An observer changes nothing that is computed."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from sre_core.run.tally import Tally
+
+if TYPE_CHECKING:  # A spinner must not wait for these to load.
+    from sre_core.report.pictures import Picture
+    from sre_core.store.folder import RunFolder
 
 T = TypeVar("T")
 
@@ -10,17 +16,20 @@ T = TypeVar("T")
 class Observer:
     """This one is silent."""
 
+    def opened(self, folder: "RunFolder") -> None:
+        """This process now holds the folder's lock."""
+
     def stage(self, name: str, label: str, work: Callable[[], T]) -> T:
         """Do the work of a stage such as `fit`. `label` says which one, as in "round 2", if there are several."""
         return work()
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        """Gives a function to call with the number of items done so far."""
-        yield lambda done: None
+    def progress(self, tally: Tally) -> Iterator[Callable[[], None]]:
+        """Gives a function to call whenever the tally may have moved."""
+        yield lambda: None
 
     def warn(self, code: str, message: str) -> None:
         """A warning that the result will have too, while there is still budget to save."""
 
-    def finished(self, name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
-        """The study's result has been stored; `images` are its figures, as data URIs."""
+    def finished(self, summary: Mapping[str, Any], pictures: Sequence["Picture"]) -> None:
+        """The study's result has been stored."""

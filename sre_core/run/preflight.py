@@ -1,11 +1,10 @@
 """Everything that can be refused before any budget is spent."""
 
-from pathlib import Path
-
 import numpy as np
 
 from sre_core.errors import InputError
 from sre_core.estimators.methods import METHODS
+from sre_core.files.places import Place
 from sre_core.run import answerable
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
@@ -60,7 +59,7 @@ def require_runs(experiment: Experiment) -> None:
         )
 
 
-def preflight(study: Study, out: str | Path, accept_changes: bool = False) -> None:
+def preflight(study: Study, out: str | Place, accept_changes: bool = False) -> None:
     """For a caller that has a server to start before it can run the loop."""
     validate_here(study)
     answerable.still_ahead(study)

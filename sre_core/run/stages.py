@@ -2,8 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,22 +14,21 @@ from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
-from sre_core.run import advice, reporting, seed_probe
+from sre_core.run import advice, reporting
 from sre_core.run.assessing import assess
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import focused_fit
 from sre_core.run.observer import Observer, T
 from sre_core.run.predicting import answer
-from sre_core.run.records import PATIENCE, Job, all_failed
+from sre_core.run.records import Job
+from sre_core.run.simulating import simulate
+from sre_core.run.tally import Tally
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
 
-_SAVE_SECONDS = 0.25
-"""A kill loses the runs that arrived since the last save, and each save rewrites a file."""
 
-
-@dataclass(frozen=True)
+@dataclass
 class Stages:
     experiment: Experiment
     executor: Executor
@@ -40,11 +38,18 @@ class Stages:
     told: set[str] = field(default_factory=set)
     """The codes of the warnings that the observer has had ahead of the result."""
 
+    def __post_init__(self) -> None:
+        self.reused = len(self.experiment.successes())
+        self.observer.opened(self.experiment.folder)
+
     def simulate(self, jobs: Sequence[Job], label: str) -> None:
-        """Make the runs, storing each within a fraction of a second of its arrival."""
-        problem = self.experiment.problem
+        experiment, problem = self.experiment, self.experiment.problem
         METHODS[problem.method].require_device(problem.options, self.executor.map)
-        self._timed("simulate", label, partial(self._simulate, jobs, label))
+        unspent = experiment.study.inference.budget - experiment.folder.spent()
+        later = max(0, unspent - sum(job.index not in experiment.records for job in jobs))
+        tally = Tally(f"Simulating {label}", len(jobs), reused=self.reused, later=later)
+        work = partial(simulate, experiment, self.executor, self.observer, jobs, tally, self._advise)
+        self._timed("simulate", label, work)
 
     def fit(self, label: str) -> Estimator:
         """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
@@ -88,7 +93,7 @@ class Stages:
             summary, pictures = reporting.store(
                 experiment, estimator, posterior, found, answers, cautions, self.seconds
             )
-            self.observer.finished(experiment.study.name, summary, pictures)
+            self.observer.finished(summary, pictures)
             return summary
 
         return self.observer.stage("report", "", work)
@@ -110,48 +115,3 @@ class Stages:
             if caution.code not in self.told:
                 self.told.add(caution.code)
                 self.observer.warn(caution.code, caution.message)
-
-    def _simulate(self, jobs: Sequence[Job], label: str) -> None:
-        study, recorder, store = self.experiment.study, self.experiment.recorder, self.experiment.folder.simulations
-        assert study.program
-        by_index = {job.index: job for job in jobs}
-        calls = [self.experiment.call(job) for job in jobs]
-        any_succeeded = self.experiment.folder.has_success()
-        unsaved: list[Record] = []
-        failed: list[Record] = []
-        done, saved_at, refusals = 0, 0.0, self.experiment.refusals
-        first: Record | None = None
-        probing: Iterator[bool] = iter(())
-        with (
-            self.observer.progress(f"Simulating {label}", len(jobs)) as report,
-            closing(self.executor.simulate(study.program, calls, lambda: any_succeeded)) as arrivals,
-            ExitStack() as stack,
-        ):
-            try:
-                for outcomes in arrivals:
-                    for index, outcome in outcomes.items():
-                        unsaved.append(record := recorder.record(by_index[index], outcome, any_succeeded))
-                        any_succeeded = any_succeeded or record.status == "ok"
-                        if not any_succeeded:
-                            recorder.require_shape(record)
-                            failed.append(record)
-                        refusals.add(record)
-                        if record.status == "ok" and record.purpose != "scenario" and first is None:
-                            self._advise(first := record)
-                            if seed_probe.is_wanted(self.experiment, outcome):
-                                probe = seed_probe.probe(self.experiment, self.executor, by_index[index], record)
-                                probing = stack.enter_context(closing(probe))
-                    if first and next(probing, False):
-                        self._advise(first)
-                    refusals.require_few()
-                    if not any_succeeded and len(failed) >= min(PATIENCE, len(jobs)):
-                        raise all_failed(failed, replayable=study.program.pickled is None)
-                    if time.monotonic() - saved_at > _SAVE_SECONDS:
-                        store.put(unsaved)
-                        done, unsaved, saved_at = done + len(unsaved), [], time.monotonic()
-                        report(done)
-            finally:
-                store.put(unsaved)
-            if first and any(probing):
-                self._advise(first)
-            report(len(jobs))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
 from sre_core.run.observer import Observer, T
+from sre_core.run.tally import Tally
 
 _ACTIVITIES = {
     "fit": "Fitting",
@@ -17,6 +18,7 @@ _ACTIVITIES = {
     "report": "Writing the report",
 }
 _display: list[Progress] = []
+_log = logging.getLogger("sre_core")
 
 
 class Terminal(Observer):
@@ -27,34 +29,58 @@ class Terminal(Observer):
             return work()
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        bars = [(display, display.add_task(label, total=total)) for display in _display]
+    def progress(self, tally: Tally) -> Iterator[Callable[[], None]]:
+        bars = [(display, display.add_task(tally.label, total=tally.total)) for display in _display]
 
-        def report(done: int) -> None:
+        def report() -> None:
+            label = tally.label + f" ({tally.failed} failed)" * bool(tally.failed)
             for display, bar in bars:
-                display.update(bar, completed=done)
+                display.update(bar, completed=tally.done, description=label)
 
-        yield report
+        try:
+            yield report
+        finally:
+            report()
 
     def warn(self, code: str, message: str) -> None:
-        if _display:
-            say(f"Warning ({code}): {message}")
-        else:
-            logging.getLogger("sre_core").warning("Warning (%s): %s", code, message)
+        _log.warning("Warning (%s): %s", code, message)
 
 
 @contextmanager
 def terminal_display() -> Iterator[Progress]:
-    """Draw progress bars while this is open."""
+    """Draw progress bars while this is open, with the log above them."""
     columns = SpinnerColumn(finished_text="✓"), TextColumn("{task.description}", markup=False), BarColumn()
-    with Progress(
-        *columns, MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True), refresh_per_second=4
-    ) as display:
+    with (
+        Progress(
+            *columns, MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True), refresh_per_second=4
+        ) as display,
+        log_to(lambda _, text: say(text)),
+    ):
         _display.append(display)
         try:
             yield display
         finally:
             _display.remove(display)
+
+
+@contextmanager
+def log_to(write: Callable[[int, str], object]) -> Iterator[None]:
+    """Hand the level and text of all that this package logs, from any thread, to `write` and not to the root logger."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            write(record.levelno, record.getMessage())
+
+    level, propagate = _log.level, _log.propagate
+    _log.addHandler(handler := Handler())
+    _log.setLevel(logging.INFO)
+    _log.propagate = False
+    try:
+        yield
+    finally:
+        _log.removeHandler(handler)
+        _log.setLevel(level)
+        _log.propagate = propagate
 
 
 def say(text: str) -> None:

@@ -27,7 +27,9 @@ _SCALARS = {
 }
 COLUMNS = (*_SCALARS, "times", "channels", "series")
 
-MISSING = ("timeout", "killed", "lost")
+OUTAGE = "outage"
+"""The status of a run that failed while the machine was at fault. It is made again unasked."""
+MISSING = ("timeout", "killed", "lost", OUTAGE)
 """Statuses that say nothing about the parameters. Every other one but `ok` is the model's own failure."""
 
 _FILE_ROWS = 1000

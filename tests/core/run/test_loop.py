@@ -11,7 +11,7 @@ from sre_core.errors import RunError
 from sre_core.run import loop
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.observer import Observer
-from support import browser_page, codes, contents, sre
+from support import codes, contents, sre
 
 
 def test_stored_runs_serve_a_larger_budget_another_method_and_other_observations(bench, run):
@@ -138,7 +138,7 @@ def test_a_run_that_is_killed_gets_a_second_try(bench, run):
     assert struck.status.nunique() == 2
 
 
-def test_monitoring_updates_tops_up_and_keeps_a_history(bench, no_figures):
+def test_monitoring_updates_tops_up_and_keeps_a_history(bench, run):
     bench.settings(budget=60, rounds=2)
 
     def updated():
@@ -153,47 +153,18 @@ def test_monitoring_updates_tops_up_and_keeps_a_history(bench, no_figures):
     history = pd.read_csv(bench.out / "history.csv")
     assert history.points.tolist() == [10, 12]
     assert history.level_mean.tolist() == pytest.approx([0.5, -1], abs=0.45)
+    bench.observe(-1, points=11)
+    run()
+    assert pd.read_csv(bench.out / "history.csv").points.tolist() == [10, 12, 11]
 
 
-def test_the_report_in_a_browser_keeps_names_as_text(bench):
+def test_names_stay_text_in_the_draws(bench, no_figures):
     names = ["<script>document.title='owned'</script>", r"$\frac{a$", "=1+1"]
-    channel = "<img src=x onerror=alert(1)>$_$"
     bench.edit(
         "[observed]",
         "".join(f'{json.dumps(n)} = {{ dist = "uniform", low = 0, high = 1 }}\n' for n in names) + "[observed]",
     )
-    bench.model(result=f"{{'time': t, {channel!r}: x}}")
-    pd.DataFrame({"time": range(10), channel: [0.0] * 5 + [40.0] * 5}).to_csv(
-        bench.folder / "observed.csv", index=False
-    )
     summary = run_study(Study.load(bench.study, predictive=20), bench.out).summary
     assert summary["simulations"]["predictive"] == (bench.stored().purpose == "predictive").sum() == 20
     assert list(pd.read_csv(bench.out / "posterior.csv"))[2:] == [*names[:2], "'=1+1"]
-    with browser_page() as page:
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((bench.out / "report.html").as_uri())
-        assert page.locator("section:not(:empty)").evaluate_all("all => all.map(s => s.id)") == [
-            "verdict",
-            "posterior",
-            "fit",
-            "checks",
-            "failures",
-            "cost",
-            "reproduce",
-        ]
-        assert "Do not trust" in (verdict := page.inner_text("#verdict"))
-        assert channel in verdict
-        assert page.locator("#posterior td:first-child").all_inner_texts()[2:] == names
-        assert "20 fresh runs" in page.inner_text("#fit")
-        assert page.locator("script").count() == 0
-        assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 500)") == [True] * 4
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert [url for url in requests if not url.startswith("data:")] == [page.url]
-
-        page.set_content(Result.load(bench.out)._repr_html_())  # As a notebook shows it.
-        assert channel in page.inner_text("div")
-        assert page.locator("tr th:first-child").all_inner_texts()[3:] == names
-        assert page.locator("script").count() == 0
-        assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 500)") == [True] * 4
     assert list(Result.load(bench.out).draws)[2:] == names

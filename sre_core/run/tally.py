@@ -1,0 +1,42 @@
+"""How far a long piece of work has got, in words."""
+
+import time
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Tally:
+    label: str
+    total: int
+    unit: str = "runs"
+    reused: int = 0
+    """How many were stored before this command began. They are not part of the total."""
+    later: int = 0
+    """How many more are to follow this piece of work."""
+    done: int = 0
+    failed: int = 0
+    started: float = field(default_factory=time.monotonic)
+
+    def words(self) -> str:
+        seconds, left = time.monotonic() - self.started, self.total - self.done
+        counts = f"{self.label}: {self.done} of {self.total} {self.unit}, {self.failed} failed"
+        if not self.done:
+            outlook = "time left not yet known"
+        elif left:
+            outlook = f"about {_roughly(seconds / self.done * left)} left"
+        else:
+            outlook = f"took {_roughly(seconds)}"
+        pace = f", about {_roughly(seconds / self.done * self.later)} at this pace" if self.done else ""
+        later = f" {self.later} more {self.unit} follow{pace}." * bool(self.later)
+        return f"{counts}; {outlook}.{later} {self.reused} stored {self.unit} reused."
+
+
+def _roughly(seconds: float) -> str:
+    size, unit = unit_of(seconds)
+    return f"{max(1, round(seconds / size))} {unit}"
+
+
+def unit_of(seconds: float) -> tuple[int, str]:
+    """The largest that a duration holds twice, with its length in seconds."""
+    units = (86_400, "days"), (3600, "hours"), (60, "minutes")
+    return next((pair for pair in units if seconds >= 2 * pair[0]), (1, "s"))
