@@ -4,52 +4,50 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from prefect import runtime
-from prefect.states import Completed
-from pydantic import Field, WrapValidator
+from prefect.states import Completed, State
+from pydantic import Field
 
 from sre_core.estimators.settings import MethodName
+from sre_core.files.claims import Busy
+from sre_core.files.places import locate
 from sre_core.run import loop
 from sre_core.run.preflight import preflight, validate, validate_here
-from sre_core.store.lock import Busy
+from sre_core.store.results import require_summary
 from sre_core.study.study import Study, name_of
-from sre_flows.server import served_flow
+from sre_flows.endings import concluded, in_a_line, observed
+from sre_flows.form import OptionalText, Place, StudyOrPath, path_field, run_name
+from sre_flows.served import served_flow
 from sre_tasks.executor import DaskExecutor
 from sre_tasks.observer import PrefectObserver
-
-# Called from Python, a flow also takes a Study. A deployment's form can only offer a path.
-StudyOrPath = Annotated[
-    Path, WrapValidator(lambda value, as_path: value if isinstance(value, Study) else as_path(value))
-]
+from sre_tasks.wording import for_form
 
 
 def _run_name() -> str:
     study = runtime.flow_run.parameters["study"]
-    return study.name if isinstance(study, Study) else name_of(Path(study).resolve())
+    return run_name(study.name if isinstance(study, Study) else name_of(Path(study).resolve()))
 
 
-def _check_calibrate(study: Path, out: Path, retry_failed: bool, accept_changes: bool, **overrides: Any) -> None:
+def _check_calibrate(study: Path, out: str, retry_failed: bool, accept_changes: bool, **overrides: Any) -> None:
     preflight(Study.given(study, **overrides), out, accept_changes)
 
 
 @served_flow(_check_calibrate, name="calibrate", flow_run_name=_run_name)
 def calibrate(
     study: StudyOrPath,
-    out: Path,
+    out: Annotated[Place, path_field("The run folder, or s3://bucket/prefix.")],
     budget: int | None = None,
     rounds: int | None = None,
     seed: int | None = None,
     method: MethodName | None = None,
     predictive: int | None = None,
     workers: int | None = None,
-    scheduler: str | None = None,
+    scheduler: OptionalText = None,
     retry_failed: bool = False,
     accept_changes: bool = False,
-) -> dict[str, Any]:
+) -> Any:
     """Calibrate a study, resuming or extending whatever the run folder holds. Returns its summary.
 
     Args:
-        study: The study file.
-        out: The run folder.
         budget: Simulator runs in all. Leave empty for the study's.
         rounds: 1 gives an estimator for any observation. Leave empty for the study's.
         seed: Leave empty for the study's.
@@ -60,42 +58,54 @@ def calibrate(
         retry_failed: Rerun the runs that gave no output; those that timed out get longer.
         accept_changes: Keep the stored runs although the simulator or the seed has changed.
     """
-    loaded = Study.given(
-        study,
-        budget=budget,
-        rounds=rounds,
-        seed=seed,
-        method=method,
-        predictive=predictive,
-        workers=workers,
-        scheduler=scheduler,
-    )
-    validate(loaded)
-    with DaskExecutor(loaded.spec.cluster) as executor:
-        return loop.calibrate(loaded, out, executor, PrefectObserver(), retry_failed, accept_changes)
+    overrides = {"budget": budget, "rounds": rounds, "seed": seed, "method": method, "predictive": predictive}
+
+    def work(observer: PrefectObserver) -> State:
+        validate(loaded := Study.given(study, workers=workers, scheduler=scheduler, **overrides))
+        with DaskExecutor(loaded.spec.cluster) as executor:
+            summary = loop.calibrate(loaded, out, executor, observer, retry_failed, accept_changes)
+        return concluded(summary, locate(out))
+
+    return observed(work)
 
 
-def _check_monitor(study: Path, scheduler: str | None, **_: Any) -> None:
+def _check_monitor(study: Path, out: str, scheduler: str | None, **_: Any) -> None:
+    locate(out)
     validate_here(Study.given(study, scheduler=scheduler))
 
 
 @served_flow(_check_monitor, name="monitor", flow_run_name=_run_name)
 def monitor(
-    study: StudyOrPath, out: Path, top_up: Annotated[int, Field(ge=0)] = 100, scheduler: str | None = None
+    study: StudyOrPath,
+    out: Annotated[
+        Place, path_field("The run folder, or s3://bucket/prefix. If it is new, the budget is spent first.")
+    ],
+    top_up: Annotated[int, Field(ge=0)] = 100,
+    scheduler: OptionalText = None,
+    retry_failed: bool = False,
+    accept_changes: bool = False,
 ) -> Any:
     """Update the posterior if the observation has changed, and keep a dated history.
 
     Args:
-        study: The study file.
-        out: The run folder. If it is new, the whole budget is spent first.
         top_up: At most this many new runs per update, if too few stored ones lie near the observation.
         scheduler: The address of a running Dask scheduler.
+        retry_failed: Rerun the runs that gave no output. Switch it on for one run, not in the schedule.
+        accept_changes: Keep the stored runs although the simulator or the seed has changed. For one run, too.
     """
-    loaded = Study.given(study, scheduler=scheduler)
-    validate(loaded)
-    try:
-        with DaskExecutor(loaded.spec.cluster) as executor:
-            summary = loop.update(loaded, out, executor, PrefectObserver(), top_up)
-    except Busy as busy:
-        return Completed(name="Skipped", message=str(busy))
-    return summary or Completed(name="Unchanged", message="Nothing has changed since the last update.")
+
+    def work(observer: PrefectObserver) -> State:
+        validate(loaded := Study.given(study, scheduler=scheduler))
+        folder = locate(out)
+        try:
+            with DaskExecutor(loaded.spec.cluster) as executor:
+                summary = loop.update(loaded, folder, executor, observer, top_up, retry_failed, accept_changes)
+        except Busy as busy:
+            return Completed(name="Skipped", message=for_form(str(busy), observer.fields))
+        observer.history()
+        if summary:
+            return concluded(summary, folder)
+        stands = in_a_line(require_summary(folder), folder)
+        return Completed(name="Unchanged", message=f"Nothing has changed since the last result. {stands}")
+
+    return observed(work)

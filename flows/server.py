@@ -3,25 +3,26 @@
 Prefect's built-in temporary server has no UI, loses task records at exit, and hangs on Ctrl-C.
 """
 
-import fcntl
+import os
+import re
 import socket
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
-from prefect import Flow, get_client
+import prefect
+from prefect import get_client
 from prefect.client.schemas.sorting import TaskRunSort
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
-from prefect.utilities.callables import get_call_parameters
 
-import sre_core
 from sre_core.errors import InputError, RunError
 from sre_core.run.terminal import busy, say
+from sre_core.store.lock import locked
+from sre_flows.database import home_for
 from sre_tasks import lifeline
 
 _START_SECONDS = 300
@@ -40,23 +41,28 @@ _ENVIRONMENT = {
 @contextmanager
 def own_server(port: int = 0) -> Iterator[str]:
     """Serve this machine's Prefect database on loopback; gives the UI's address."""
-    home = get_current_settings().home
-    home.mkdir(parents=True, exist_ok=True)
+    settings = get_current_settings()
+    home = home_for(settings.home)
+    if home != settings.home:
+        say(f"{settings.home} is on a network or cannot be written, so Prefect's database is in {home}.")
+    env = _ENVIRONMENT | {"PREFECT_HOME": str(home), "PREFECT_PROFILES_PATH": str(settings.profiles_path)}
+    if not (settings.server.ui.static_directory or os.access(prefect.__ui_static_subpath__.parent, os.W_OK)):
+        env["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(home / "ui")  # The server writes a copy of its pages.
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:
         raise InputError(f"Cannot listen on port {port} ({error.strerror}); choose another with --port.") from None
     url, fd = f"http://127.0.0.1:{listener.getsockname()[1]}", listener.fileno()
-    with listener, tempfile.TemporaryFile() as log, (home / "sre-start.lock").open("w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)  # Two servers must not migrate one database at once.
-        with lifeline.helper("sre_flows.local_server", [fd], log, _ENVIRONMENT, [fd]):
+    with listener, tempfile.TemporaryFile() as log, ExitStack() as turn:
+        turn.enter_context(locked(home / "sre-start", wait=True))  # Two servers must not migrate one database at once.
+        with lifeline.helper("sre_flows.local_server", [fd], log, env, [fd]):
             listener.close()
             try:
                 with busy("Starting Prefect"):  # The socket is open already, so this waits for the first answer.
                     httpx.get(f"{url}/api/health", timeout=_START_SECONDS, trust_env=False).raise_for_status()
             except httpx.HTTPError:
                 raise RunError(f"The Prefect server did not start:\n{lifeline.tail(log)}") from None
-            fcntl.flock(turn, fcntl.LOCK_UN)
+            turn.close()
             yield url
 
 
@@ -65,21 +71,55 @@ def prefect_server() -> Iterator[None]:
     """Make sure that flows have a server while this is open."""
     settings = get_current_settings()
     if settings.api.url:
-        with get_client(sync_client=True) as client:
-            if problem := client.api_healthcheck():
-                raise RunError(
-                    f"The Prefect server at {settings.api.url} does not answer ({problem}). Start it, or unset "
-                    "PREFECT_API_URL to use a temporary one."
-                )
-        say(f"Prefect UI: {settings.ui_url}")
-        yield
+        with _past_proxies(settings.api.url):
+            _require_access(settings.api.url)
+            say(f"Prefect UI: {_without_password(settings.ui_url or settings.api.url)}")
+            yield
         return
-    with own_server() as url, temporary_settings({PREFECT_API_URL: f"{url}/api"}):
+    with own_server() as url, temporary_settings({PREFECT_API_URL: f"{url}/api"}), _past_proxies(url):
+        _require_access(f"{url}/api")
         say(f"Prefect UI: {url} (afterwards: sre ui)")
         try:
             yield
         finally:
             _drain()
+
+
+@contextmanager
+def _past_proxies(url: str) -> Iterator[None]:
+    """A proxy cannot reach this machine's loopback. Prefect's clients take their exceptions from the environment."""
+    host, before = httpx.URL(url).host, os.environ.get("no_proxy")
+    exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
+    if exempt != "*" and (host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")):
+        os.environ["no_proxy"] = f"{exempt},{host}" if exempt else host
+    try:
+        yield
+    finally:
+        os.environ.pop("no_proxy", None)
+        os.environ.update({} if before is None else {"no_proxy": before})
+
+
+def _require_access(url: str) -> None:
+    """Prefect's health check needs no password, so this asks for something that does."""
+    server, instead = f"The Prefect server at {_without_password(url)}", "or pass --no-prefect."
+    try:
+        with get_client(sync_client=True) as client:
+            client.read_flows(limit=1)
+    except httpx.HTTPStatusError as error:
+        if (status := error.response.status_code) in (401, 403):
+            raise InputError(
+                f"{server} refused the credentials ({status}). Set PREFECT_API_AUTH_STRING to its user:password (for "
+                f"Prefect Cloud, PREFECT_API_KEY), {instead}"
+            ) from None
+        raise RunError(f"{server} answered {status}. Check PREFECT_API_URL, which ends in /api, {instead}") from None
+    except (httpx.HTTPError, ValueError) as error:
+        raise RunError(
+            f"{server} does not answer ({error}). Start it, unset PREFECT_API_URL to use a temporary one, {instead}"
+        ) from None
+
+
+def _without_password(url: str) -> str:
+    return re.sub(r"(?<=//)[^/]*@", "", url)
 
 
 def _drain() -> None:
@@ -92,26 +132,3 @@ def _drain() -> None:
             latest = client.read_task_runs(sort=TaskRunSort.EXPECTED_START_TIME_DESC, limit=3)
             if all(run.state and run.state.is_final() for run in latest):
                 return
-
-
-class ServedFlow(Flow[..., Any]):
-    """A flow that, called directly, refuses bad input and then finds a server. Deployed runs have one already."""
-
-    def __init__(self, fn: Callable[..., Any], preflight: Callable[..., object], **options: Any) -> None:
-        super().__init__(fn, persist_result=False, **options)
-        self.preflight = preflight
-
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Prefect would store all of a Study, with its data and any secrets among its cluster's arguments."""
-        shown = {name: repr(value) for name, value in parameters.items() if isinstance(value, sre_core.Study)}
-        return super().serialize_parameters(parameters | shown)
-
-    def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
-        self.preflight(**get_call_parameters(self.fn, args, kwargs))
-        with prefect_server():
-            return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)
-
-
-def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[Callable[..., Any]], ServedFlow]:
-    """Like `prefect.flow`. `preflight` gets the flow's arguments by name, before any server starts."""
-    return lambda fn: ServedFlow(fn, preflight, **options)

@@ -1,93 +1,148 @@
-"""The loop's stages as Prefect tasks, and its progress and result as artifacts."""
+"""The loop's stages as Prefect tasks, and its progress and result as logs and artifacts."""
 
-import re
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
+from uuid import UUID
 
-import httpx
-from prefect import get_run_logger, task
-from prefect.artifacts import (
-    create_markdown_artifact,
-    create_progress_artifact,
-    create_table_artifact,
-    update_progress_artifact,
-)
+from prefect import get_run_logger, runtime, task
 from prefect.cache_policies import NO_CACHE
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.context import TagsContext
+from prefect.exceptions import TerminationSignal
+from prefect.states import Cancelled, Failed
 
-from sre_core.report.tables import Table, tables
-from sre_core.report.verdict import verdict
+from sre_core.errors import InputError, RunError
+from sre_core.report import tables
+from sre_core.report.pictures import Picture
+from sre_core.report.verdict import findings, verdict
 from sre_core.run.observer import T
-from sre_core.run.terminal import Terminal, say
+from sre_core.run.tally import Tally
+from sre_core.run.terminal import Terminal
+from sre_core.store.folder import RunFolder
+from sre_core.store.results import stored_results
+from sre_core.store.simulations import OUTAGE
+from sre_tasks import result_page
+from sre_tasks.board import Board
+from sre_tasks.courier import Courier
+from sre_tasks.wording import for_form
+
+_BAR_SECONDS, _LOG_SECONDS = 1, 60
 
 
 class PrefectObserver(Terminal):
+    """For one flow run, whose form has these fields. It never waits for the server."""
+
+    board: Board
+    folder: RunFolder | None = None
+
+    def __init__(self, courier: Courier, fields: Collection[str]) -> None:
+        self.courier, self.fields, self.log = courier, fields, get_run_logger()
+
+    def opened(self, folder: RunFolder) -> None:
+        self.folder, records = folder, folder.simulations.records.values()
+        # With its date, since two machines may each have a folder at one path.
+        self.board = Board(self.courier, folder.path.name, (str(folder.path), folder.manifest["created"]))
+        self.board.hold(folder.path)
+        ok = sum(record.status == "ok" for record in records)
+        self.log.info("Run folder: %s. %d stored runs are reused.", folder.path, ok)
+        failed = sum(record.status not in ("ok", OUTAGE) and not record.series for record in records)
+        if ok and failed:
+            self.log.warning("%d stored runs had failed. %s", failed, result_page.RERUN)
+
     def stage(self, name: str, label: str, work: Callable[[], T]) -> T:
         """The run folder is the only cache: Prefect's would hash large inputs, and replay random results."""
-        shown = partial(super().stage, name, label, work)
-        title = f"{name}: {label}" if label else name
+        shown, title = partial(super().stage, name, label, work), f"{name}: {label}" if label else name
+        done: list[T] = []
+        stopped: list[BaseException] = []
 
+        # The flow run says why it stopped. Raised through the task, each error would be told twice more.
         @task(name=name, task_run_name=lambda: title, cache_policy=NO_CACHE, persist_result=False)
-        def run() -> T:
-            return shown()
+        def run() -> Any:
+            try:
+                return done.append(shown())
+            except (InputError, RunError) as error:
+                stopped.append(error)
+                return Failed(message="The flow run's state says why.")
+            except (KeyboardInterrupt, TerminationSignal) as signal:
+                stopped.append(signal)
+                return Cancelled(message="Interrupted.")
 
-        return run()
+        with TagsContext():  # A task with tags asks the server before it starts.
+            run()
+        if stopped:
+            raise stopped[0]
+        return done[0]
 
     @contextmanager
-    def progress(self, label: str, total: int) -> Iterator[Callable[[int], None]]:
-        artifact: Any = None
-        with suppress(httpx.HTTPError):  # A server that is down for a moment must not stop the simulations.
-            artifact = create_progress_artifact(0.0, description=label)
-        sent_at, sent = time.monotonic(), 0
+    def progress(self, tally: Tally) -> Iterator[Callable[[], None]]:
+        subject, bar_due, log_due = object(), _every(_BAR_SECONDS, tally), _every(_LOG_SECONDS, tally)
 
-        def report(done: int) -> None:
-            nonlocal sent_at, sent
-            draw(done)
-            if artifact and done != sent and (done == total or time.monotonic() - sent_at > 1):
-                with suppress(httpx.HTTPError):
-                    update_progress_artifact(artifact, 100 * done / total)
-                sent_at, sent = time.monotonic(), done
+        def send() -> None:
+            self.board.bar(subject, 100 * min(tally.done / tally.total, 1), tally.words())
 
-        with super().progress(label, total) as draw:
-            yield report
+        def report() -> None:
+            draw()
+            if bar_due():
+                send()
+            if log_due():
+                self.log.info(tally.words())
 
-    def warn(self, code: str, message: str) -> None:
-        say(f"Warning ({code}): {message}")
-        get_run_logger().warning("%s: %s", code, message)
+        with super().progress(tally) as draw:
+            send()
+            try:
+                yield report
+            finally:
+                send()
+                self.log.info(tally.words())
 
-    def finished(self, name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
-        for warning in summary["warnings"]:
-            get_run_logger().warning("%s: %s", warning["code"], warning["message"])
-        with suppress(httpx.HTTPError):  # The files are the result; these are a convenience.
-            _publish(name, summary, images)
+    def finished(self, summary: Mapping[str, Any], pictures: Sequence[Picture]) -> None:
+        assert self.folder
+        path, headline, records = self.folder.path, verdict(summary)[1], self.folder.simulations.records.values()
+        for title, text in findings(summary):
+            self.log.warning("%s. %s", title, for_form(text, self.fields))
+        self.log.info("Report: %s", path / "report.html")
+        page = result_page.verdict_page(summary, path, records, self.fields)
+        self.board.page("verdict", page, f"{headline}. Why, what to do next, and the results.")
+        self.board.page("plots", result_page.plots_page(summary, pictures), "The model against the data, and more.")
+        for table in (tables.posterior(summary), *tables.tables(summary)):
+            self.board.table(table, f"{headline}. ")
+
+    def history(self) -> None:
+        assert self.folder
+        summaries = [summary for _, summary in stored_results(self.folder.path)]
+        self.board.table(result_page.history(summaries))
+        self.board.page("history-plot", result_page.history_page(summaries), "Each parameter, result by result.")
+
+    def stopped(self) -> None:
+        """By a signal. If that was a cancellation, the state says what is kept, as well as the log."""
+        run, kept = UUID(runtime.flow_run.id), self.kept()
+
+        def say_so(client: SyncPrefectClient) -> None:
+            if (state := client.read_flow_run(run).state) and (state.is_cancelling() or state.is_cancelled()):
+                client.set_flow_run_state(run, Cancelled(message=kept), force=True)
+
+        self.log.warning("Stopped. %s", kept)
+        self.courier.send(say_so)
+
+    def kept(self) -> str:
+        """What survives an interruption."""
+        if self.folder is None:
+            return "Whatever had finished is kept. Run again to resume."
+        count = sum(record.status != OUTAGE for record in self.folder.simulations.records.values())
+        return f"{count} finished runs are kept in {self.folder.path}. Run again to resume."
 
 
-def _publish(name: str, summary: Mapping[str, Any], images: Mapping[str, str]) -> None:
-    key = "-".join(re.findall(r"[a-z0-9]+", name.lower())) or "study"
-    rows = [
-        {"parameter": p, **{k: float(f"{v:.4g}") for k, v in values.items()}}
-        for p, values in summary["parameters"].items()
-    ]
-    create_table_artifact(rows, key=f"{key}-posterior", description="Posterior")
-    for table in tables(summary):
-        publish_table(key, table)
-    warnings = [f"- **{warning['code']}**: {literal(warning['message'])}" for warning in summary["warnings"]]
-    create_markdown_artifact(
-        "\n\n".join([f"## {verdict(summary)[1]}", *warnings]), key=f"{key}-verdict", description="Verdict"
-    )
-    # In markdown, because an image artifact also prints its whole address.
-    create_markdown_artifact(
-        "\n\n".join(f"![{label}]({uri})" for label, uri in images.items()), key=f"{key}-plots", description="Plots"
-    )
+def _every(seconds: float, tally: Tally) -> Callable[[], bool]:
+    """Gives a test that passes when the tally has moved, but not more often than this."""
+    at, done = time.monotonic(), 0
 
+    def due() -> bool:
+        nonlocal at, done
+        if passed := tally.done != done and time.monotonic() - at > seconds:
+            at, done = time.monotonic(), tally.done
+        return passed
 
-def publish_table(key: str, table: Table) -> None:
-    rows = [dict(zip(table.header, row, strict=True)) for row in table.rows]
-    create_table_artifact(rows, key=f"{key}-{table.key}", description=f"{table.title}. {literal(table.note)}")
-
-
-def literal(text: str) -> str:
-    """Text that markdown shows as it is."""
-    return re.sub(r"[\\`*_\[\]<>&~|!$]", lambda match: f"&#{ord(match[0])};", text)
+    return due

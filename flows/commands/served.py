@@ -3,16 +3,16 @@
 import signal
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from sre_core.errors import InputError
+from sre_core.files.places import Place
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 from sre_flows.server import own_server
 
 
-def benchmark(out: Path, models: str | None, methods: str | None, budgets: str | None, **options: Any) -> None:
+def benchmark(out: Place, models: str | None, methods: str | None, budgets: str | None, **options: Any) -> None:
     def items(text: str | None) -> list[str] | None:
         return None if text is None else [item.strip() for item in text.split(",") if item.strip()]
 
@@ -25,9 +25,7 @@ def benchmark(out: Path, models: str | None, methods: str | None, budgets: str |
         from sre_flows.comparison import benchmark as flow
 
         results = flow(out, items(models), items(methods), sizes, **options)
-    for model, table in medians(results).items():
-        rows = ([method, *(f"{value:.3f}" for value in row)] for method, row in table.iterrows())
-        display.table(["method", *map(str, table.columns)], rows, f"{model}: median Wasserstein distance")
+    display.answer(medians(results))
     line(f"Results: {out / 'results.parquet'}")
     line(f"Figure:  {out / 'error.png'}")
 

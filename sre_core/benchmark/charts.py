@@ -6,18 +6,21 @@ from matplotlib.ticker import LogLocator
 
 from sre_core.benchmark.grid import PAPER_METHODS
 from sre_core.report.plots import panels, png
+from sre_core.report.tables import Table
 
 _COLOURS = dict(
     zip(PAPER_METHODS, ["#e69f00", "#cc79a7", "#882255", "#56b4e9", "#0072b2", "#009e73", "black"], strict=True)
 )
 
 
-def medians(results: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    """For each model, the median distance over seeds: a row per method and a column per budget."""
-    return {
-        str(model): rows.pivot_table("wasserstein", "method", "budget", "median", sort=False).sort_index(axis=1)
-        for model, rows in results.groupby("model", sort=False)
-    }
+def medians(results: pd.DataFrame) -> Table:
+    """A row per model and method, and a column per budget."""
+    found = results.pivot_table("wasserstein", ["model", "method"], "budget", "median", sort=False).sort_index(axis=1)
+    rows = [(*names, *(f"{value:.3f}" for value in row)) for names, row in found.iterrows()]
+    note = "The Wasserstein distance to the reference posterior, as the median over seeds. Lower is better."
+    return Table(
+        "errors", "Error by method", ("model", "method", *(f"{runs} runs" for runs in found.columns)), rows, note
+    )
 
 
 @png

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from prefect_runs import Page
 
 from sre_core import models
 from sre_core.benchmark import builtin
@@ -52,6 +53,12 @@ def test_the_command_compares_methods_and_resumes(tmp_path, server, scheduler):
     assert row.wasserstein == pytest.approx(wasserstein(draws, exact))
     assert results.query("method == 'signature' and budget == 80").wasserstein.item() < 0.3
     assert (tmp_path / "error.png").read_bytes().startswith(b"\x89PNG")
+    page = Page.of_folder(tmp_path)[-1]
+    shown = {row["method"]: float(row["80 runs"]) for row in page.rows("errors")}
+    assert shown == pytest.approx(dict(results.query("budget == 80")[["method", "wasserstein"]].to_numpy()), abs=1e-3)
+    assert "data:image/png" in page.artifact("chart").data
+    assert str(tmp_path / "results.parquet") in page.run.state.message
+    assert "2 stored fits reused" in page.bars()[0][1]
     code, _, errors = sre(*command, "--abc-runs", 1000)
     assert code == 2
     assert "another observation, reference" in errors

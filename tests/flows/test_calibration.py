@@ -7,13 +7,13 @@ import dask.config
 import pandas as pd
 import pytest
 from prefect import get_client
-from prefect.client.schemas.filters import FlowRunFilter, LogFilter
+from prefect.client.schemas.filters import FlowRunFilter
 from scipy import stats
 
 from sre_core import Study, run_study
 from sre_core.store.lock import locked
 from sre_flows import calibrate, monitor
-from support import ROOT, assert_same_results, contents, sre, until
+from support import ROOT, assert_same_results, contents, sre
 
 
 def timeless(bench, out):
@@ -63,47 +63,8 @@ def test_a_study_of_python_objects_runs_on_the_cluster_and_stays_out_of_the_data
     here = run_study(Study.given(study, budget=30), "here", workers=2)
     assert summary["parameters"] == here.summary["parameters"]
     with get_client(sync_client=True) as client:
-        (flow_run,) = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"any_": ["whooping cough"]}))
+        (flow_run,) = client.read_flow_runs(flow_run_filter=FlowRunFilter(name={"like_": "whooping cough in "}))
     assert flow_run.parameters["study"] == "<Study 'whooping cough', budget 20>"
-
-
-def test_the_ui_gets_a_named_run_with_its_stages_and_artifacts(tmp_path, bench, server, scheduler):
-    bench.settings(extra="[forecast]\nuntil = 11\n[scenarios]\nruns = 4\nflat = { slope = 0 }")
-    study = bench.study.rename(bench.folder / "measles.toml")
-    calibrate(study, out=bench.out, scheduler=scheduler, rounds=2)
-    named = FlowRunFilter(name={"any_": ["measles"]})
-    stages = {
-        "simulate: round 1",
-        "fit: round 1",
-        "gram blocks",
-        "propose: round 2",
-        "simulate: round 2",
-        "sample",
-        "simulate: slope = 0.0",
-        "check",
-        "predict",
-        "report",
-    }
-    with get_client(sync_client=True) as client:
-        until(
-            lambda: (
-                stages
-                <= {
-                    task.name
-                    for task in client.read_task_runs(flow_run_filter=named)
-                    if task.state and task.state.is_completed()
-                }
-            ),
-            30,
-        )
-        (flow_run,) = client.read_flow_runs(flow_run_filter=named)
-        until(lambda: client.read_logs(LogFilter(flow_run_id={"any_": [flow_run.id]})), 30)
-        artifacts = client.read_artifacts(flow_run_filter=named)
-    assert [a.data for a in artifacts if a.type == "progress"] == [100] * 4
-    shown = {artifact.key and artifact.key.removeprefix("measles-"): artifact.data for artifact in artifacts}
-    assert set(shown) == {None, "posterior", "verdict", "plots", "forecast", "scenarios"}
-    assert [row["time"] for row in json.loads(shown["forecast"])] == ["10", "11"]
-    assert "![forecast](data:image/png" in shown["plots"]
 
 
 def test_the_released_example_then_monitoring(bench, server, scheduler, monkeypatch):

@@ -12,10 +12,11 @@ from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.deployments import run_deployment
-from prefect.settings import PREFECT_API_URL, temporary_settings
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 from prefect.states import Cancelling
+from prefect_runs import Page
 
-from support import BIN, GATE, PATH, ROOT, Family, free_port, hold_at, until, wait_at_gate
+from support import BIN, GATE, PATH, ROOT, Family, free_port, hold_at, sre, until, wait_at_gate
 
 
 @pytest.fixture
@@ -27,6 +28,8 @@ def service(bench, scheduler, tmp_path):
         "PREFECT_HOME": str(tmp_path / "home"),
         "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
         "PREFECT_UI_ENABLED": "false",
+        "PREFECT_SERVER_API_AUTH_STRING": "admin:right",
+        "PREFECT_API_AUTH_STRING": "admin:right",
         "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
         "PREFECT_SERVER_SERVICES_SCHEDULER_LOOP_SECONDS": "2",
         "PREFECT_WORKER_QUERY_SECONDS": "1",
@@ -36,7 +39,7 @@ def service(bench, scheduler, tmp_path):
     start = ["prefect", "server", "start", "--host", "127.0.0.1", "--port", port]
     with (
         Family(start, tmp_path / "server.log", env, tmp_path),
-        temporary_settings({PREFECT_API_URL: env["PREFECT_API_URL"]}),
+        temporary_settings({PREFECT_API_URL: env["PREFECT_API_URL"], PREFECT_API_AUTH_STRING: "admin:right"}),
         get_client(sync_client=True) as client,
     ):
         until(lambda: client.api_healthcheck() is None)
@@ -53,6 +56,13 @@ def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
     forms = {d.entrypoint.rsplit(".")[-1]: d.parameter_openapi_schema["properties"] for d in client.read_deployments()}
     assert set(forms) == {"calibrate", "benchmark", "compare", "monitor"}
     assert all(field["description"] for form in forms.values() for field in form.values())
+    for form, fields in {"calibrate": ["study", "out"], "monitor": ["study", "out"], "compare": ["folders"]}.items():
+        assert all(f"SRE_STUDIES ({bench.folder})" in forms[form][field]["description"] for field in fields)
+
+    for password in ("admin:wrong", None):
+        with temporary_settings({PREFECT_API_AUTH_STRING: password}):
+            code, _, errors = sre("run", bench.study, "--out", bench.folder / "refused")
+        assert (code, errors.count("\n"), "PREFECT_API_AUTH_STRING" in errors) == (2, 1, True)
 
     bench.model(GATE)
     hold_at(bench, 15)
@@ -62,9 +72,15 @@ def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
     client.set_flow_run_state(started.id, Cancelling())
     until(lambda: client.read_flow_run(started.id).state.is_cancelled())
     until(lambda: not any(map(psutil.pid_exists, simulators)), 30)
+    kept = f"{len(bench.stored())} finished runs are kept in {bench.out}"
+    until(lambda: "Cancelled flow run" in worker.log.read_text())
+    assert kept in (cancelled := Page(started.id)).run.state.message
+    assert kept in cancelled.log()
+    assert "Traceback" not in cancelled.log()
+    assert cancelled.tasks() == {"simulate: round 1": "Cancelled"}
 
     hold_at(bench, 10**6)
-    again = ["deployment", "run", "calibrate/on-demand", "-p", "study=study.toml", "-p", "out=out"]
+    again = ["deployment", "run", "calibrate/on-demand", "-p", "study=study.toml ", "-p", 'out="out\\n"']
     with Family(["prefect", *again, "--watch", "--watch-interval", 1], tmp_path / "run.log", env, tmp_path) as run:
         run.finish()
     assert bench.summary()["simulations"]["ok"] == len(bench.calls()) == 40

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support import GATE, Family, assert_same_results, hold_at, until, wait_at_gate
+from support import GATE, Family, assert_same_results, free_port, hold_at, until, wait_at_gate
 
 
 def command(bench, *options):
@@ -16,7 +16,11 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
     bench.model(GATE)
     bench.settings(budget=120, rounds=2)
     log = bench.folder / "log"
-    own_server = {name: value for name, value in os.environ.items() if name not in ("PREFECT_API_URL", "PATH")}
+    # A proxy that is not there, and a home that cannot be written.
+    proxy, home = f"http://127.0.0.1:{free_port()}", str(bench.study / "home")
+    unset = "no_proxy", "path", "prefect_api_url"
+    own_server = {name: value for name, value in os.environ.items() if name.lower() not in unset}
+    own_server |= {"http_proxy": proxy, "https_proxy": proxy, "PREFECT_HOME": home, "TMPDIR": str(bench.folder)}
 
     hold_at(bench, 25)
     with Family(command(bench, "--workers", 2), log, own_server) as family:
@@ -24,6 +28,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
         family.ctrl_c()
         output = family.finish(1)
         assert "Prefect UI: http://127.0.0.1:" in output
+        assert f"Prefect's database is in {bench.folder}" in output.replace("\n", "")
         assert "Interrupted" in output
         assert "Traceback" not in output
         assert "Crash" not in output

@@ -1,0 +1,69 @@
+"""Flows that refuse bad input, find a server, and give their result even if that server goes away."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import httpx
+from prefect import Flow
+from prefect.events.worker import EventsWorker
+from prefect.logging.handlers import APILogWorker
+from prefect.states import State
+from prefect.utilities.callables import get_call_parameters
+
+from sre_core.errors import RunError
+from sre_core.run.terminal import say
+from sre_core.study.study import Study
+from sre_flows.endings import ServerLost
+from sre_flows.form import as_text
+from sre_flows.server import prefect_server
+
+
+class ServedFlow(Flow[..., Any]):
+    """This is about calling a flow directly. A deployed run has a server already."""
+
+    def __init__(self, fn: Callable[..., Any], preflight: Callable[..., object], **options: Any) -> None:
+        super().__init__(fn, persist_result=False, **options)
+        self.preflight = preflight
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """Prefect would store all of a Study, with its data and any secrets among its cluster's arguments."""
+
+        def shown(value: Any) -> Any:
+            if isinstance(value, list | tuple):
+                return [shown(item) for item in value]
+            return repr(value) if isinstance(value, Study) else as_text(value)
+
+        return super().serialize_parameters({name: shown(value) for name, value in parameters.items()})
+
+    def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
+        self.preflight(**get_call_parameters(self.fn, args, kwargs))
+        try:
+            with prefect_server():
+                return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)
+        except ServerLost as lost:
+            _abandon_queues()
+            say("The Prefect server is still down. Its page shows this run as Running, until the folder is next run.")
+            return lost.state if return_state else _result(lost.state)
+        except httpx.TransportError as error:
+            _abandon_queues()
+            raise RunError(f"Lost the Prefect server ({error}). What had finished is stored; run again.") from None
+
+
+def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[Callable[..., Any]], ServedFlow]:
+    """Like `prefect.flow`. `preflight` gets the flow's arguments by name, before any server starts."""
+    return lambda fn: ServedFlow(fn, preflight, **options)
+
+
+def _result(state: State) -> Any:
+    if isinstance(state.data, BaseException):
+        raise state.data
+    return state.data
+
+
+def _abandon_queues() -> None:
+    """Python would not exit until Prefect had tried each event and log line for a minute. It has no public way."""
+    with suppress(AttributeError):
+        for service in list(EventsWorker._instances.values()):
+            if isinstance(service, EventsWorker | APILogWorker) and service._loop and service._task:
+                service._loop.call_soon_threadsafe(service._task.cancel)

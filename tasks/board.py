@@ -1,0 +1,76 @@
+"""A flow run's artifacts, which a courier takes to the server."""
+
+import hashlib
+import json
+import re
+from functools import partial
+from uuid import UUID
+
+from prefect import runtime
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, TaskRunFilter
+from prefect.client.schemas.objects import StateType
+from prefect.client.schemas.sorting import ArtifactSort
+from prefect.states import Crashed
+
+from sre_core.files.places import Place
+from sre_core.report.tables import Table
+from sre_tasks.courier import Courier
+from sre_tasks.wording import code, literal
+
+_OPEN = {"type": {"any_": [StateType.RUNNING, StateType.CANCELLING]}}
+
+
+class Board:
+    """Prefect shows the artifacts of one key as versions of one thing, so each folder has keys of its own."""
+
+    def __init__(self, courier: Courier, name: str, identity: object) -> None:
+        words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60].strip("-") or "study"
+        self.key = f"{words}-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]}"
+        self._courier, self._run = courier, UUID(runtime.flow_run.id)
+        self._bars: dict[object, UUID] = {}
+
+    def page(self, key: str, markdown: str, caption: str) -> None:
+        self._post("markdown", key, markdown, caption)
+
+    def table(self, table: Table, heading: str = "") -> None:
+        # Prefect's rows are objects, and a parameter may have the name of another column.
+        header = [name + " " * table.header[:i].count(name) for i, name in enumerate(table.header)]
+        rows = json.dumps([dict(zip(header, row, strict=True)) for row in table.rows])
+        self._post("table", table.key, rows, f"{heading}{table.title}. {table.note}")
+
+    def bar(self, subject: object, percent: float, caption: str) -> None:
+        def show(client: SyncPrefectClient) -> None:
+            content = {"data": percent, "description": literal(caption)}
+            if subject in self._bars:
+                client.update_artifact(self._bars[subject], ArtifactUpdate(**content))
+            else:
+                new = ArtifactCreate(type="progress", flow_run_id=self._run, **content)
+                self._bars[subject] = client.create_artifact(new).id
+
+        self._courier.send(show, subject)
+
+    def hold(self, folder: Place) -> None:
+        """Say that this run holds the folder's lock. Any that said so before is over, whatever its state says."""
+        self._courier.send(partial(self._close_abandoned, f"{self.key}-folder"))
+        self.page("folder", f"Run folder: {code(folder)}", f"Run folder: {folder}")
+
+    def _post(self, kind: str, key: str, data: str, caption: str) -> None:
+        content = {"type": kind, "key": f"{self.key}-{key}", "data": data, "description": literal(caption)}
+        self._courier.send(lambda client: client.create_artifact(ArtifactCreate(flow_run_id=self._run, **content)))
+
+    def _close_abandoned(self, key: str, client: SyncPrefectClient) -> None:
+        notes = client.read_artifacts(
+            artifact_filter=ArtifactFilter(key={"any_": [key]}), sort=ArtifactSort.CREATED_DESC
+        )
+        holders = [note.flow_run_id for note in notes if note.flow_run_id not in (None, self._run)]
+        if not holders:
+            return
+        message = f"It was killed, or lost the server. Its finished runs were kept, and flow run {self._run} took over."
+        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter(id={"any_": holders}, state=_OPEN)):
+            for task in client.read_task_runs(
+                task_run_filter=TaskRunFilter(flow_run_id={"any_": [run.id]}, state=_OPEN)
+            ):
+                client.set_task_run_state(task.id, Crashed(message=message), force=True)
+            client.set_flow_run_state(run.id, Crashed(message=message), force=True)

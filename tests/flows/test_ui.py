@@ -1,0 +1,129 @@
+"""What the Prefect UI says of a run, on a real server."""
+
+import re
+
+import pandas as pd
+import pytest
+from prefect_runs import Page
+
+from sre_core import InputError
+from sre_core.errors import RunError
+from sre_flows import calibrate, monitor
+from sre_tasks.wording import for_form
+from support import Bench, browser_page, until
+
+HOSTILE = "<img src=x onerror=alert(1)> | *a* [b](http://127.0.0.1:1) _c_"
+
+
+def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler):
+    bench.model(f"if params['slope'] < -1: raise ValueError({HOSTILE!r})")
+    bench.settings(budget=60, rounds=2, extra="[forecast]\nuntil = 11\n[scenarios]\nruns = 4\nflat = { slope = 0 }")
+    pd.DataFrame({"time": range(10), "x": [0, 9] * 5}).to_csv(bench.folder / "observed.csv", index=False)
+    state = calibrate(bench.study, bench.out, scheduler=scheduler, return_state=True)
+    page, report, stored = Page(state), str(bench.out / "report.html"), bench.stored()
+
+    assert state.result() == bench.summary()
+    assert (page.run.state.is_completed(), page.run.state.name) == (True, "Do not trust")
+    assert re.match("Do not trust this posterior yet. .*does not match the data", page.run.state.message)
+    assert all(report in text for text in (page.run.state.message, page.log(), page.artifact("verdict").data))
+    assert f"Run folder: {bench.out}" in page.log()
+    assert str(bench.out) in page.artifact("folder").data
+    assert page.artifact("posterior").description.startswith("Do not trust")
+    assert [row["time"] for row in page.rows("forecast")] == ["10", "11"]
+    assert "--" not in page.log().replace(str(bench.folder), "")
+
+    failed = (stored.query("round == 1").status != "ok").sum()
+    assert [percent for percent, _ in page.bars()] == [100] * 4
+    assert f"round 1: 30 of 30 runs, {failed} failed; took" in page.bars()[0][1]
+    assert "30 more runs follow" in page.bars()[0][1]
+    stages = ["simulate: round 1", "fit: round 1", "gram blocks", "propose: round 2", "simulate: round 2", "sample"]
+    stages += ["simulate: slope = 0.0", "check", "predict", "report"]
+    until(lambda: page.tasks().items() >= dict.fromkeys(stages, "Completed").items(), 60)
+
+    with browser_page() as browser:
+        browser.goto(f"{server}/runs/flow-run/{page.id}")
+        browser.get_by_text(report).first.wait_for()
+        assert browser.get_by_text("Do not trust", exact=True).first.is_visible()
+        browser.goto(f"{server}/artifacts/artifact/{page.artifact('verdict').id}")
+        browser.get_by_role("cell", name=HOSTILE).wait_for()
+        heading, table = browser.get_by_role("heading", name="Do not trust").last, browser.locator("table").first
+        assert heading.bounding_box()["y"] < table.bounding_box()["y"]
+        assert browser.locator("img[onerror], a[href*='127.0.0.1:1']").count() == 0
+        browser.goto(f"{server}/artifacts/artifact/{page.artifact('plots').id}")
+        browser.get_by_role("heading", name="Forecast").wait_for()
+        images = browser.locator("img[src^='data:image/svg']")
+        assert (
+            images.evaluate_all("all => Promise.all(all.map(i => i.decode().then(() => i.width > 500)))") == [True] * 4
+        )
+        assert all(len(caption) > 40 for caption in browser.locator("p:has(> img[src^='data:']) + p").all_inner_texts())
+
+
+def test_errors_are_one_message_that_the_form_can_follow(bench, server, scheduler, no_figures):
+    bench.model("""
+        if (FOLDER / "down").exists() or params["slope"] < -1.5 and not (FOLDER / "mended").exists():
+            raise OSError("no licence")
+    """)
+    options = {"study": bench.study, "out": bench.out, "scheduler": scheduler, "return_state": True}
+    (bench.folder / "down").touch()
+    page = Page(state := calibrate(**options))
+    with pytest.raises(RunError, match="runs all failed"):
+        state.result()
+    assert page.run.state.is_failed()
+    assert re.match("The first .* all failed.*OSError: no licence", page.run.state.message)
+    assert until(lambda: page.log().count("no licence")) == 1
+    assert not re.search("Traceback|NoneType|--retry", page.log())
+    assert page.tasks() == {"simulate: round 1": "Failed"}
+
+    (bench.folder / "down").unlink()  # As Prefect's Retry does, with the same parameters.
+    page = Page(calibrate(**options))
+    stored = bench.stored()
+    assert (stored.status == "error").tolist() == (stored.slope < -1.5).tolist()
+    assert re.search("(?s)Failures.*no licence.*retry_failed switched on", page.artifact("verdict").data)
+
+    bench.model("# A comment.\nx = x + 0")
+    state = monitor(**options)
+    assert "switch on accept_changes if" in Page(state).run.state.message
+    with pytest.raises(InputError, match="--accept-changes"):
+        state.result()
+    page = Page(monitor(**options, accept_changes=True, retry_failed=True))
+    failed = (stored.status == "error").sum()
+    assert f"{failed} stored runs had failed" in page.log()
+    assert f"{40 - failed} stored runs reused" in page.bars()[0][1]
+    assert set(bench.stored().status) == {"ok"}
+
+    assert [row["Runs ok"] for row in page.rows("history")] == ["40", str(40 - failed)]
+    assert "data:image/svg" in page.artifact("history-plot").data
+    again = Page(monitor(**options))
+    assert (again.run.state.name, again.rows("history")) == ("Unchanged", page.rows("history"))
+    assert str(bench.out / "report.html") in again.run.state.message
+
+
+def test_folders_of_one_name_are_told_apart_and_white_space_makes_no_new_one(tmp_path, server, scheduler, no_figures):
+    pages = []
+    for place in ("north", "south"):
+        (tmp_path / place).mkdir()
+        (bench := Bench(tmp_path / place / "flu")).settings(budget=20)
+        pages.append(Page(calibrate(bench.study, bench.out, scheduler=scheduler, return_state=True)))
+    assert pages[0].run.name != pages[1].run.name
+    assert pages[0].keys().isdisjoint(pages[1].keys())
+    again = Page(calibrate(f"{bench.study}", f" {bench.out}\n", scheduler=scheduler, return_state=True))
+    assert (again.run.name, again.keys()) == (pages[1].run.name, pages[1].keys())
+    assert "20 stored runs are reused" in again.log()
+    assert len(bench.calls()) == 20
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        (
+            "Raise `timeout`, and run again with --retry-failed.",
+            "Raise `timeout`, and run again with retry_failed switched on.",
+        ),
+        ("Choose another --out folder.", "Choose another out folder."),
+        ("Finish it with `sre run` or `run_study`.", "Finish it with calibrate."),
+        ("model: unknown option --outline, --seed", "model: unknown option --outline, --seed"),
+        ("To fit: sre run a/study.toml", "To fit: sre run a/study.toml"),
+    ],
+)
+def test_advice_names_the_forms_fields(message, expected):
+    assert for_form(message, ["out", "retry_failed"]) == expected
