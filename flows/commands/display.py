@@ -10,6 +10,7 @@ from rich.text import Text
 
 from sre_core.errors import RunError
 from sre_core.report import tables
+from sre_core.run.tally import unit_of
 from sre_core.run.terminal import terminal_display
 
 console = Console(markup=False, highlight=False, emoji=False)
@@ -53,7 +54,5 @@ def warning(code: str, message: str) -> None:
 
 
 def duration(seconds: float) -> str:
-    size, unit = next(
-        (pair for pair in ((86_400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * pair[0]), (1, "s")
-    )
+    size, unit = unit_of(seconds)
     return f"{seconds / size:.3g} {unit}"

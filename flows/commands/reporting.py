@@ -1,12 +1,11 @@
 """`sre report`."""
 
-from pathlib import Path
-
+from sre_core.files.places import Place
 from sre_core.run.reporting import rewrite
 from sre_flows.commands.display import line
 
 
-def report(path: str | Path) -> None:
+def report(path: Place) -> None:
     folder, notes = rewrite(path)
     for note in notes:
         line(note, "yellow")

@@ -20,37 +20,56 @@ from sre_core.priors.gaussian import Gaussian
 _AXES = 30
 _CHOOSE_ON, _CHOOSE_VALUES = 150, 200
 """Runs and values. The cost of choosing length scales is the cube of the first."""
-_LENDERS = 60
+_KNEES = (0.1, 3, 100)
+"""As multiples of the typical value."""
+_LENDERS, _NEAREST = 60, 10
 _JITTER = 0.3
 """So much of a second residual is mixed in, so that quantiles do not jump between the few runs that lend them."""
 
 
 def emulated(z: Array, channels: Sequence[Array], draws: Array, rng: np.random.Generator) -> list[Array]:
     """Each channel's values (draws, times), from those of runs at z (n, times), which come nearest first."""
-    frame, links = Gaussian.of(z), [_link(x) for x in channels]
+    frame = Gaussian.of(z)
     runs, asked = frame.whiten(z), frame.whiten(draws)
-    lengths, weights = _smoothness(runs, [link(x) for link, x in zip(links, channels, strict=True)])
+    lengths, weights = _smoothness(runs, [_links(x)[0](x) for x in channels])
     near = Gaussian.of(draws).whiten
     count = min(_LENDERS, len(z) // 2)
     lenders = np.argpartition(squared_distances(near(draws), near(z)), count, axis=1)
     first, second = np.take_along_axis(lenders, rng.integers(count, size=(len(draws), 2)), 1).T
     jitter, found = rng.normal(0, _JITTER, (len(draws), 1)), []
-    for link, x in zip(links, channels, strict=True):
-        u = link(x)
+    for x in channels:
+        u = (link := _best_link(runs, x, lengths, weights))(x)
         centres, errors = _regressed(runs, u, lengths, weights, asked)
         sizes, own = _sizes(runs, errors, asked)
         residuals = errors / own
         paths = centres + sizes * (residuals[first] + jitter * residuals[second]) / np.hypot(1, _JITTER)
         # The link's inverse is exponential, so u may pass the runs' range by that range at most.
         paths = paths.clip(u.min(axis=0) - np.ptp(u, axis=0), u.max(axis=0) + np.ptp(u, axis=0))
-        found.append(Support.of(x)(link.inverse(np.where(link.squared, paths.clip(0), paths))[0]))
+        found.append(Support.of(x)(_back(link, paths)))
     return found
 
 
-def _link(x: Array) -> Link:
-    """About a logarithm for values that are never negative, and about the identity for others."""
+def _links(x: Array) -> list[Link]:
+    """For values that are never negative, from about a logarithm to about a root; for others, about the identity."""
     typical, positive = np.median(sizes) if len(sizes := np.abs(x[x != 0])) else 1.0, x.min() >= 0
-    return Link(np.array(typical * (0.1 if positive else 10)), np.array(positive))
+    return [Link(np.array(knee * typical), np.array(positive)) for knee in (_KNEES if positive else _KNEES[-1:])]
+
+
+def _best_link(z: Array, x: Array, lengths: Array, weights: Array) -> Link:
+    """The one under which the lenders' errors make the narrowest intervals around the nearest runs."""
+    some = x[:, :: 1 + x.shape[1] // _CHOOSE_VALUES]
+
+    def width(link: Link) -> float:
+        u = link(some)
+        errors = _regressed(z, u, lengths, weights, z[:1])[1][: min(_LENDERS, len(z) // 2)]
+        centres, half = (u[:_NEAREST] - errors[:_NEAREST]), np.sqrt((errors**2).mean(axis=0))
+        return float((_back(link, centres + half) - _back(link, centres - half)).sum())
+
+    return min(links, key=width) if len(links := _links(x)) > 1 else links[0]
+
+
+def _back(link: Link, u: Array) -> Array:
+    return link.inverse(np.where(link.squared, u.clip(0), u))[0]
 
 
 def _smoothness(z: Array, channels: Sequence[Array]) -> tuple[Array, Array]:

@@ -3,40 +3,42 @@
 import math
 from collections.abc import Mapping
 
-_ALL_DIGITS = 15
+_NOISE = 1e-12
+"""A width below this share of a value comes from floating point alone."""
 
 
 def to_width(value: float, width: float) -> str:
     """Rounded where `width` has its second digit. With no width, the value is exact."""
-    if not width or not math.isfinite(value + width):
+    if not width > _NOISE * abs(value):
         return f"{value:.10g}"
-    place = max(_exponent(width) - 1, _exponent(value) - _ALL_DIGITS if value else -math.inf)
-    rounded = round(value, -int(place)) + 0.0
-    if rounded and not 1e-5 <= abs(rounded) < 1e9:
-        return f"{rounded:.{_exponent(rounded) - int(place)}e}"
-    return f"{rounded:.{max(0, -int(place))}f}" if rounded or place > -6 else "0"
+    place = _exponent(width) - 1
+    rounded = round(value, -place) + 0.0
+    if rounded and not (1e-4 <= abs(rounded) < 1e7 or -4 < place < 4):
+        return f"{rounded:.{_exponent(rounded) - place}e}"
+    return f"{rounded:.{max(0, -place)}f}" if rounded or place > -6 else "0"
 
 
-def significant(value: float) -> str:
-    """Two digits, for a number that is itself an error or a score."""
-    return to_width(value, abs(value))
+def significant(value: float, beside: float = 0) -> str:
+    """Two digits, for a number that is itself a score, or the error of one `beside` it."""
+    return to_width(value, abs(value)) if abs(value) > _NOISE * abs(beside) else "0"
 
 
 def estimate(figures: Mapping[str, float]) -> dict[str, str]:
     """A summary's mean, sd, q05, q50 and q95, rounded to the interval that they describe.
 
-    The narrower side of the median sets the digits, so that the short end of a skewed interval is not lost.
+    The narrower side of the median sets the digits, so that the short end of a skewed interval is not lost; and
+    an interval that excludes zero is never rounded so as to include it.
     """
     ends = low, middle, high = [figures[key] for key in ("q05", "q50", "q95")]
-    width = high - low or figures["sd"] * (figures["sd"] > 1e-12 * abs(middle))
+    width = high - low or figures["sd"]
     side = min(filter(None, [middle - low, high - middle]), default=width)
     counts = all(float(end).is_integer() and abs(end) < 1e4 for end in ends)
 
     def written(value: float) -> str:
-        return to_width(value, min(width, max(side, abs(value) / 10)))
+        return to_width(value, min(width, max(side, abs(value) / 10), abs(value) if low * high > 0 else width))
 
     found = {key: f"{figures[key]:.0f}" if counts else written(figures[key]) for key in ("q05", "q50", "q95")}
-    return {"mean": written(figures["mean"]), "sd": significant(figures["sd"] if width else 0), **found}
+    return {"mean": written(figures["mean"]), "sd": significant(figures["sd"], middle), **found}
 
 
 def _exponent(value: float) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
 from scipy.special import ndtr, softmax
@@ -10,10 +11,12 @@ from sre_core.arrays import Array, spread
 from sre_core.checks.calibration import TESTED, Calibration
 from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.panels import Disagreement
+from sre_core.checks.rounding import to_width
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.prior import unlike_prior
 from sre_core.sampling.posterior import Posterior
+from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 
 
@@ -26,15 +29,22 @@ class Caution:
 def misspecified(found: Misspecification, observation: Observation) -> list[Caution]:
     if not found.flagged:
         return []
-    times = [observation.when(time) for time in found.times]
+    times = [stamp(observation, time) for time in found.times]
     where = f"at {', '.join(times)}" if len(times) <= 4 else f"at {len(times)} times from {times[0]} to {times[-1]}"
     message = (
         f"The observation is unlike the simulations: {observation.channels[found.channel]} {found.kind}, {where} "
-        f"({observation.axis()}; p = {found.p_value:.2g}). The posterior is an extrapolation. "
-        "Check the data's units and "
-        "dates, widen the prior, or add what the model lacks, such as measurement noise."
+        f"(p = {found.p_value:.2g}). The posterior is an extrapolation. "
+        "Check the data's units and dates, widen the prior, or add what the model lacks, such as measurement noise."
     )
     return [Caution("misspecified", message)]
+
+
+def stamp(observation: Observation, time: float) -> str:
+    """A time as the user wrote it."""
+    origin = observation.clock.origin
+    if isinstance(origin, datetime):
+        return str(date_of(time, observation.clock))
+    return f"{observation.time_name} {time + (origin or 0):.10g}" if observation.time_name else observation.when(time)
 
 
 def overconfident(found: Calibration) -> list[Caution]:
@@ -115,7 +125,7 @@ def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> l
         "run that succeeded. If the failures are bugs, see `sre status` and fix them.": failed,
         "time out or get killed, so the estimator has seen too few of the slow ones, and the posterior is "
         "biased if their output is what slows them. "
-        "Raise `timeout`, and run again with --retry-failed.": missing,
+        "Raise `timeout`, or give killed runs more memory, and run again with --retry-failed.": missing,
     }
     order = np.random.default_rng(0).permutation(len(z))
     shares = {
@@ -144,11 +154,12 @@ def timeouts(posterior: Posterior, z: Array, missing: Array) -> list[Caution]:
     if shifts.max() < 0.2:
         return []
     draws = posterior.draws.iloc[:, int(shifts.argmax())]
+    moved, mean = (to_width(value, draws.std()) for value in (weights @ draws, draws.mean()))
     message = (
         f"{missing.sum()} runs timed out or were killed, and were left out. If that happened because of their output, "
         f"as with a large outbreak, the posterior is biased: the mean of {draws.name} would be about "
-        f"{weights @ draws:.3g}, not {draws.mean():.3g}, or further off if the data are like those runs. "
-        "Raise `timeout`, and run again with --retry-failed."
+        f"{moved}, not {mean}, or further off if the data are like those runs. "
+        "Raise `timeout`, or give killed runs more memory, and run again with --retry-failed."
     )
     return [Caution("timeouts", message)]
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from sre_core.arrays import Array
 
 Scale: TypeAlias = Literal["number", "whole", "percent", "log", "date", "none"]
+Size: TypeAlias = Literal["wide", "half", "small"]
 Shape: TypeAlias = Literal["area", "line", "dashes", "bar", "dots", "specks", "rings", "up", "down"]
 
 _SIDE = 1000
@@ -52,7 +53,7 @@ class Chart(NamedTuple):
     marks: list[Mark]
     note: str = ""
 
-    def add(self, shape: Shape, tone: str, *strokes: tuple[ArrayLike, ArrayLike]) -> None:
+    def add(self, shape: Shape, tone: str, *strokes: tuple[ArrayLike, ArrayLike] | Array) -> None:
         """Each stroke is its x and y, in the axes' units."""
         found = [points for x, y in strokes if (points := self._points(x, y))]
         if shape not in ("area", "line", "dashes", "bar"):
@@ -78,8 +79,8 @@ class Figure(NamedTuple):
     key: str
     title: str
     caption: str
-    size: Literal["wide", "small"]
-    """Of each chart. A phone shows one wide chart in a row, or two small ones."""
+    size: Size
+    """Of each chart. A desktop's row holds two, or four small ones; one that is wide and alone fills it."""
     legend: list[Key]
     charts: list[Chart]
 
@@ -88,6 +89,10 @@ def used(keys: Sequence[Key], charts: Sequence[Chart]) -> list[Key]:
     """Those that some chart has a mark for. A bar is a band at a single time."""
     drawn = {(mark.shape.replace("bar", "area"), mark.tone) for chart in charts for mark in chart.marks}
     return [key for key in keys if (key.shape, key.tone) in drawn]
+
+
+def size_for(charts: Sequence[Chart]) -> Size:
+    return "small" if len(charts) > 2 else "half"
 
 
 def scale_for(values: Array) -> Scale:

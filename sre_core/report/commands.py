@@ -17,9 +17,10 @@ def shell(*words: object, **flags: object) -> str:
     return shlex.join(map(str, ["sre", *words, *(word for part in parts for word in part)]))
 
 
-def run(summary: Mapping[str, Any], out: object, /, retry_failed: bool = False, **settings: object) -> str:
+def run(summary: Mapping[str, Any], out: object, /, **changes: object) -> str:
     """`sre run`, or the Python that does the same for a study with no file."""
-    given, retry = options(summary) | settings, {"retry_failed": True} if retry_failed else {}
+    given = options(summary) | changes
+    retry = {"retry_failed": True} if given.pop("retry_failed", False) else {}
     if path := summary["study"]["path"]:
         return shell("run", path, out=out, **given, **retry)
     return f"run_study(Study.given(study, {_keywords(given)}), {_keywords({'out': str(out), **retry})})"

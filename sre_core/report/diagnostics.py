@@ -7,7 +7,7 @@ from scipy import stats
 
 from sre_core.arrays import Array
 from sre_core.checks.calibration import LEVELS, Calibration
-from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for
+from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, size_for
 
 _SHOWN = 200
 """Runs, in each parameter's scatter."""
@@ -22,7 +22,7 @@ def coverage(calibration: Calibration) -> Figure:
     chart.add("area", "prior", (np.r_[levels, levels[::-1]], np.r_[low, high[::-1]]))
     chart.add("line", "model", (levels, [0, *map(calibration.coverage, LEVELS), 1]))
     caption = "A curve below the grey band means regions that are too narrow; one above it, too wide."
-    return Figure("coverage", "Coverage", caption, "wide", [Key("line", "model", "this fit"), _CHANCE], [chart])
+    return Figure("coverage", "Coverage", caption, "half", [Key("line", "model", "this fit"), _CHANCE], [chart])
 
 
 def learning(runs: Array, scores: Array, errors: Array | float) -> Figure:
@@ -35,7 +35,7 @@ def learning(runs: Array, scores: Array, errors: Array | float) -> Figure:
     caption = (
         "The same fit on fewer runs. Higher is better, and a curve that still rises means that more runs will help."
     )
-    return Figure("learning", "Would more runs help?", caption, "wide", legend, [chart])
+    return Figure("learning", "Would more runs help?", caption, "half", legend, [chart] * (len(runs) > 1))
 
 
 def recovery(names: Sequence[str], truth: Array, estimate: Array) -> Figure:
@@ -48,7 +48,7 @@ def recovery(names: Sequence[str], truth: Array, estimate: Array) -> Figure:
         chart.add("specks", "model", (x, y))
     legend = [Key("specks", "model", "a held-out run's estimate"), Key("dashes", "faint", "the truth")]
     caption = "Points near the diagonal mean that data like these can pin the parameter down."
-    return Figure("recovery", "Recovery", caption, "small", legend, charts)
+    return Figure("recovery", "Recovery", caption, size_for(charts), legend, charts)
 
 
 def ranks(names: Sequence[str], calibration: Calibration) -> Figure:
@@ -62,4 +62,4 @@ def ranks(names: Sequence[str], calibration: Calibration) -> Figure:
         chart.add("area", "prior", ([0, 1, 1, 0], [low, low, high, high]))
         chart.add("line", "model", (np.repeat(edges, 2)[1:-1], np.repeat(counts, 2)))
     caption = "Ranks should stay within the grey band. A U shape means too narrow, a hump too wide, and a slope bias."
-    return Figure("ranks", "Ranks", caption, "small", [Key("line", "model", "held-out runs"), _CHANCE], charts)
+    return Figure("ranks", "Ranks", caption, size_for(charts), [Key("line", "model", "held-out runs"), _CHANCE], charts)

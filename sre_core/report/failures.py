@@ -19,7 +19,7 @@ _STATUSES = {
     "nonfinite": "gave no finite value",
     "shape": "gave output of the wrong shape",
     "timeout": "timed out",
-    "killed": "ended by a signal from outside",
+    "killed": "ran out of memory, or got killed",
     "lost": "went down with a worker",
 }
 
@@ -58,7 +58,7 @@ def figure(records: Sequence[Record], names: Sequence[str]) -> Figure:
     x = theta[:, order[0]]
     title, y = (names[order[1]], theta[:, order[1]]) if order[1:] else ("run", np.array([r.index for r in records]))
     chart = Chart(title, Axis.around([x], scale_for(x), names[order[0]]), Axis.around([y], scale_for(y)), [])
-    groups = [(Key("specks", "faint", "succeeded"), ~_among(records, found))]
+    groups = [(Key("dots", "faint", "succeeded"), ~_among(records, found))]
     for number, (tone, cause) in enumerate(zip(_TONES, found, strict=False), 1):
         groups.append((Key("dots", tone, f"cause {number}"), _among(records, [cause])))
     groups.append((Key("dots", "data", "other causes"), _among(records, found[len(_TONES) :])))
@@ -85,7 +85,7 @@ def _where(theta: Array, failed: Array, names: Sequence[str]) -> str:
     side = next(iter(sides(theta, failed)), None)
     if side is None or not is_clear(side, len(names)):
         return "No one parameter sets them apart." * int(failed.sum() > 1)
-    cut = to_width((side.last + side.first_beyond) / 2, 10 * abs(side.last - side.first_beyond))
+    cut = to_width((side.last + side.first_beyond) / 2, 5 * abs(side.last - side.first_beyond))
     if not (theta[:, side.parameter] % 1).any():
         place = f"is {side.last:.0f} or {'more' if side.above else 'less'}"
     else:

@@ -12,7 +12,7 @@ from scipy import ndimage
 from sre_core.arrays import Array
 from sre_core.checks.rounding import estimate
 from sre_core.checks.warnings import contraction, informed
-from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for
+from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, size_for
 from sre_core.sampling.posterior import Posterior
 
 _BINS, _PAIR_BINS, _WHOLE_BINS = 80, 40, 40
@@ -41,7 +41,7 @@ def marginals(posterior: Posterior, prior: Array | None) -> Figure:
         "normal: 0 if they say nothing, and 1 if they fix the parameter."
     )
     legend.append(Key("line", "data", "median and 90% interval"))
-    return Figure("posterior", "Each parameter", caption, "small", legend, charts)
+    return Figure("posterior", "Each parameter", caption, size_for(charts), legend, charts)
 
 
 def pairs(draws: pd.DataFrame) -> Figure:
@@ -58,7 +58,7 @@ def pairs(draws: pd.DataFrame) -> Figure:
     caption += f" These are the {_PAIRS} most dependent of {len(every)} pairs." * (len(every) > _PAIRS)
     legend = [Key("area", "model inner", "50% region"), Key("area", "model", "90% region")]
     return Figure(
-        "pairs", "Parameters that trade off", f"{caption} Correlations are of ranks.", "small", legend, charts
+        "pairs", "Pairs of parameters", f"{caption} Correlations are of ranks.", size_for(charts), legend, charts
     )
 
 
@@ -106,7 +106,9 @@ def _outline(values: Array, axis: Axis) -> tuple[Array, Array]:
         masses, edges = np.histogram(axis.share(values), count, (0, 1))
         return np.repeat(_values(axis, edges), 2)[1:-1], np.repeat(masses / len(values), 2)
     shares = axis.share(_spread_out(values, axis))
-    masses = ndimage.gaussian_filter1d(np.histogram(shares, _BINS, (0, 1))[0] / len(values), 1.7)
+    counts = np.histogram(shares, _BINS, (0, 1))[0]
+    # More so for a prior of which only a few draws lie here.
+    masses = ndimage.gaussian_filter1d(counts / len(values), 2 * len(values) / max(counts.sum(), len(values) / 8))
     return _values(axis, np.linspace(0, 1, _BINS)), masses
 
 

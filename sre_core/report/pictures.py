@@ -27,7 +27,7 @@ class Picture(NamedTuple):
 def picture(figure: Figure) -> Picture:
     """An SVG with its own background, legend and labels."""
     charts = figure.charts[:_CHARTS]
-    columns = min(len(charts), 2) if figure.size == "wide" else min(max(len(charts), 2), 4)
+    columns = min(len(charts), 4 if figure.size == "small" else 2)
     width = (_WIDTH - _MARGIN) // columns - _MARGIN
     drawn = template("picture.html").render(
         charts=[chart._replace(title=_cut(chart.title, width), note=_cut(chart.note, width * 1.2)) for chart in charts],

@@ -55,7 +55,7 @@ def fit(observation: Observation, predictive: Predictive, odd: Misspecification 
     caption = "What the fitted model gives when it is run afresh and measured like the data. "
     caption += _BASES[predictive.basis].format(predictive.runs)
     if (count := len(observation.values)) > 1:
-        caption += f" Dots show {'all' if len(members) == count else f'{len(members)} of the'} {count} series."
+        caption += f" Dots show {f'{len(members)} of ' * (len(members) < count)}the {count} series."
     legend = used([*_DATA, *_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
     return Figure("fit", "The model against the data", caption, "wide", legend, charts)
 
@@ -149,13 +149,13 @@ def _held(observation: Observation, c: int, band: Band) -> str:
     if not len(band.times):
         return "The runs give no value here"
     seen = observation.layout.mask[:, c]
-    (least, *_, most), (low, high) = _at(band, observation.times[seen]), _ends(observation, c)
+    (least, *_, most), (low, high) = _at(band, observation.times[seen]), bounds(observation, c)
     slack = 1e-9 * np.abs(most)
     inside = (low[:, seen] <= most + slack) & (high[:, seen] >= least - slack)
     return f"{inside.sum()} of {inside.size} in the 90% band"
 
 
-def _ends(observation: Observation, c: int) -> tuple[Array, Array]:
+def bounds(observation: Observation, c: int) -> tuple[Array, Array]:
     """The lowest and highest value that each datum (series, T) stands for."""
     values = observation.values
     low, high = observation.censoring.intervals(values) if observation.censoring else (values, values)
@@ -164,8 +164,8 @@ def _ends(observation: Observation, c: int) -> tuple[Array, Array]:
 
 def _fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True) -> None:
     x, q = places(observation, band.times), band.quantiles
-    pieces = _pieces(band.times)
-    long, single = [rows for rows in pieces if len(rows) > 1], [rows for rows in pieces if len(rows) == 1]
+    parts = pieces(band.times)
+    long, single = [rows for rows in parts if len(rows) > 1], [rows for rows in parts if len(rows) == 1]
     for name, low, high in [(tone, q[0], q[4]), (f"{tone} inner", q[1], q[3])][: 1 + inner]:
         outlines = [(_thinned(x[rows], low[rows], np.min), _thinned(x[rows], high[rows], np.max)) for rows in long]
         chart.add("area", name, *(np.c_[under, over[:, ::-1]] for under, over in outlines))
@@ -175,7 +175,7 @@ def _fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: b
     chart.add("line", tone, *(_thinned(x[rows], q[2, rows], np.mean) for rows in long), *dashes)
 
 
-def _pieces(times: Array) -> list[Array]:
+def pieces(times: Array) -> list[Array]:
     """The rows between gaps. Nothing is known of a gap in even times, so nothing is drawn across it."""
     steps = np.diff(times)
     usual = np.median(steps) if len(steps) else 1
@@ -192,7 +192,7 @@ def _thinned(x: Array, y: Array, reduce: Callable[[Array], Any]) -> Array:
 
 def _observed(chart: Chart, observation: Observation, c: int, members: Array, rows: Array) -> None:
     """A censored value is a triangle at its bound, which points to where the value lies."""
-    low, high = (ends[members][:, rows] for ends in _ends(observation, c))
+    low, high = (ends[members][:, rows] for ends in bounds(observation, c))
     x, exact = np.broadcast_to(places(observation, observation.times[rows]), low.shape), low == high
     if len(members) == 1 and exact.sum() > _SPECKS / 2:
         # Each stretch's two extremes, so that no outlier is lost.

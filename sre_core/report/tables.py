@@ -110,8 +110,9 @@ def _effects(scenarios: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     for scenario, runs in scenarios.items():
         for name, one in runs["effects"].items():
             low, _, high = _interval(one["difference"])
-            difference = f"{to_width(one['difference']['mean'], one['error'])} ± {significant(one['error'])}"
-            baseline = to_width(one["baseline"], one["error"] or abs(one["baseline"]) / 10)
+            mean, error = one["difference"]["mean"], one["error"]
+            difference = f"{to_width(mean, error)} ± {significant(error, mean)}"
+            baseline = to_width(one["baseline"], max(error, abs(one["baseline"]) / 10))
             yield f"{scenario}: {name}", baseline, difference, low, high
 
 

@@ -1,18 +1,19 @@
 """An axis' labels: as many round values as fit side by side in a given room."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from sre_core.arrays import Array
 from sre_core.report.charts import Axis
 
 CHARACTER = 7.7
 """Pixels. The widest common font, DejaVu Sans, takes this for a digit of a label."""
-_GAP, _LEAST_STEP, _ROW = 10, 46, 27
+_GAP, _LEAST_STEP, _ROW = 10, 40, 27
 """Pixels between labels side by side, between their centres, and between those above each other."""
 _DAY = 86_400
 _CALENDAR = [
@@ -34,7 +35,7 @@ class Tick(NamedTuple):
 
     @property
     def width(self) -> float:
-        return CHARACTER * max(len(self.label), len(self.context))
+        return CHARACTER * max(len(line) + sum(map(line.count, "%−Mm")) / 2 for line in (self.label, self.context))
 
 
 def across(axis: Axis, room: float, before: float, after: float) -> list[Tick]:
@@ -43,25 +44,25 @@ def across(axis: Axis, room: float, before: float, after: float) -> list[Tick]:
     def inside(tick: Tick) -> bool:
         return tick.width / 2 - before <= room * tick.share <= room + after - tick.width / 2
 
-    def fit(ticks: list[Tick]) -> bool:
+    def fits(ticks: list[Tick]) -> bool:
         needs = ((b.share - a.share, max(_LEAST_STEP, _GAP + (a.width + b.width) / 2)) for a, b in pairwise(ticks))
         return all(room * step >= need for step, need in needs)
 
-    finer: list[Tick] = []
-    for found in _choices(axis):
-        first = next((i for i, tick in enumerate(found) if inside(tick)), len(found))
-        ticks = [tick for tick in _with_context(found[first:]) if inside(tick)]
-        if fit(ticks):
-            # One label gives no scale, so the ends of the last choice are better if they fit.
-            ends = _with_context([finer[0], finer[-1]]) if finer else []
-            return ends if len(ticks) < 2 and ends and fit(ends) else ticks or finer[:1]
-        finer = [tick for tick in found if inside(tick)]
-    return finer[:1]
+    choices = [[tick for tick in ticks if inside(tick)] for ticks in _choices(axis)]
+    return _with_context(_best(choices, lambda ticks: fits(_with_context(ticks))))
 
 
 def upward(axis: Axis, room: float) -> list[Tick]:
-    roomy = (ticks for ticks in _choices(axis) if all(room * (b.share - a.share) >= _ROW for a, b in pairwise(ticks)))
-    return next(roomy, [])
+    return _best(
+        list(_choices(axis)), lambda ticks: all(room * (b.share - a.share) >= _ROW for a, b in pairwise(ticks))
+    )
+
+
+def _best(choices: list[list[Tick]], fits: Callable[[list[Tick]], bool]) -> list[Tick]:
+    """The finest that fits. One label gives no scale, so failing that, the roundest two that do."""
+    ends = [[ticks[0], ticks[-1]] for ticks in reversed(choices) if len(ticks) > 1]
+    single = next((ticks[:1] for ticks in reversed(choices) if ticks), [])
+    return next((ticks for ticks in [*choices, *ends] if len(ticks) > 1 and fits(ticks)), single)
 
 
 def _with_context(ticks: list[Tick]) -> list[Tick]:
@@ -89,7 +90,7 @@ def _written(value: float, power: int, axis: Axis) -> str:
     if axis.scale == "percent":
         return f"{value:.0%}"
     if power >= 3 and 1e5 <= largest < 1e12:
-        size, suffix = (1e9, "G") if largest >= 1e9 else (1e6, "M") if largest >= 1e6 else (1e3, "k")
+        size, suffix = (1e9, "bn") if largest >= 1e9 else (1e6, "M") if largest >= 1e6 else (1e3, "k")
         return f"{value / size:.12g}{suffix}" if value else "0"
     if value and not 1e-4 <= largest < 1e12:
         return np.format_float_scientific(value, 11, trim="-", exp_digits=1).replace("+", "").replace("-", "−")
@@ -97,9 +98,14 @@ def _written(value: float, power: int, axis: Axis) -> str:
 
 
 def _decades(axis: Axis) -> Iterator[list[Tick]]:
-    for step in (1, 2, 3, 5, 10, 20, 50, 100):
-        powers = range(step * math.ceil(axis.low / step), math.floor(axis.high) + 1, step)
-        yield [Tick(float(axis.share(10.0**p)), f"{10.0**p:g}" if -4 < p < 5 else f"1e{p}") for p in powers]
+    for step, factors in [(1, [1, 3]), *((step, [1]) for step in (1, 2, 3, 5, 10, 20, 50, 100))]:
+        powers = range(step * math.floor(axis.low / step), math.floor(axis.high) + 1, step)
+        found = (
+            Tick(float(axis.share(f * 10.0**p)), f"{f * 10.0**p:g}" if -4 < p < 5 else f"{f}e{p}")
+            for p in powers
+            for f in factors
+        )
+        yield [tick for tick in found if 0 <= tick.share <= 1]
 
 
 def _dates(axis: Axis) -> Iterator[list[Tick]]:
@@ -121,6 +127,6 @@ def _spelt(moment: pd.Timestamp, form: str) -> str:
     return moment.strftime(form).removeprefix("0" if form.startswith("%d") else "")
 
 
-def days_of(moments: object) -> np.ndarray:
+def days_of(moments: object) -> Array:
     """A date axis' unit."""
     return np.array(moments, dtype="datetime64[ms]").astype(float) / (1000 * _DAY)

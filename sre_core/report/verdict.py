@@ -94,7 +94,9 @@ def _remedy(summary: Mapping[str, Any], folder: object, code: str, message: str)
     if code in _EDITS:
         return NextStep(_EDITS[code], commands.run(summary, folder), {})
     if code == "timeouts" or (code == "failures" and "time out" in message):
-        return _rerun(summary, folder, "Make the runs that did not finish again, with more time.", retry_failed=True)
+        return _rerun(
+            summary, folder, "Make the runs that did not finish again, with more time or memory.", retry_failed=True
+        )
     if code == "failures" and _has_simulator(summary):
         advice = "Find out why runs fail. If the cause lay outside the model, mend it and make them again."
         return _rerun(summary, folder, advice, retry_failed=True)

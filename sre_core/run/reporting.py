@@ -55,7 +55,7 @@ def rewrite(path: str | Place) -> tuple[RunFolder, list[str]]:
     require_summary((folder := RunFolder(path)).path)  # Before the lock, which would make a folder of a mistyped name.
     with locked(folder.path):
         folder, summary = RunFolder(path), require_summary(folder.path)
-        figures, notes = (found, []) if (found := _stored_figures(folder, summary)) else redrawn(folder, summary)
+        figures, notes = (found, []) if (found := stored_figures(folder, summary)) else redrawn(folder, summary)
         with formats.parsing(folder.path / "summary.json"):
             html = page.render(folder, summary, figures, notes)
         atomic.write_bytes(folder.path / "report.html", html.encode())
@@ -67,7 +67,7 @@ def _subject(summary: Mapping[str, Any]) -> list[Any]:
     return [summary["result"], summary.get("questions"), summary["checks"]["predictive_runs"]]
 
 
-def _stored_figures(folder: RunFolder, summary: Mapping[str, Any]) -> list[Figure]:
+def stored_figures(folder: RunFolder, summary: Mapping[str, Any]) -> list[Figure]:
     """None, if they are missing, damaged or another result's: the folder's other files then give them."""
     path = folder.path / "figures.json"
     try:

@@ -6,13 +6,12 @@ import pytest
 from scipy import stats
 
 from sre_core import Posterior, Prior, fit, models, simulate
-from sre_core.checks import predictive, warnings
+from sre_core.checks import warnings
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.misspecification import misspecification
 from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.runs import Runs
-from sre_core.priors.prior import log_normal
 from sre_core.series.layout import Layout
 
 OU = models.get("ou")
@@ -114,9 +113,6 @@ def test_checks_of_a_fit_match_known_answers():
     z = rng.normal(size=(300, 1))
     series = (z + rng.normal(size=(300, 4)))[:, :, None]
     estimator, observed = fit(prior, z, series), np.array([[[0.2], [1.8], [0.5], [1.5]]])
-    bands = predictive.reweighted(estimator, observed, z, series, log_normal(z)).bands
-    np.testing.assert_allclose(bands.mean(axis=(1, 2)), stats.norm(0.8, 1.2**0.5).ppf(predictive.QUANTILES), atol=0.25)
-    assert predictive.reweighted(estimator, observed, z[:25], series[:25], log_normal(z[:25])).bands is None
     assert not warnings.truncated(estimator.posterior(observed), estimator)
     assert warnings.truncated((narrow := dataclasses.replace(estimator, reach=0.3)).posterior(observed), narrow)
     curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)

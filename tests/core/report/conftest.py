@@ -1,0 +1,91 @@
+"""A few awkward studies, each made once, and a browser to look at them."""
+
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from sre_core import Study, run_study
+from support import browser_page
+
+LONG = "proportion_of_symptomatic_infections_reported_within_seven_days_of_onset"
+MARKUP = "</pre><script>alert(1)</script>$_$"
+
+
+def outbreak():
+    """Dates, with the peak in a gap; a bound; a channel with one value; long and foreign names; and a forecast."""
+
+    def simulate(params, rng):
+        days = np.arange(21.0)
+        cases = params["伝播率の高さ"] * np.exp(-(((days - 6) / 3) ** 2)) + params["background"]
+        return {"day": days, "感染者数": cases, LONG: cases.cumsum()}
+
+    days = np.arange(13)
+    cases = np.random.default_rng(0).poisson(80 * np.exp(-(((days - 6) / 3) ** 2)) + 3).astype(object)
+    cases[0], cases[4:8] = "<9", None
+    observed = pd.DataFrame({"date": pd.date_range("2024-12-26", periods=13), "感染者数": cases})
+    observed[LONG] = [None] * 10 + [450, None, None]
+    return Study(
+        simulate,
+        {"伝播率の高さ": stats.uniform(20, 150), "background": 3, f"{LONG}_scale": stats.uniform(0.8, 0.4)},
+        {"file": observed, "time": "date", "origin": date(2024, 12, 26)},
+        measurement={"感染者数": {"noise": "poisson"}, LONG: {"noise": "poisson", "scale": f"{LONG}_scale"}},
+        forecast={"steps": 5},
+        scenarios={"runs": 10, f"with_{LONG}": {"background": 9}},
+        budget=30,
+        rounds=1,
+    )
+
+
+def onset():
+    """Years, one parameter that is known to a fraction of a year, and runs that fail for three reasons."""
+
+    def simulate(params, rng):
+        if params["onset"] > 2012.5:
+            raise OverflowError(f"at step {rng.integers(99)}: {MARKUP} " + "state = 1.5, " * 400)
+        if params["onset"] < 2007.2 or rng.random() < 0.08:
+            raise KeyError("stock") if params["onset"] < 2007.2 else ConnectionError(f"port {rng.integers(9999)}")
+        years = np.arange(21.0)
+        return {"year": years, "stock": 2000 + years - params["onset"] + 0.3 * rng.standard_normal(21)}
+
+    years = np.arange(2000, 2021)
+    stock = years - 2010.14 + 0.3 * np.random.default_rng(1).standard_normal(21)
+    observed = {"file": pd.DataFrame({"year": years, "stock": stock}), "time": "year", "origin": 2000}
+    return Study(simulate, {"onset": stats.uniform(2006, 8)}, observed, budget=60, rounds=1, predictive=25)
+
+
+def crowded():
+    """Twenty parameters of every kind and size, and a panel that the model cannot give."""
+
+    def simulate(params, rng):
+        return params["rate 1"] + rng.standard_normal((6, 1))
+
+    prior = {f"rate {i}": stats.norm(0, 10.0 ** (i - 1)) for i in range(1, 13)}
+    prior |= {f"tiny {i}": stats.loguniform(10.0 ** (-3 * i), 1) for i in range(1, 4)}
+    prior |= {MARKUP: stats.randint(0, 5), "عدد": stats.randint(0, 1000), "=1+1": stats.norm(-123456, 0.01)}
+    prior |= {LONG: stats.norm(1e-9, 1e-10), LONG.upper(): stats.bernoulli(0.5)}
+    observed = pd.DataFrame(
+        {"site": np.repeat(["a", "b"], 6), "time": [*range(6)] * 2, MARKUP: [0, 0, 0, 0, 0, 40] * 2}
+    )
+    return Study(simulate, prior, {"file": observed, "group": "site"}, budget=100, rounds=1, method="k2")
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The result of one of the studies above, by name."""
+    made = {}
+
+    def result(name):
+        if name not in made:
+            made[name] = run_study(globals()[name](), tmp_path_factory.mktemp(name), workers=1)
+        return made[name]
+
+    return result
+
+
+@pytest.fixture(scope="module")
+def page():
+    with browser_page() as page:
+        yield page
