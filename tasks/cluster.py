@@ -1,7 +1,6 @@
 """Reaching a Dask cluster: a local one, one by address, or one by class."""
 
 import os
-import pkgutil
 import platform
 import tempfile
 import warnings
@@ -20,6 +19,8 @@ from sre_core.errors import InputError, RunError
 from sre_core.study.schema import ClusterSection
 from sre_tasks import lifeline
 from sre_tasks.address import with_default_scheduler
+from sre_tasks.by_class import by_class
+from sre_tasks.watch import RESUME, Watch
 
 _CONNECT_SECONDS = 15
 _SHARED_PACKAGES = ("signature-sre", "distributed", "numpy")
@@ -33,6 +34,7 @@ class Cluster:
         self.settings = with_default_scheduler(settings)
         self._stack = ExitStack()
         self._client: Client | None = None
+        self._watch: Watch | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -40,24 +42,26 @@ class Cluster:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._stack.close()
         if isinstance(error, FutureCancelledError):
-            raise RunError("Lost the Dask scheduler. Finished runs are stored; run the same command to resume.")
+            raise self._why_cancelled() from None
 
     @property
     def client(self) -> Client:
         if self._client is None:
-            settings = self.settings
+            settings, supply = self.settings, None
             if settings.kind:
-                target = self._stack.enter_context(_by_class(settings))
+                target, supply = self._stack.enter_context(by_class(settings))
             else:
                 target = settings.scheduler or self._stack.enter_context(_local(settings.workers or cpu_count()))
             self._client = self._stack.enter_context(_connect(target))
             if not settings.local:
+                self._watch = self._stack.enter_context(Watch(self._client, supply))
+                self.result(self.submit(platform.python_version))  # Until there is a worker to ask.
                 _require_same_packages(self._client)
         return self._client
 
     def slots(self) -> int:
-        """How many tasks could run at once; an adaptive cluster grows only if it is offered that many."""
-        return max(sum(self.client.nthreads().values()), self.settings.maximum or 0, 1)
+        """How many tasks could run at once; a cluster grows, or replaces workers, only if it is offered that many."""
+        return max(sum(self.client.nthreads().values()), self.settings.maximum or self.settings.workers or 1)
 
     def map(self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
         """`itertools.starmap` on the workers. Few tasks are in flight at a time, which bounds memory."""
@@ -66,20 +70,32 @@ class Cluster:
         for values in arguments:
             flying.append((self.submit(function, *values), values))
             if len(flying) >= window:
-                yield self._result(function, *flying.popleft())
+                yield self._retried(function, *flying.popleft())
         while flying:
-            yield self._result(function, *flying.popleft())
+            yield self._retried(function, *flying.popleft())
 
     def submit(self, function: Callable[..., Any], *values: Any) -> Future:
         with warnings.catch_warnings():
             # Inputs travel inside the task on purpose: scattered data would be lost with its worker.
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self.client.submit(function, *values, pure=False)
+            future = self.client.submit(function, *values, pure=False)
+        if self._watch:
+            self._watch.add(future)
+        return future
 
-    def _result(self, function: Callable[..., Any], future: Future, values: tuple[Any, ...]) -> Any:
+    def result(self, future: Future) -> Any:
+        try:
+            return future.result()
+        except FutureCancelledError:
+            raise self._why_cancelled() from None
+
+    def _why_cancelled(self) -> Exception:
+        return (self._watch and self._watch.failure) or RunError(f"Lost the Dask scheduler. {RESUME}")
+
+    def _retried(self, function: Callable[..., Any], future: Future, values: tuple[Any, ...]) -> Any:
         for _ in range(LOST_WORKER_RETRIES):
             try:
-                return future.result()
+                return self.result(future)
             except KilledWorker:
                 future = self.submit(function, *values)
         raise RunError("Dask workers keep dying on one task. See their logs; they may need more memory.")
@@ -99,23 +115,6 @@ def _local(workers: int) -> Iterator[str]:
         yield address
 
 
-@contextmanager
-def _by_class(settings: ClusterSection) -> Iterator[Any]:
-    try:
-        cluster = pkgutil.resolve_name(str(settings.kind))(**settings.arguments)
-    except Exception as error:
-        raise InputError(
-            f"[cluster]: cannot start {settings.kind}: {error!r}. Check `class` and `arguments`."
-        ) from None
-    with cluster:
-        if settings.maximum:
-            # Workers stay through a fit between rounds, rather than queue again.
-            cluster.adapt(minimum=settings.workers or 0, maximum=settings.maximum, wait_count=60)
-        elif settings.workers:
-            cluster.scale(settings.workers)
-        yield cluster
-
-
 def _connect(target: Any) -> Client:
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
@@ -132,8 +131,7 @@ def _connect(target: Any) -> Client:
 
 
 def _require_same_packages(client: Client) -> None:
-    """Ask every worker, once there is one. Only standard-library functions are sent, since the rest may be absent."""
-    client.submit(platform.python_version, pure=False).result()
+    """Ask every worker. Only standard-library functions are sent, since the rest may be absent."""
     questions: dict[str, tuple[Any, ...]] = {"Python": (platform.python_version,)}
     questions |= {name: (version, name) for name in _SHARED_PACKAGES}
     for name, (function, *arguments) in questions.items():

@@ -27,7 +27,7 @@ class DaskExecutor(Cluster):
     def simulate(
         self, program: Program, calls: Sequence[Call], trusted: Callable[[], bool]
     ) -> Generator[dict[int, Outcome], None, None]:
-        client, runner, topic = self.client, self._runner(program), f"sre-{uuid.uuid4().hex}"
+        client, topic = self.client, f"sre-{uuid.uuid4().hex}"
         inbox: SimpleQueue[Future | dict[int, Outcome]] = SimpleQueue()
         client.subscribe_topic(topic, lambda event: inbox.put(pickle.loads(event[1])))
         backlog = Backlog(calls)
@@ -42,7 +42,7 @@ class DaskExecutor(Cluster):
                 while backlog.waiting and len(flying) < (2 * slots if trusted() else slots):
                     size = _batch_size(recent, len(backlog.waiting) // slots) if trusted() else 1
                     batch = [backlog.waiting.popleft() for _ in range(size)]
-                    future = self.submit(run_batch, runner, batch, topic)
+                    future = self.submit(run_batch, self._runner(program), batch, topic)
                     future.add_done_callback(inbox.put)
                     flying[future] = batch
                 try:
@@ -51,7 +51,7 @@ class DaskExecutor(Cluster):
                     yield {}
                     continue
                 batch = flying.pop(item) if isinstance(item, Future) else []
-                final = backlog.settle(batch, _outcomes(item, batch) if isinstance(item, Future) else item)
+                final = backlog.settle(batch, self._outcomes(item, batch) if isinstance(item, Future) else item)
                 recent.extend(outcome.seconds for outcome in final.values())
                 yield final
             backlog.require_no_trouble()
@@ -62,23 +62,23 @@ class DaskExecutor(Cluster):
 
     def _runner(self, program: Program) -> Future:
         """Dask copies it to each worker once, and drops it, with its child processes, when this client goes."""
-        if self._shipped is None or self._shipped[0] != program:
+        if self._shipped is None or self._shipped[0] != program or self._shipped[1].status == "error":
             self._shipped = program, self.submit(Runner, program)
         return self._shipped[1]
+
+    def _outcomes(self, future: Future, batch: list[Call]) -> dict[int, Outcome]:
+        try:
+            return self.result(future)
+        except KilledWorker:
+            if self.settings.kind:  # Its workers come and go by design, and the watch knows when to give up.
+                return {}
+            lost = Outcome("lost", message="its worker died, several times over")
+            return dict.fromkeys((call.number for call in batch), lost)
+        finally:
+            future.release()
 
 
 def _batch_size(recent: deque[float], fair_share: int) -> int:
     """Enough runs to fill `batches.SECONDS`, but no more than have been timed, or than a worker's share."""
     each = sum(recent) / max(len(recent), 1) + 0.001
     return max(1, min(int(batches.SECONDS / each), len(recent), fair_share))
-
-
-def _outcomes(future: Future, batch: list[Call]) -> dict[int, Outcome]:
-    try:
-        return future.result()
-    except KilledWorker:
-        return dict.fromkeys(
-            (call.number for call in batch), Outcome("lost", message="its worker died, several times over")
-        )
-    finally:
-        future.release()

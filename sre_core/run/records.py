@@ -101,12 +101,12 @@ class Recorder:
             raise InputError(f"{self.study.source}: the simulator {record.message.splitlines()[0]}")
 
 
-def all_failed(records: Iterable[Record], replayable: bool, folder: object = "DIR") -> RunError:
+def all_failed(records: Iterable[Record], replayable: bool, folder: object) -> RunError:
     failed = list(records)
     counts = ", ".join(f"{count} {status}" for status, count in Counter(record.status for record in failed).items())
     replay = f"See it in full with `sre replay {shlex.quote(str(folder))} {failed[0].index}`. " * replayable
     return RunError(
         f"The first {len(failed)} runs all failed ({counts}), so the study has stopped. Run {failed[0].index}: "
-        f"{in_brief(failed[0].message)}. {replay}After fixing the simulator, run again "
-        "(with --retry-failed if none of its files changed)."
+        f"{in_brief(failed[0].message)}. {replay}After fixing the simulator or its environment, run again: "
+        "these runs are made again too."
     )

@@ -13,9 +13,11 @@ from sre_core.simulators.program import Outcome
 # Batch systems give notice with the two user signals, and enforce a limit on CPU time with SIGXCPU.
 OUTSIDE = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2, signal.SIGXCPU)
 _FAULTS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-_STATUS = (
-    dict.fromkeys(_FAULTS, "crash") | dict.fromkeys((signal.SIGKILL, *OUTSIDE), "killed") | {signal.SIGXFSZ: "machine"}
-)
+_STATUS: dict[int, str] = {
+    **dict.fromkeys(_FAULTS, "crash"),
+    **dict.fromkeys((signal.SIGKILL, *OUTSIDE), "killed"),
+    signal.SIGXFSZ: "machine",
+}
 _PASSED_ON = {128 + number: number for number in _STATUS} | {256 - n: n for n in (signal.SIGKILL, signal.SIGTERM)}
 """A shell reports its command's signal as 128 + n, and `sys.exit(subprocess.call(...))` as 256 − n."""
 _NOT_STARTED = (126, 127)

@@ -6,7 +6,6 @@ It loads the simulator once and then serves runs, so a crash or a hang costs one
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -38,10 +37,7 @@ def main(fd: int, scratch: Path) -> None:
     connection = Connection(fd)
     program: Program = connection.recv()
     fork_and_keep(scratch)
-    signals, wake = socket.socketpair()
-    signals.setblocking(False)
-    wake.setblocking(False)
-    signal.set_wakeup_fd(wake.fileno(), warn_on_full_buffer=False)
+    signals = _handled_signals()
     start = time.perf_counter()
     try:
         call = _prepare(program, scratch / "code")
@@ -57,9 +53,19 @@ def main(fd: int, scratch: Path) -> None:
             outcome = unusable(scratch.parent, error)
         with suppress(BlockingIOError):
             # A simulator that handles the signal may raise anything, or return what it has so far.
-            if signal.SIGTERM in signals.recv(2**16):
+            if signal.SIGTERM in os.read(signals, 2**16):
                 outcome = replace(describe_exit(-signal.SIGTERM), seconds=outcome.seconds)
         connection.send(outcome)
+
+
+def _handled_signals() -> int:
+    """A pipe that gets the number of each signal for which this process has a handler."""
+    signals, wake = os.pipe()
+    os.set_blocking(signals, False)
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))  # A pool ends its workers with SIGTERM.
+    return signals
 
 
 def _in_own_folder(program: Program, scratch: Path, call: Callable[[], Outcome]) -> Outcome:

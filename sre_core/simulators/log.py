@@ -2,7 +2,6 @@
 
 import os
 import sys
-from typing import IO
 
 _KEPT = 2**20
 """A Java stack trace can push the error that it belongs to far from the end."""
@@ -10,14 +9,14 @@ _STORED = 4000
 
 
 class Log:
-    def __init__(self, pipe: IO[bytes], echo: bool) -> None:
-        self.pipe, self._echo, self.kept = pipe, echo, bytearray()
-        os.set_blocking(pipe.fileno(), False)
+    def __init__(self, fd: int, echo: bool) -> None:
+        self.fd, self._echo, self.kept = fd, echo, bytearray()
+        os.set_blocking(fd, False)
 
     def read(self) -> int:
         """Take in what is waiting, and say how many bytes that was."""
         try:
-            new = os.read(self.pipe.fileno(), _KEPT)
+            new = os.read(self.fd, _KEPT)
         except BlockingIOError:
             return 0
         self.kept += new

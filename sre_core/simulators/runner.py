@@ -116,7 +116,8 @@ class _Child:
             self._scratch, (self._connection, theirs) = Path(scratch), Pipe()
             stack.enter_context(self._connection)
             read, write = os.pipe()
-            self._log = Log(stack.enter_context(os.fdopen(read, "rb")), echo)
+            stack.callback(os.close, read)
+            self._log = Log(read, echo)
             with theirs, os.fdopen(write, "wb") as log:
                 self._process = subprocess.Popen(
                     [
@@ -186,7 +187,7 @@ class _Child:
         try:
             send()
             while self._connection not in wait(
-                [self._connection, self._log.pipe], min(_TICK, max(0, deadline - time.monotonic()))
+                [self._connection, self._log.fd], min(_TICK, max(0, deadline - time.monotonic()))
             ):
                 if self._log.read() < 4096:  # Lines that trickle in are better taken several at a time.
                     self._connection.poll(0.005)

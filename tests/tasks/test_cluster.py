@@ -1,19 +1,24 @@
 import os
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import starmap
 
+import dask.config
 import numpy as np
 import pytest
+from distributed import LocalCluster
 
 from sre_core.errors import RunError
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.signature import SignatureKernel
 from sre_core.study.schema import ClusterSection
+from sre_tasks import by_class, watch
 from sre_tasks import cluster as cluster_module
+from sre_tasks.attrition import Attrition
 from sre_tasks.cluster import Cluster
-from support import PATH, ROOT, Family, dask_cluster, dask_worker, free_port, until
+from support import Family, dask_cluster, dask_worker, free_port, until
 
 
 def test_gram_blocks_on_dask_equal_a_loop(scheduler):
@@ -71,33 +76,43 @@ def test_workers_that_cannot_see_the_study_come_and_go(bench, tmp_path):
     assert not bench.calls()
 
 
-SBATCH = """#!/bin/bash
-# Queues for two seconds. The first job then reaches its wall time after a few runs.
-first=$(mkdir "$JOBS/started" 2>/dev/null && echo yes)
-cp "$1" "$JOBS/$$.sh"
-setsid bash -c "sleep 2; exec bash $JOBS/$$.sh" </dev/null >"$JOBS/$$.log" 2>&1 &
-job=$!
-wall_time() { until ls "$RUNS"/simulations/*.parquet; do sleep 0.1; done; kill -- -$job; }
-[ -n "$first" ] && wall_time </dev/null >/dev/null 2>&1 &
-echo "Submitted batch job $job"
-"""
+def test_a_scheduler_with_no_workers_says_what_it_is_waiting_for(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(watch, "_FIRST_NOTICE", 0.5)
+    local = {"n_workers": 0, "processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    with (
+        LocalCluster(**local, dashboard_address="127.0.0.1:0", local_directory=tmp_path) as empty,
+        Cluster(ClusterSection(scheduler=empty.scheduler_address)) as cluster,
+        ThreadPoolExecutor() as pool,
+    ):
+        slots = pool.submit(cluster.slots)
+        try:
+            until(lambda: caplog.text.count(f"start one with `dask worker {empty.scheduler_address}`") >= 2, 60)
+        finally:
+            empty.scale(1)
+        assert slots.result() >= 1
 
 
-def test_the_slurm_example_with_a_stand_in_sbatch(tmp_path):
-    for name in ("slurm", "boarding_school"):
-        shutil.copytree(ROOT / "examples" / name, tmp_path / name)
-    study = tmp_path / "slurm/study.toml"
-    loopback = 'scheduler_options = { host = "127.0.0.1", dashboard_address = "127.0.0.1:0" }\n'
-    loopback += 'worker_extra_args = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0"]\n'
-    study.write_text(study.read_text().replace("maximum = 8", "maximum = 2") + loopback)
-    for name, text in {"sbatch": SBATCH, "scancel": '#!/bin/bash\nkill -- "-$1"\ntrue'}.items():
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
-    env = {**os.environ, "PATH": f"{tmp_path}:{PATH}", "JOBS": str(tmp_path), "RUNS": str(study.parent / "runs")}
-    env["DASK_DISTRIBUTED__DEPLOY__LOST_WORKER_TIMEOUT"] = "1s"  # Dask's wait before it replaces a job.
-    with Family(
-        ["bash", "job.sh", "--budget", 60, "--rounds", 1, "--no-prefect"], tmp_path / "log", env, study.parent
-    ) as family:
-        assert "60 runs ok, 0 failed" in family.finish()
-        until(lambda: not family.members(), 60)
-    assert len(list(tmp_path.glob("[0-9]*.sh"))) >= 2
+def test_a_cluster_of_any_class_replaces_a_lost_worker(tmp_path, monkeypatch):
+    monkeypatch.setattr(by_class, "_ASK_AGAIN_SECONDS", 0)
+    arguments = {"n_workers": 0, "processes": False, "protocol": "tcp", "host": "127.0.0.1"}
+    arguments |= {"dashboard_address": "127.0.0.1:0", "local_directory": str(tmp_path)}
+    settings = ClusterSection.model_validate(
+        {"class": "distributed.LocalCluster", "workers": 1, "arguments": arguments}
+    )
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0s"}), Cluster(settings) as cluster:
+        (first,) = cluster.client.cluster.workers.values()
+        cluster.client.sync(first.close)
+        until(lambda: set(cluster.client.nthreads()) - {first.address}, 60)
+        assert list(cluster.map(abs, [(-1,)])) == [1]
+
+
+def test_losses_are_counted_in_generations():
+    losses = Attrition()
+    for alive in (["old", *"abcdef"], ["old"], ["old", "g"], ["old"], ["old", "h"], ["old"]):
+        losses.see(alive)
+    assert (losses.generations, losses.hopeless) == (3, False)
+    losses.see(["i"])
+    assert losses.hopeless
+    losses.forgive()
+    losses.see([])
+    assert (losses.generations, losses.hopeless) == (1, False)

@@ -59,6 +59,7 @@ def test_a_wrapper_does_not_hide_how_a_run_ended():
         "subprocess.run('exit 3', shell=True, check=True)": "error",
         "sys.exit(143)": "killed",
         "signal.signal(15, lambda *_: None); os.kill(os.getpid(), 15)": "killed",
+        "signal.signal(15, lambda *_: os._exit(0))\nif not os.fork(): signal.raise_signal(15)\nos.wait()": "ok",
     }
     assert statuses(SHELL, shell) == shell
     assert statuses(PYTHON, python) == python
