@@ -44,7 +44,9 @@ def request(operation: str, bucket: str, **parameters: Any) -> dict[str, Any]:
         failure = _meaning(error.response["Error"].get("Code", ""), error.response["ResponseMetadata"], store)
     except (
         exceptions.ConnectionError,
-        exceptions.HTTPClientError,
+        exceptions.ConnectionClosedError,
+        exceptions.ReadTimeoutError,
+        exceptions.ResponseStreamingError,
         exceptions.IncompleteReadError,
         exceptions.FlexibleChecksumError,
         exceptions.CredentialRetrievalError,

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tomllib
 
 import pytest
 
@@ -111,3 +112,8 @@ def test_a_parameter_that_the_command_never_gets_is_mentioned(tmp_path):
     code, output, errors = sre("check", tmp_path / "study.toml", "--no-run")
     assert code == 0, errors
     assert "Warning (unused_parameter): [simulator] command never uses b," in output
+
+
+def test_version_is_that_of_the_package():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert sre("--version") == (0, f"sre {version}\n", "")

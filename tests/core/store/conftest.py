@@ -20,14 +20,14 @@ class Line:
     """Relays TCP to a port. While it is cut, every connection is dropped."""
 
     def __init__(self, port):
-        self.listener, self.port, self.up, self.open = socket.create_server(("127.0.0.1", 0)), port, True, []
+        self.listener, self.port, self.up, self.ends = socket.create_server(("127.0.0.1", 0)), port, True, []
         self.url = f"http://127.0.0.1:{self.listener.getsockname()[1]}"
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self):
         self.up = False
-        while self.open:
-            _drop(self.open.pop())
+        for end in self.ends:
+            _drop(end)
 
     def mend(self):
         self.up = True
@@ -36,20 +36,20 @@ class Line:
         with suppress(OSError):
             while True:
                 ends = self.listener.accept()[0], socket.create_connection(("127.0.0.1", self.port))
-                self.open += ends
+                self.ends += ends
                 for source, target in (ends, ends[::-1]):
-                    source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._relay, args=[source, target], daemon=True).start()
 
     def _relay(self, source, target):
         with suppress(OSError):
+            source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (data := source.recv(1 << 16)) and self.up:
                 target.sendall(data)
         _drop(target)
 
 
 def _drop(end):
-    with end, suppress(OSError):
+    with suppress(OSError):
         end.shutdown(socket.SHUT_RDWR)
 
 
@@ -91,8 +91,9 @@ def line(minio, monkeypatch, tmp_path):
     for name, value in settings.items():
         monkeypatch.setenv(name, str(value))
     yield line
-    line.cut()
-    _drop(line.listener)
+    for end in (line.listener, *line.ends):
+        _drop(end)
+        end.close()
 
 
 @pytest.fixture(scope="session")
