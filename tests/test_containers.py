@@ -138,7 +138,9 @@ class Stack(ExitStack):
         given = {key: value for key, value in self.services[name].get("environment", {}).items() if value is not None}
         text = json.dumps(self.services[name] | {"environment": image | given})
         service = json.loads(re.sub("|".join(map(re.escape, places)), lambda found: str(places[found[0]]), text))
-        service["environment"] |= {"PATH": PATH, "http_proxy": self.proxy}
+        service["environment"] |= {"PATH": PATH, "http_proxy": self.proxy, "TMPDIR": str(home)}
+        if name == "dask-worker":
+            service["command"] += ["--host", "127.0.0.1"]  # Otherwise it listens on every interface.
         return service
 
     def start(self, name, replica):
@@ -190,7 +192,7 @@ def test_the_services_run_a_calibration_and_a_benchmark_together(services, bench
             assert server.post("/api/deployments/count").status_code == 401
             assert server.post("/api/deployments/count", auth=("admin", PASSWORDS["SRE_PASSWORD"])).json() == 4
 
-        bench.model('(FOLDER / "homes").open("a").write(os.environ["HOME"] + "\\n")')
+        bench.model('print(os.environ["HOME"], file=open(FOLDER / "homes", "a"), flush=True)')
         stack.run("calibrate/on-demand", "study=study.toml", "out=out")
         stack.run("benchmark/on-demand", 'models=["ou"]', "budgets=[50]", "seeds=1")
 

@@ -1,4 +1,4 @@
-"""What the source imports, against what pyproject.toml declares and constraints.txt pins."""
+"""What the source imports and relies on, against what pyproject.toml declares and constraints.txt pins."""
 
 import ast
 import sys
@@ -8,7 +8,7 @@ from importlib.metadata import packages_distributions
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from support import ROOT
+from support import ROOT, sre
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 FOLDERS = SETTINGS["tool"]["setuptools"]["package-dir"]
@@ -46,3 +46,10 @@ def test_each_requirement_has_a_floor_and_a_pin_that_meets_it():
     for one in REQUIRED + OPTIONAL:
         assert ">=" in str(one.specifier), one
         assert pins[canonicalize_name(one.name)] in one.specifier, one
+
+
+def test_typer_refuses_a_missing_argument():
+    """Before 0.18 it passed None instead, with click 8.3 or later."""
+    code, _, errors = sre("run")
+    assert code == 2
+    assert "Missing argument" in errors
