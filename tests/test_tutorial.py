@@ -47,7 +47,4 @@ def test_the_tutorial_gives_what_it_says(tmp_path):
         for title in ("Forecast", "Quantities", "Scenarios", "Models"):
             assert title in output
             assert page.locator(f"#{title.lower()} td").count()
-        assert (
-            page.locator("#forecast img, #scenarios img").evaluate_all("all => all.map(i => i.naturalWidth > 0)")
-            == [True] * 2
-        )
+        assert page.locator("#forecast .chart, #scenarios .chart").count() == 2

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 _NOISE = 1e-12
 """A width below this share of a value comes from floating point alone."""
+_WHOLE = 10
+"""The width that leaves no decimals."""
 
 
 def to_width(value: float, width: float) -> str:
@@ -32,12 +34,13 @@ def estimate(figures: Mapping[str, float]) -> dict[str, str]:
     ends = low, middle, high = [figures[key] for key in ("q05", "q50", "q95")]
     width = high - low or figures["sd"]
     side = min(filter(None, [middle - low, high - middle]), default=width)
-    counts = all(float(end).is_integer() and abs(end) < 1e4 for end in ends)
+    counts = all(float(end).is_integer() for end in ends)
 
-    def written(value: float) -> str:
-        return to_width(value, min(width, max(side, abs(value) / 10), abs(value) if low * high > 0 else width))
+    def written(value: float, finest: float = 0) -> str:
+        allowed = min(width, max(side, abs(value) / 10), abs(value) if low * high > 0 else width)
+        return to_width(value, max(allowed, finest))
 
-    found = {key: f"{figures[key]:.0f}" if counts else written(figures[key]) for key in ("q05", "q50", "q95")}
+    found = {key: written(figures[key], _WHOLE * counts) for key in ("q05", "q50", "q95")}
     return {"mean": written(figures["mean"]), "sd": significant(figures["sd"], middle), **found}
 
 

@@ -24,6 +24,9 @@ class Axis(NamedTuple):
     high: float
     scale: Scale = "number"
     label: str = ""
+    first: float = 0
+    spacing: float = 0
+    """Of dated data, so that weekly values get labels on their own days."""
 
     @classmethod
     def around(cls, values: Iterable[ArrayLike], scale: Scale = "number", label: str = "") -> "Axis":
@@ -53,7 +56,7 @@ class Chart(NamedTuple):
     marks: list[Mark]
     note: str = ""
 
-    def add(self, shape: Shape, tone: str, *strokes: tuple[ArrayLike, ArrayLike] | Array) -> None:
+    def add(self, shape: Shape, tone: str, *strokes: tuple[ArrayLike, ArrayLike]) -> None:
         """Each stroke is its x and y, in the axes' units."""
         found = [points for x, y in strokes if (points := self._points(x, y))]
         if shape not in ("area", "line", "dashes", "bar"):

@@ -29,7 +29,8 @@ def marginals(posterior: Posterior, prior: Array | None) -> Figure:
         outlines = {tone: _outline(values, x) for tone, values in samples.items()}
         top = max(heights.max() for _, heights in outlines.values())
         note = f"contraction {round(shrunk[i], 2) + 0:.2f}" if learnt[i] else "hardly informed"
-        charts.append(chart := Chart(str(name), x, Axis(-0.09 * top, 1.04 * top, "none"), [], note))
+        wider = Axis.around([_values(x, np.array([0, 1]))], x.scale)  # So that a prior's bounds get their labels.
+        charts.append(chart := Chart(str(name), wider, Axis(-0.09 * top, 1.04 * top, "none"), [], note))
         for tone, (across, heights) in outlines.items():
             chart.add("area", tone, (np.r_[across[0], across, across[-1]], np.r_[0, heights, 0]))
         chart.add("line", "model", outlines["model inner"])

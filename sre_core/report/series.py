@@ -1,26 +1,29 @@
 """Figures over time: the model against the data, the forecast, and the scenarios."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.checks.misspecification import Misspecification
-from sre_core.checks.predictive import QUANTILES, Band, Predictive
+from sre_core.checks.predictive import POINTS, QUANTILES, Band, Predictive
 from sre_core.predictions.answers import Answers
-from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, used
+from sre_core.report.charts import Axis, Chart, Figure, Key, used
 from sre_core.report.ticks import days_of
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.observation import Observation
 
 _CHARTS = 12
 """Of a forecast or of scenarios. The files have them all."""
-_POINTS, _DOTS, _SPECKS = 400, 120, 2000
-"""The most points on a line; the most data that are drawn large; and the most that a panel shows."""
+_DOTS = 120
+"""More data than this are drawn small."""
+_SPECKS, _LEAST_SPECKS, _STRETCHES = 2000, 400, 40
+"""The most data that a figure shows, and yet the least for each channel; and the stretches whose extremes it adds."""
+_DECADES = 4
+"""Data that span more get a logarithmic axis."""
 _HEADROOM = 2
 """A band's tails may stretch an axis by so many times the span of the data and the band's middle half."""
 _DATA = [
@@ -39,7 +42,7 @@ _BASES = {
 
 def fit(observation: Observation, predictive: Predictive, odd: Misspecification | None) -> Figure:
     x, charts = time_axis(observation, observation.times), []
-    members = np.arange(len(observation.values))[:: 1 + observation.values[:, :, 0].size // _SPECKS]
+    most = max(_LEAST_SPECKS, _SPECKS // len(observation.channels))
     for c, (name, band) in enumerate(zip(observation.channels, predictive.bands, strict=True)):
         seen = observation.layout.mask[:, c]
         times, values = observation.times[seen], observation.values[:, seen, c]
@@ -47,15 +50,18 @@ def fit(observation: Observation, predictive: Predictive, odd: Misspecification 
         _fan(chart, observation, band, "model")
         if len(times) == 1 < len(band.times):
             _fan(chart, observation, Band(times, _at(band, times)), "model")
-        _observed(chart, observation, c, members, seen)
+        _observed(chart, observation, c, slice(None), seen, most)
         if odd and odd.flagged and c == odd.channel and len(odd.times) < min(len(times), _DOTS):
-            marked = np.isin(times, odd.times)
-            chart.add("rings", "odd", *((places(observation, times[marked]), own[marked]) for own in values[members]))
+            marked = np.flatnonzero(np.isin(times, odd.times))
+            # Of a panel, the series that lies furthest from the others.
+            members = np.abs(values - np.median(values, axis=0))[:, marked].argmax(axis=0)
+            chart.add("rings", "odd", (places(observation, times[marked]), values[members, marked]))
         charts.append(chart)
     caption = "What the fitted model gives when it is run afresh and measured like the data. "
     caption += _BASES[predictive.basis].format(predictive.runs)
-    if (count := len(observation.values)) > 1:
-        caption += f" Dots show {f'{len(members)} of ' * (len(members) < count)}the {count} series."
+    caption += f" The dots are all {len(observation.values)} series together." * (len(observation.values) > 1)
+    if len(observation.values) * observation.layout.mask.sum(axis=0).max() > most:
+        caption += f" Only a sample of {most} values is shown, with the extremes."
     legend = used([*_DATA, *_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
     return Figure("fit", "The model against the data", caption, "wide", legend, charts)
 
@@ -68,12 +74,13 @@ def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
         group, c = observation.groups[member], observation.channels.index(name)
         own = frame[(frame["channel"] == name) & (frame.get("group", group) == group)]
         table = own.pivot(index="quantile", columns="time", values="value")
-        band, rows = Band(table.columns.to_numpy(float), table.to_numpy(float)), _recent(observation, c, table.shape[1])
+        rows, table = _recent(observation, c, table.shape[1]), table.iloc[:, :: 1 + table.shape[1] // POINTS]
+        band = Band(table.columns.to_numpy(float), table.to_numpy(float))
         x = time_axis(observation, np.r_[observation.times[rows], band.times])
         chart = Chart(f"{group} {name}".strip(), x, _height(observation.values[member, rows, c], [band]), [])
         _end_of_data(chart, observation, rows)
         _fan(chart, observation, band, "model")
-        _observed(chart, observation, c, np.array([member]), rows)
+        _observed(chart, observation, c, slice(member, member + 1), rows, _LEAST_SPECKS)
         charts.append(chart)
     caption = "The latest data, and what is likely to be reported after them." + _first(len(cells))
     return Figure("forecast", "Forecast", caption, "wide", used([*_DATA, *_keys("model", "forecast")], charts), charts)
@@ -107,9 +114,10 @@ def places(observation: Observation, times: Array) -> Array:
 
 
 def time_axis(observation: Observation, times: Array) -> Axis:
-    if isinstance(observation.clock.origin, datetime):
-        return Axis.around([places(observation, times[[0, -1]])], "date")
     own = places(observation, times)
+    if isinstance(observation.clock.origin, datetime):
+        spacing = float(np.diff(places(observation, observation.times)).min())
+        return Axis.around([own], "date")._replace(first=float(own[0]), spacing=spacing)
     return Axis.around([own], "number" if (own % 1).any() else "whole", observation.time_name or "time step")
 
 
@@ -134,11 +142,13 @@ def _end_of_data(chart: Chart, observation: Observation, rows: Array) -> None:
 def _height(data: Array, bands: Sequence[Band]) -> Axis:
     core = np.concatenate([data.ravel(), *(band.quantiles[1:-1].ravel() for band in bands)])
     tails = np.concatenate([band.quantiles[[0, -1]].ravel() for band in bands])
-    if (scale := scale_for(core)) == "log":
-        return Axis.around([core, tails.clip(core.min() / 10, core.max() * 10)], scale)
+    if data.size and 0 < data.min() < data.max() / 10**_DECADES:
+        return Axis.around([data, np.r_[core, tails].clip(data.min() / 10, data.max() * 10)], "log")
     room = _HEADROOM * np.ptp(core) or np.inf
     values = np.r_[core, tails.clip(core.min() - room, core.max() + room)]
-    return Axis.around([values, [0] * bool(0 < values.min() < values.max() / 4)], scale)
+    return Axis.around(
+        [values, [0] * bool(0 < values.min() < values.max() / 4)], "number" if (core % 1).any() else "whole"
+    )
 
 
 def _at(band: Band, times: Array) -> Array:
@@ -167,12 +177,11 @@ def _fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: b
     parts = pieces(band.times)
     long, single = [rows for rows in parts if len(rows) > 1], [rows for rows in parts if len(rows) == 1]
     for name, low, high in [(tone, q[0], q[4]), (f"{tone} inner", q[1], q[3])][: 1 + inner]:
-        outlines = [(_thinned(x[rows], low[rows], np.min), _thinned(x[rows], high[rows], np.max)) for rows in long]
-        chart.add("area", name, *(np.c_[under, over[:, ::-1]] for under, over in outlines))
+        chart.add("area", name, *((np.r_[x[rows], x[rows[::-1]]], np.r_[low[rows], high[rows[::-1]]]) for rows in long))
         chart.add("bar", name, *((x[rows], np.r_[low[rows], high[rows]]) for rows in single))
     half = (chart.x.high - chart.x.low) / 80
     dashes = ((x[rows] + [-half, half], q[2, rows]) for rows in single)
-    chart.add("line", tone, *(_thinned(x[rows], q[2, rows], np.mean) for rows in long), *dashes)
+    chart.add("line", tone, *((x[rows], q[2, rows]) for rows in long), *dashes)
 
 
 def pieces(times: Array) -> list[Array]:
@@ -183,24 +192,20 @@ def pieces(times: Array) -> list[Array]:
     return np.split(np.arange(len(times)), 1 + np.flatnonzero(even & (steps > 1.5 * usual)))
 
 
-def _thinned(x: Array, y: Array, reduce: Callable[[Array], Any]) -> Array:
-    """(2, points). Where there are more points than pixels, each stands for its neighbours."""
-    if len(x) <= _POINTS:
-        return np.array([x, y])
-    return np.array([(x[rows].mean(), reduce(y[rows])) for rows in np.array_split(np.arange(len(x)), _POINTS)]).T
-
-
-def _observed(chart: Chart, observation: Observation, c: int, members: Array, rows: Array) -> None:
+def _observed(chart: Chart, observation: Observation, c: int, members: slice, rows: Array, most: int) -> None:
     """A censored value is a triangle at its bound, which points to where the value lies."""
-    low, high = (ends[members][:, rows] for ends in bounds(observation, c))
-    x, exact = np.broadcast_to(places(observation, observation.times[rows]), low.shape), low == high
-    if len(members) == 1 and exact.sum() > _SPECKS / 2:
-        # Each stretch's two extremes, so that no outlier is lost.
-        parts = np.array_split(np.arange(exact.sum()), _POINTS)
-        kept = [part[pick(low[exact][part])] for part in parts for pick in (np.argmin, np.argmax)]
-        chart.add("specks", "data", (x[exact][kept], low[exact][kept]))
-    else:
-        chart.add("dots" if low.size <= _DOTS else "specks", "data", (x[exact], low[exact]))
-    above = np.isinf(high)
+    low, high = (ends[members, rows].T for ends in bounds(observation, c))
+    x = np.repeat(places(observation, observation.times[rows]), low.shape[1])
+    kept = _sample(observation.values[members, rows, c].T.ravel(), most)
+    x, low, high = x[kept], low.ravel()[kept], high.ravel()[kept]
+    exact, above = low == high, np.isinf(high)
+    chart.add("dots" if len(x) <= _DOTS else "specks", "data", (x[exact], low[exact]))
     chart.add("down", "data", (x[~exact & ~above], high[~exact & ~above]))
     chart.add("up", "data", (x[above], low[above]))
+
+
+def _sample(values: Array, most: int) -> Array:
+    """At random, since every nth would hide a cycle; and each stretch's two extremes, so that no outlier is lost."""
+    stretches = np.array_split(np.arange(len(values)), min(_STRETCHES, len(values)))
+    extremes = [rows[pick(values[rows])] for rows in stretches for pick in (np.argmin, np.argmax)]
+    return np.union1d(np.random.default_rng(0).permutation(len(values))[:most], extremes)

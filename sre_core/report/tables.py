@@ -47,8 +47,8 @@ def models(comparison: Mapping[str, Any]) -> Table:
         (
             one["study"],
             f"{one['probability']:.3f}",
-            f"{one['bound']} {one['log_bayes_factor']:.2f}".removeprefix("no "),
-            f"{one['error']:.2f}",
+            f"{one['bound']} {to_width(one['log_bayes_factor'], one['error'])}".removeprefix("no "),
+            significant(one["error"]),
         )
         for one in comparison["table"]
     ]

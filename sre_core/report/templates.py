@@ -9,7 +9,7 @@ from sre_core.report import ticks
 from sre_core.report.charts import Chart
 from sre_core.report.ticks import Tick
 
-_OVERHANG = 16
+_OVERHANG = 18
 """Pixels that are left free for the labels at either end of the lower axis."""
 
 

@@ -19,8 +19,7 @@ _DAY = 86_400
 _CALENDAR = [
     *((f"{n}s", n / _DAY, "%H:%M:%S", "%d %b %Y") for n in (1, 5, 15, 30)),
     *((f"{n}min", 60 * n / _DAY, "%H:%M", "%d %b %Y") for n in (1, 2, 5, 15, 30, 60, 180, 360, 720)),
-    *((f"{n}D", n, "%d %b", "%Y") for n in (1, 2, 4)),
-    *((f"{n}W-MON", 7 * n, "%d %b", "%Y") for n in (1, 2)),
+    *((f"{n}D", n, "%d %b", "%Y") for n in (1, 2, 4, 7, 14)),
     *((f"{n}MS", 30 * n, "%b", "%Y") for n in (1, 2, 3, 6)),
     *((f"{n}YS", 365 * n, "%Y", "") for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)),
 ]
@@ -59,7 +58,7 @@ def upward(axis: Axis, room: float) -> list[Tick]:
 
 
 def _best(choices: list[list[Tick]], fits: Callable[[list[Tick]], bool]) -> list[Tick]:
-    """The finest that fits. One label gives no scale, so failing that, the roundest two that do."""
+    """The first that fits. One label gives no scale, so failing that, the roundest two that do."""
     ends = [[ticks[0], ticks[-1]] for ticks in reversed(choices) if len(ticks) > 1]
     single = next((ticks[:1] for ticks in reversed(choices) if ticks), [])
     return next((ticks for ticks in [*choices, *ends] if len(ticks) > 1 and fits(ticks)), single)
@@ -70,7 +69,7 @@ def _with_context(ticks: list[Tick]) -> list[Tick]:
 
 
 def _choices(axis: Axis) -> Iterable[list[Tick]]:
-    """From the finest to the coarsest."""
+    """The best first, which as a rule is the finest."""
     if axis.scale == "none":
         return ()
     return _dates(axis) if axis.scale == "date" else _decades(axis) if axis.scale == "log" else _numbers(axis)
@@ -109,11 +108,14 @@ def _decades(axis: Axis) -> Iterator[list[Tick]]:
 
 
 def _dates(axis: Axis) -> Iterator[list[Tick]]:
-    low, high = (pd.Timestamp(np.datetime64(round(end * _DAY), "s")) for end in (axis.low, axis.high))
-    for frequency, days, label, context in _CALENDAR:
+    low, high, first = (
+        pd.Timestamp(np.datetime64(round(end * _DAY), "s")) for end in (axis.low, axis.high, axis.first)
+    )
+    finer = sum(days < 0.9 * axis.spacing for _, days, _, _ in _CALENDAR)  # Than the data, and so a last resort.
+    for frequency, days, label, context in _CALENDAR[finer:] + _CALENDAR[:finer][::-1]:
         if (axis.high - axis.low) / days < 40:
             if days < 28:
-                start = low.ceil(frequency if days < 1 else "D")
+                start = low.ceil(frequency) if days < 1 else (first if axis.spacing else low).ceil("D")
             else:  # So that months and years are round ones.
                 start = low.normalize().replace(max(1, low.year - low.year % max(1, int(days // 365))), 1, 1)
             yield [

@@ -5,7 +5,7 @@ from scipy import stats
 
 from sre_core import Posterior, Study
 from sre_core.checks.emulation import emulated
-from sre_core.checks.predictive import QUANTILES
+from sre_core.checks.predictive import QUANTILES, Band
 from sre_core.measurement.dense import Dense
 from sre_core.run.bands import predictive
 from sre_core.run.experiment import Experiment
@@ -68,3 +68,11 @@ def test_a_measurement_is_taken_in_the_gaps_too(measurement, times, values):
     dense = Dense.of(study.measurement, [output], {"a": 0}, None)
     assert dense.times[0].tolist() == list(times)
     assert dense.draw(np.array([dense.latent(output)]), {}, np.random.default_rng(0))[0].tolist() == list(values)
+
+
+def test_a_long_series_band_pools_its_stretches_and_keeps_its_gaps():
+    times = np.r_[0:2000, 3000:5000].astype(float)
+    band = Band.of(times, times / 1000 + np.random.default_rng(0).normal(size=(200, len(times))))
+    assert len(band.times) <= 400
+    assert not ((band.times > 2000) & (band.times < 3000)).any()
+    assert np.abs(band.quantiles - band.times / 1000 - stats.norm.ppf(QUANTILES)[:, None]).mean() < 0.04

@@ -62,15 +62,12 @@ def test_the_next_step_runs_and_keeps_what_flags_had_set(bench, run):
 
 
 def test_a_python_study_gets_python(bench, no_figures):
-    study = Study(lambda params, rng: params["a"] + rng.normal(size=10), **python_parts(bench), seed=2, method="k2")
+    prior, observed = {"a": {"dist": "normal", "mean": 0, "sd": 1}}, bench.folder / "observed.csv"
+    study = Study(lambda params, rng: params["a"] + rng.normal(size=10), prior, observed, seed=2, method="k2")
     result = run_study(Study.given(study, budget=20), bench.out, 1)
     assert next_step(result.summary, bench.out).command == ""
     code = html.unescape(re.search(r'(?s)"command">(.*?)</pre>', section(bench.out, "reproduce"))[1])
     assert_same(bench.out, eval(code, {"study": study, "Study": Study, "run_study": run_study}).folder)
-
-
-def python_parts(bench):
-    return {"prior": {"a": {"dist": "normal", "mean": 0, "sd": 1}}, "observed": bench.folder / "observed.csv"}
 
 
 @pytest.mark.parametrize(

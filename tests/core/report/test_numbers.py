@@ -43,7 +43,7 @@ def test_rounding_moves_nothing_by_more_than_a_twentieth_of_the_interval(centre,
         assert abs(float(text) - figures[key]) <= 0.0501 * width
 
 
-@given(st.floats(-50_000, 50_000), st.floats(-4, 4.7), st.sampled_from(["number", "date"]), st.integers(240, 900))
+@given(st.floats(-300_000, 200_000), st.floats(-4, 4.7), st.sampled_from(["number", "date"]), st.integers(240, 900))
 def test_any_axis_gets_distinct_labels_that_fit(start, log_span, scale, room):
     found = ticks.across(Axis(start, start + 10**log_span, scale), room, 16, 16)
     assert len(found) >= 2

@@ -15,6 +15,7 @@ LOOKS = {
     "phone": (390, "screen", "light"),
     "dark phone": (390, "screen", "dark"),
     "narrowest columns": (609, "screen", "light"),
+    "narrowest tables": (705, "screen", "light"),
     "desktop": (1280, "screen", "light"),
     "dark desktop": (1280, "screen", "dark"),
     "print": (688, "print", "dark"),  # A4, less its margins.
@@ -174,7 +175,7 @@ def test_a_bad_verdict_leads_and_nothing_reassures(show):
     assert page.inner_text("#verdict h2").startswith("Do not trust")
     assert page.locator("#verdict h3").first.inner_text() == "The model does not match the data"
     assert "good" not in page.locator(".check").nth(1).get_attribute("class")
-    assert page.locator("#fit path.rings").count() == 2
+    assert page.locator("#fit .chart path.rings").count() == 1
     assert page.locator("[data-figure=posterior] .chart").count() == 20
 
 
