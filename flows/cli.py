@@ -1,5 +1,7 @@
 """The `sre` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -245,6 +247,9 @@ def ui(port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free 
 
 
 def main() -> None:
+    # The libraries' objects live until exit, so looking among them for garbage is wasted time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     # Prefect's log goes to its UI. The terminal gets progress bars, and one message if something fails.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
     # A shell starts background jobs with Ctrl-C ignored; `kill -INT` should stop those cleanly too.
