@@ -5,7 +5,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
-_INSTALLED = ("/site-packages/", "/dist-packages/", f"{sysconfig.get_path('stdlib')}/", f"{Path(__file__).parents[1]}/")
+_PACKAGE = Path(__file__).parents[1]
+_INSTALLED = ("/site-packages/", "/dist-packages/", f"{sysconfig.get_path('stdlib')}/", f"{_PACKAGE}/")
 
 
 def is_installed(path: str) -> bool:
@@ -50,5 +51,6 @@ def imported(start: Path, roots: list[Path]) -> set[Path]:
                 bases = list(path.parents)[node.level - 1 : node.level] if node.level else roots
                 wanted += [(bases, f"{node.module or ''}.{alias.name}") for alias in node.names]
         files = {file for bases, name in wanted for base in bases for file in module_files(base, name)}
-        waiting += [file for file in files - found if file.is_relative_to(roots[-1])]
+        # This package may lie in the user's folder, as in a checkout, but is no part of their simulator.
+        waiting += [new for new in files - found if new.is_relative_to(roots[-1]) and not new.is_relative_to(_PACKAGE)]
     return found

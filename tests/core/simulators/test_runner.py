@@ -1,6 +1,7 @@
 import dataclasses
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -8,6 +9,7 @@ import pytest
 
 from sre_core import InputError
 from sre_core.run.records import Job, Recorder
+from sre_core.simulators.modules import imported
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study
 from support import PATH, ROOT, Family, program, until
@@ -169,6 +171,10 @@ def test_the_r_example_gives_its_own_observation():
     with Runner(study.program) as one:
         text = one.run({"r0": 2.2, "days_infectious": 4.0, "initial": 8}, 1, 60).output.decode()
     assert [float(line.split(",")[1]) for line in text.split()[1:]] == study.observation.values.ravel().tolist()
+
+
+def test_this_package_is_no_part_of_a_simulator_that_imports_it():
+    assert imported(Path(__file__), [ROOT]) == {Path(__file__)}
 
 
 def test_a_missing_program_is_named(bench):
