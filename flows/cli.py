@@ -252,6 +252,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     # Prefect's log goes to its UI. The terminal gets progress bars, and one message if something fails.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     # A shell starts background jobs with Ctrl-C ignored; `kill -INT` should stop those cleanly too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:

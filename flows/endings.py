@@ -60,7 +60,7 @@ def _ending(work: Callable[[PrefectObserver], State], observer: PrefectObserver)
     except (InputError, RunError) as error:
         return Failed(message=for_form(str(error), observer.fields), data=error)
     except KeyboardInterrupt as interruption:
-        return Cancelled(message=f"Interrupted. {observer.kept()}", data=interruption)
+        return Cancelled(message=f"Interrupted. {observer.stopped()}", data=interruption)
     except TerminationSignal:  # Prefect knows whether it was a cancellation or an eviction, and sets the state.
         observer.stopped()
         raise

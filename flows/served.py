@@ -1,5 +1,6 @@
 """Flows that refuse bad input, find a server, and give their result even if that server goes away."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -12,7 +13,6 @@ from prefect.states import State
 from prefect.utilities.callables import get_call_parameters
 
 from sre_core.errors import RunError
-from sre_core.run.terminal import say
 from sre_core.study.study import Study
 from sre_flows.endings import ServerLost
 from sre_flows.form import as_text
@@ -43,7 +43,9 @@ class ServedFlow(Flow[..., Any]):
                 return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)
         except ServerLost as lost:
             _abandon_queues()
-            say("The Prefect server is still down. Its page shows this run as Running, until the folder is next run.")
+            logging.getLogger("sre_core").warning(
+                "The Prefect server is still down. It will show this run as Running until the folder is next run."
+            )
             return lost.state if return_state else _result(lost.state)
         except httpx.TransportError as error:
             _abandon_queues()

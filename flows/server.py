@@ -28,6 +28,7 @@ from sre_tasks import lifeline
 _START_SECONDS = 300
 _ENVIRONMENT = {
     "PREFECT_SERVER_UI_API_URL": "/api",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",  # Its sign-up box would cover the run.
     "PREFECT_API_BLOCKS_REGISTER_ON_START": "false",
     # Each task record is written as it arrives, or it would be lost when the server stops. A short flush
     # interval is no alternative: Prefect rounds it down to zero, and then spins on a whole core.

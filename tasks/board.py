@@ -27,18 +27,19 @@ class Board:
 
     def __init__(self, courier: Courier, name: str, identity: object) -> None:
         words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60].strip("-") or "study"
-        self.key = f"{words}-{hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]}"
+        self._name, self._mark = words, hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]
         self._courier, self._run = courier, UUID(runtime.flow_run.id)
         self._bars: dict[object, UUID] = {}
 
     def page(self, key: str, markdown: str, caption: str) -> None:
-        self._post("markdown", key, markdown, caption)
+        self._post("markdown", self._key(key), markdown, caption)
 
     def table(self, table: Table, heading: str = "") -> None:
         # Prefect's rows are objects, and a parameter may have the name of another column.
         header = [name + " " * table.header[:i].count(name) for i, name in enumerate(table.header)]
-        rows = json.dumps([dict(zip(header, row, strict=True)) for row in table.rows])
-        self._post("table", table.key, rows, f"{heading}{table.title}. {table.note}")
+        # The first UI reads each cell as markdown.
+        rows = json.dumps([dict(zip(header, map(literal, row), strict=True)) for row in table.rows])
+        self._post("table", self._key(table.key), rows, f"{heading}{table.title}. {table.note}")
 
     def bar(self, subject: object, percent: float, caption: str) -> None:
         def show(client: SyncPrefectClient) -> None:
@@ -53,11 +54,15 @@ class Board:
 
     def hold(self, folder: Place) -> None:
         """Say that this run holds the folder's lock. Any that said so before is over, whatever its state says."""
-        self._courier.send(partial(self._close_abandoned, f"{self.key}-folder"))
-        self.page("folder", f"Run folder: {code(folder)}", f"Run folder: {folder}")
+        key = f"{self._mark}-folder"  # With no name, since the study file may be renamed.
+        self._courier.send(partial(self._close_abandoned, key))
+        self._post("markdown", key, f"Run folder: {code(folder)}", f"Run folder: {folder}")
+
+    def _key(self, part: str) -> str:
+        return f"{self._name}-{self._mark}-{part}"
 
     def _post(self, kind: str, key: str, data: str, caption: str) -> None:
-        content = {"type": kind, "key": f"{self.key}-{key}", "data": data, "description": literal(caption)}
+        content = {"type": kind, "key": key, "data": data, "description": literal(caption)}
         self._courier.send(lambda client: client.create_artifact(ArtifactCreate(flow_run_id=self._run, **content)))
 
     def _close_abandoned(self, key: str, client: SyncPrefectClient) -> None:

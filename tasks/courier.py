@@ -32,16 +32,18 @@ class Courier:
     def send(self, errand: Errand, subject: Hashable = None) -> None:
         """It takes the place of any errand on the same subject that is still waiting."""
         with self._changed:
+            if not self._waiting:
+                self._moved = time.monotonic()
             self._waiting[subject or object()] = errand
             self._changed.notify_all()
 
     def close(self, patience: float) -> bool:
-        """Whether the server is there, and has everything. Gives up after this many seconds with no answer."""
+        """Whether the server is there, and has everything. Gives up once it has been silent for this many seconds."""
         self.send(SyncPrefectClient.hello)
-        start = time.monotonic()
+        last_try = time.monotonic() + 2 * _RETRY_SECONDS
         with self._changed:
             try:
-                while self._waiting and (left := max(start, self._moved) + patience - time.monotonic()) > 0:
+                while self._waiting and (left := max(last_try, self._moved + patience) - time.monotonic()) > 0:
                     self._changed.wait(left)
                 return not self._waiting
             finally:

@@ -5,11 +5,9 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
-from uuid import UUID
 
-from prefect import get_run_logger, runtime, task
+from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.orchestration import SyncPrefectClient
 from prefect.context import TagsContext
 from prefect.exceptions import TerminationSignal
 from prefect.states import Cancelled, Failed
@@ -24,10 +22,11 @@ from sre_core.run.terminal import Terminal
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 from sre_core.store.simulations import OUTAGE
+from sre_core.study.study import Study
 from sre_tasks import result_page
 from sre_tasks.board import Board
 from sre_tasks.courier import Courier
-from sre_tasks.wording import for_form
+from sre_tasks.wording import for_form, literal
 
 _BAR_SECONDS, _LOG_SECONDS = 1, 60
 
@@ -43,8 +42,9 @@ class PrefectObserver(Terminal):
 
     def opened(self, folder: RunFolder) -> None:
         self.folder, records = folder, folder.simulations.records.values()
+        name = Study.from_json(folder.manifest["study"]).name
         # With its date, since two machines may each have a folder at one path.
-        self.board = Board(self.courier, folder.path.name, (str(folder.path), folder.manifest["created"]))
+        self.board = Board(self.courier, name, (str(folder.path), folder.manifest["created"]))
         self.board.hold(folder.path)
         ok = sum(record.status == "ok" for record in records)
         self.log.info("Run folder: %s. %d stored runs are reused.", folder.path, ok)
@@ -104,11 +104,12 @@ class PrefectObserver(Terminal):
         for title, text in findings(summary):
             self.log.warning("%s. %s", title, for_form(text, self.fields))
         self.log.info("Report: %s", path / "report.html")
+        # The UI shows the newest first.
+        for table in reversed([tables.posterior(summary), *tables.tables(summary)]):
+            self.board.table(table, f"{headline}. ")
+        self.board.page("plots", result_page.plots_page(summary, pictures), "The fit, and each parameter.")
         page = result_page.verdict_page(summary, path, records, self.fields)
         self.board.page("verdict", page, f"{headline}. Why, what to do next, and the results.")
-        self.board.page("plots", result_page.plots_page(summary, pictures), "The model against the data, and more.")
-        for table in (tables.posterior(summary), *tables.tables(summary)):
-            self.board.table(table, f"{headline}. ")
 
     def history(self) -> None:
         assert self.folder
@@ -116,23 +117,15 @@ class PrefectObserver(Terminal):
         self.board.table(result_page.history(summaries))
         self.board.page("history-plot", result_page.history_page(summaries), "Each parameter, result by result.")
 
-    def stopped(self) -> None:
-        """By a signal. If that was a cancellation, the state says what is kept, as well as the log."""
-        run, kept = UUID(runtime.flow_run.id), self.kept()
-
-        def say_so(client: SyncPrefectClient) -> None:
-            if (state := client.read_flow_run(run).state) and (state.is_cancelling() or state.is_cancelled()):
-                client.set_flow_run_state(run, Cancelled(message=kept), force=True)
-
+    def stopped(self) -> str:
+        """Say what survives an interruption. Not in the state alone, since a worker writes over a cancelled one."""
+        kept = "Whatever had finished is kept. Run again to resume."
+        if self.folder:
+            count = sum(record.status != OUTAGE for record in self.folder.simulations.records.values())
+            kept = f"{count} finished runs are kept in {self.folder.path}. Run again to resume."
+            self.board.page("stopped", literal(kept), kept)
         self.log.warning("Stopped. %s", kept)
-        self.courier.send(say_so)
-
-    def kept(self) -> str:
-        """What survives an interruption."""
-        if self.folder is None:
-            return "Whatever had finished is kept. Run again to resume."
-        count = sum(record.status != OUTAGE for record in self.folder.simulations.records.values())
-        return f"{count} finished runs are kept in {self.folder.path}. Run again to resume."
+        return kept
 
 
 def _every(seconds: float, tally: Tally) -> Callable[[], bool]:

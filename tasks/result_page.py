@@ -38,9 +38,9 @@ def plots_page(summary: Mapping[str, Any], drawn: Sequence[Picture]) -> str:
 
 def failures(records: Iterable[Record]) -> list[Table]:
     """A table, if any run failed."""
-    rows = [(one.reason, one.status, str(len(one.records)), str(one.records[0].index)) for one in causes(records)]
+    rows = [(str(len(one.records)), str(one.records[0].index), one.status, one.reason) for one in causes(records)]
     note = f"These are the {_CAUSES} commonest of {len(rows)} causes. " * (len(rows) > _CAUSES) + RERUN
-    return [Table("failures", "Failures", ("cause", "status", "runs", "such as run"), rows[:_CAUSES], note)] * bool(
+    return [Table("failures", "Failures", ("runs", "such as run", "status", "cause"), rows[:_CAUSES], note)] * bool(
         rows
     )
 

@@ -8,9 +8,9 @@ from sre_core.report.tables import Table
 
 
 def literal(text: str) -> str:
-    """One line that markdown shows as it is, with no link made of an address in it."""
-    special = r"[\\`*\[\]<>&~|!$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]"
-    return re.sub(special, lambda match: f"&#{ord(match[0])};", " ".join(text.splitlines()))
+    """One line that markdown shows as it is. With backslashes, since Prefect's first UI shows an entity's code."""
+    special = r"[\\`*\[\]<>&~|]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|^[-+](?![\d.])|^#"
+    return re.sub(special, r"\\\g<0>", " ".join(text.strip().splitlines()))
 
 
 def code(text: object) -> str:

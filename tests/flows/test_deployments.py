@@ -14,8 +14,8 @@ from prefect.client.schemas.schedules import IntervalSchedule
 from prefect.deployments import run_deployment
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 from prefect.states import Cancelling
-from prefect_runs import Page
 
+from prefect_runs import Page
 from support import BIN, GATE, PATH, ROOT, Family, free_port, hold_at, sre, until, wait_at_gate
 
 
@@ -73,8 +73,7 @@ def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
     until(lambda: client.read_flow_run(started.id).state.is_cancelled())
     until(lambda: not any(map(psutil.pid_exists, simulators)), 30)
     kept = f"{len(bench.stored())} finished runs are kept in {bench.out}"
-    until(lambda: "Cancelled flow run" in worker.log.read_text())
-    assert kept in (cancelled := Page(started.id)).run.state.message
+    assert kept in (cancelled := Page(started.id)).artifact("stopped").description
     assert kept in cancelled.log()
     assert "Traceback" not in cancelled.log()
     assert cancelled.tasks() == {"simulate: round 1": "Cancelled"}

@@ -1,6 +1,7 @@
 """Reaching a Prefect server, and doing without one that goes away."""
 
 import os
+import re
 import socket
 import threading
 from contextlib import closing, suppress
@@ -9,11 +10,11 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from prefect_runs import Page
 
+from prefect_runs import Page
 from sre_core.errors import RunError
 from sre_flows.database import home_for
-from support import GATE, Family, free_port, hold_at, sre, until, wait_at_gate
+from support import GATE, PATH, Family, free_port, hold_at, sre, until, wait_at_gate
 
 
 class Relay:
@@ -57,7 +58,7 @@ def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_c
     command = ["sre", "run", bench.study, "--out", bench.out, "--scheduler", scheduler]
     with (
         closing(Relay(server)) as relay,
-        Family(command, bench.folder / "log", os.environ | {"PREFECT_API_URL": relay.url}) as family,
+        Family(command, bench.folder / "log", os.environ | {"PREFECT_API_URL": relay.url, "PATH": PATH}) as family,
     ):
         wait_at_gate(bench)
         (page,) = Page.of_folder(bench.out)
@@ -75,7 +76,7 @@ def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_c
         output = family.finish()
     assert f"Report: {bench.out / 'report.html'}" in output
     assert "still down" in output
-    assert "Traceback" not in output
+    assert not re.search("Traceback|ERROR", output)
     assert len(bench.calls()) == bench.summary()["simulations"]["ok"] == 60
 
     assert page.run.state.is_running()  # As after kill -9.

@@ -4,15 +4,15 @@ import re
 
 import pandas as pd
 import pytest
-from prefect_runs import Page
 
+from prefect_runs import Page
 from sre_core import InputError
 from sre_core.errors import RunError
 from sre_flows import calibrate, monitor
 from sre_tasks.wording import for_form
 from support import Bench, browser_page, until
 
-HOSTILE = "<img src=x onerror=alert(1)> | *a* [b](http://127.0.0.1:1) _c_"
+HOSTILE = "<img src=x onerror=alert(1)> | *a* [b](http://127.0.0.1:1) _c_ &lt;"
 
 
 def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler):
@@ -48,7 +48,7 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
         browser.get_by_role("cell", name=HOSTILE).wait_for()
         heading, table = browser.get_by_role("heading", name="Do not trust").last, browser.locator("table").first
         assert heading.bounding_box()["y"] < table.bounding_box()["y"]
-        assert browser.locator("img[onerror], a[href*='127.0.0.1:1']").count() == 0
+        assert browser.locator("img[onerror], td em, td a").count() == 0
         browser.goto(f"{server}/artifacts/artifact/{page.artifact('plots').id}")
         browser.get_by_role("heading", name="Forecast").wait_for()
         images = browser.locator("img[src^='data:image/svg']")
