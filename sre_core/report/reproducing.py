@@ -4,7 +4,10 @@ Each extension aims its rounds with what came before, and every run's seed follo
 the last budget is not enough: the commands must plan the very rounds that the folder holds, which is checked here.
 """
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sre_core.report import commands
@@ -14,6 +17,7 @@ from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 
 _Summary = Mapping[str, Any]
+_MOST_ROUNDS = 100
 
 
 class Recipe(NamedTuple):
@@ -32,38 +36,38 @@ def recipe(folder: RunFolder, summary: _Summary) -> Recipe:
 
 
 def _steps(folder: RunFolder, results: Sequence[_Summary]) -> list[dict[str, int]]:
-    """The settings of each command that added runs, and of the last; none if they would not plan these rounds."""
-    planned, steps = [_Planned.of(plan) for plan in folder.plans if plan.purpose != "scenario"], []
-    sizes, index = list[int](), 0
+    """How each command's settings differ from the last one's; none if they would not plan these rounds."""
+    plans, sizes, steps = list(folder.plans), list[int](), list[dict[str, int]]()
     for one in results:
-        settings = commands.options(one)
-        added = extend(sizes, settings["budget"], settings["rounds"], len(folder.manifest["parameters"]))[len(sizes) :]
-        for size in added:
-            if not planned or planned.pop(0)[:3] != ("fit", index, size):
+        budget, rounds = itemgetter("budget", "rounds")(commands.options(one))
+        # A command that changes only `rounds` plans nothing, and leaves no trace of the earlier value but the sizes.
+        for laid_out in [rounds, *range(2, _MOST_ROUNDS if rounds > 1 else 0)]:
+            added = extend(sizes, budget, laid_out, len(folder.manifest["parameters"]))[len(sizes) :]
+            if [(plan.purpose, len(plan.indices)) for plan in plans[: len(added)]] == [("fit", n) for n in added]:
+                break
+        else:
+            return []
+        extra = _made_for(one["result"], plans[len(added) :])
+        plans, sizes = plans[len(added) + len(extra) :], sizes + added
+        counts = Counter(plan.purpose for plan in extra for _ in plan.indices)
+        step = {"budget": budget, "rounds": rounds, "predictive": counts["predictive"]}
+        steps += [step | {"rounds": laid_out}] * (laid_out != rounds)
+        if one is not results[-1] and (added or extra):
+            if counts["scenario"] != _scenario_runs(results[-1]):  # They take indices, and so move later seeds.
                 return []
-            sizes, index = [*sizes, size], index + size
-        before = index
-        while planned and (planned[0].purpose, planned[0].target) == ("predictive", one["result"]):
-            index += planned.pop(0).size
-        if added or index > before or one is results[-1]:
-            fresh = (
-                {"predictive": index - before}
-                if index > before or "predictive" in commands.options(results[-1])
-                else {}
-            )
-            steps.append({"budget": settings["budget"], "rounds": settings["rounds"], **fresh})
-    return [] if planned or sum(sizes) != steps[-1]["budget"] else steps
+            steps.append(step)
+    return [] if plans or folder.missing_rounds() or sum(sizes) != budget else [*steps, {}]
 
 
-class _Planned(NamedTuple):
-    purpose: str
-    first: int
-    size: int
-    target: str | None
+def _made_for(result: str, plans: Sequence[Plan]) -> list[Plan]:
+    """The leading plans of runs at that result's draws."""
+    return list(takewhile(lambda plan: plan.target == result, plans))
 
-    @classmethod
-    def of(cls, plan: Plan) -> "_Planned":
-        return cls(plan.purpose, int(min(plan.indices, default=-1)), len(plan.indices), plan.target)
+
+def _scenario_runs(summary: _Summary) -> int:
+    """With the baseline's."""
+    scenarios = summary.get("scenarios", {})
+    return max((one["runs"] for one in scenarios.values()), default=0) * (len(scenarios) + 1)
 
 
 def _obstacle(folder: RunFolder, results: Sequence[_Summary], steps: Sequence[object]) -> str:
@@ -77,7 +81,6 @@ def _obstacle(folder: RunFolder, results: Sequence[_Summary], steps: Sequence[ob
         "; ".join(entry["change"] for entry in manifest["accepted"]) + " along the way": manifest["accepted"],
         "some were aimed at earlier data, or with another measurement": aimed - {target},
         "some were aimed by a fit that has since changed": aimed and refitted,
-        "their rounds were laid out by commands that the folder does not record": not steps or "top-up" in purposes,
-        "scenarios' runs would come between their rounds": len(steps) > 1 and "scenarios" in last["study"]["settings"],
+        "the study or its commands changed in ways that the folder does not record": not steps,
     }
     return next((reason for reason, holds in found.items() if holds), "")

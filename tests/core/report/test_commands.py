@@ -19,9 +19,13 @@ def section(folder, name):
     return re.search(rf'(?s)<(section|div) id="{name}".*?</\1>', (folder / "report.html").read_text("utf-8"))[0]
 
 
+def command(folder, name):
+    return html.unescape(re.sub("</?span>", "", re.search(r'(?s)"command">(.*?)</pre>', section(folder, name))[1]))
+
+
 def paste(folder, name):
     """Gives the folder that the last command wrote."""
-    for line in html.unescape(re.search(r'(?s)"command">(.*?)</pre>', section(folder, name))[1]).splitlines():
+    for line in command(folder, name).splitlines():
         _, *words = shlex.split(line)
         code, _, errors = sre(*words, "--no-prefect", "--workers", 1)
         assert code == 0, errors
@@ -35,13 +39,15 @@ def assert_same(one, other):
 
 
 def test_the_printed_commands_reproduce_an_extension_with_fresh_runs_and_other_rounds(bench, run):
+    bench.settings(extra="[scenarios]\nruns = 2\nflat = { slope = 0 }")
     run(budget=20, seed=3, method="k2", predictive=4)
-    run(budget=40, rounds=2, seed=3, method="k2", predictive=2)
-    assert "runs and the same posterior in a new folder" in section(bench.out, "reproduce")
+    run(budget=60, rounds=3, seed=3, method="k2")
+    run(budget=60, rounds=2, seed=3, method="k2")
+    assert "the same posterior, in a new folder" in section(bench.out, "reproduce")
     assert_same(bench.out, paste(bench.out, "reproduce"))
 
     bench.observe(level=0.7)
-    run(budget=40, rounds=2, seed=3, method="k2")
+    run(budget=60, rounds=2, seed=3, method="k2")
     assert "No command makes the same runs afresh, because some were aimed at earlier" in section(
         bench.out, "reproduce"
     )
@@ -66,7 +72,7 @@ def test_a_python_study_gets_python(bench, no_figures):
     study = Study(lambda params, rng: params["a"] + rng.normal(size=10), prior, observed, seed=2, method="k2")
     result = run_study(Study.given(study, budget=20), bench.out, 1)
     assert next_step(result.summary, bench.out).command == ""
-    code = html.unescape(re.search(r'(?s)"command">(.*?)</pre>', section(bench.out, "reproduce"))[1])
+    code = command(bench.out, "reproduce")
     assert_same(bench.out, eval(code, {"study": study, "Study": Study, "run_study": run_study}).folder)
 
 

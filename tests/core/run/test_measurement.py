@@ -119,7 +119,7 @@ def test_weekly_totals_are_warned_of_at_once_and_right_once_declared(weekly):
         before = output.partition("parameter      mean")[0].partition("Simulating")[0]
         assert "Only 8 of the simulator's 57 times are used" in before
         assert '[measurement.new] over = "sum"' in before
-    assert "unused_times" in (weekly.out / "report.html").read_text()
+    assert "The data may be totals" in (weekly.out / "report.html").read_text()
     calls, result = weekly.calls(), weekly.run(WEEKLY, budget=120, rounds=1)
     assert result.warnings == []
     assert (result.draws.quantile(0.05) < [20, 0.03]).all()
