@@ -27,8 +27,9 @@ def by_class(settings: ClusterSection) -> Iterator[tuple[Any, Supply]]:
             else:
                 supply = _Scaled(stack.enter_context(kind(**settings.arguments)), settings)
         except Exception as error:
+            cause = f"{type(error).__name__}: {error}"
             raise InputError(
-                f"[cluster]: cannot start {settings.kind}: {error!r}. Check `class` and `arguments`."
+                f"[cluster]: cannot start {settings.kind}: {cause}. Check `class` and `arguments`."
             ) from None
         yield supply.cluster, supply
 

@@ -50,10 +50,9 @@ def job_queue(kind: Any, settings: ClusterSection) -> Iterator["JobQueue"]:
     parent = setting("shared_temp_directory") or (logs if shared else tempfile.gettempdir())
     # The dashboard has neither TLS nor a password.
     scheduler = {"dashboard_address": "127.0.0.1:0", **(setting("scheduler_options") or {})}
-    chosen = {"protocol", "contact_address"} & {*arguments, *scheduler} or dask.config.get(
-        "distributed.comm.tls.ca-file"
-    )
-    security = arguments.pop("security", shared and not chosen) or None
+    chosen = {"protocol", "contact_address"} & {*arguments, *scheduler}
+    certified = dask.config.get("distributed.comm.tls.ca-file")
+    security = arguments.pop("security", shared and not chosen and not certified) or None
     least = settings.workers or arguments.get("n_workers") or 1
     with JobFolder(Path(os.path.expandvars(parent)).expanduser(), job_kind.cancel_command or "true") as folder:
         arguments |= {"scheduler_options": scheduler, "n_workers": 0}
@@ -84,7 +83,7 @@ class JobQueue:
         self._sample = self._handle("sample")
         self._demand: dict[int, float] = {}
         """When each number of tasks was last seen."""
-        self._stillborn, self._last = Attrition(), ""
+        self._stillborn, self._had, self._last = Attrition(), 0, ""
         self._accepted, self._refusals, self._refusal = False, 0, ""
         self._paused_until = self._queried = 0.0
 
@@ -94,6 +93,9 @@ class JobQueue:
         self._query(now)
         self._follow(now, busy)
         self._stillborn.see(self._absent())
+        if workers > self._had:  # Counted, since a worker that the user has renamed cannot be matched to its job.
+            self._stillborn.forgive()
+        self._had = workers
         if tasks and not workers and self._stillborn.hopeless:
             raise RunError(
                 f"Jobs ended {self._stillborn.generations} times in a row before their workers connected. Check "
@@ -141,7 +143,7 @@ class JobQueue:
     def _query(self, now: float) -> None:
         """More and more seldom as jobs wait, since every query is a load on the cluster's controller."""
         absent = {job.handle.job_id: job for job in self._absent().values()}
-        if absent and type(self._sample).config_name == "slurm":
+        if absent and slurm.answers_for(self._sample):
             waited = now - max(job.submitted for job in absent.values())
             if now - self._queried > min(max(2, waited / 4), 60):
                 self._queried = now

@@ -3,10 +3,16 @@
 import re
 import subprocess
 from collections.abc import Collection
+from typing import Any
 
 _DOOMED = re.compile(r"PartitionTimeLimit|PerJob|DependencyNeverSatisfied|launch.failed")
 """Reasons for which a job is accepted, and then left in the queue for ever."""
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
+
+
+def answers_for(job: Any) -> bool:
+    """Whether `states` would know of such a job. It would not of one that is sent on to another cluster."""
+    return type(job).config_name == "slurm" and not re.search(r"\s(-M|--cluster)", job.job_header)
 
 
 def states(jobs: Collection[str]) -> dict[str, tuple[str, bool]]:

@@ -13,7 +13,7 @@ import pytest
 from sre_core.errors import RunError
 from sre_core.simulators.program import Call, Program
 from sre_core.study.schema import ClusterSection
-from sre_tasks import slurm, watch
+from sre_tasks import job_queue, slurm, watch
 from sre_tasks.executor import DaskExecutor
 from support import PATH, ROOT, Family, until
 
@@ -25,7 +25,7 @@ COMMANDS = {
         setsid bash -c 'export SLURM_JOB_ID=$$; exec bash "$0" &>"slurm-$$.out"' "$JOBS/$$.sh" </dev/null &>/dev/null &
         echo "Submitted batch job $!"
     """,
-    "scancel": 'kill -- "-$1"; true',
+    "scancel": 'kill -- "-$1"; (sleep 1; kill -KILL -- "-$1") &>/dev/null &',
     "squeue": "exit 1",  # As with a queueing system that cannot be asked.
 }
 LOOPBACK = {
@@ -92,6 +92,16 @@ def keyless(port):
     return context.wrap_socket(socket.create_connection(("127.0.0.1", port), timeout=60))
 
 
+def test_the_trouble_of_a_workers_machine_stops_the_study(scheduler):
+    found = {}
+    with (
+        pytest.raises(RunError, match=r"Run 1 could not be made.*No space left on device"),
+        DaskExecutor(ClusterSection(scheduler=scheduler)) as cluster,
+    ):
+        statuses(cluster, ["echo 1", "yes > /dev/full"], found)
+    assert found == {0: "ok"}
+
+
 def test_a_run_that_no_wall_time_fits_is_an_error_and_never_an_outcome(jobs):
     found = {}
     with pytest.raises(RunError, match=r"Raise `walltime`.*to resume"), executor() as cluster:
@@ -107,6 +117,16 @@ def test_jobs_that_keep_dying_stop_the_study_with_their_log(jobs, monkeypatch, c
     ):
         cluster.slots()
     assert "Waiting for a Dask worker" in caplog.text
+
+
+def test_a_later_refusal_is_tried_again_before_it_stops_the_study(jobs, monkeypatch, caplog):
+    monkeypatch.setattr(job_queue, "_REFUSALS", 2)
+    with (
+        pytest.raises(RunError, match="did not accept the workers' job: Socket timed out"),
+        executor(job_script_prologue=["echo Socket timed out > refusal", "exit 1"]) as cluster,
+    ):
+        cluster.slots()
+    assert "Socket timed out\nIt will be tried again" in caplog.text
 
 
 def test_what_squeue_says_of_a_job(jobs):
