@@ -34,11 +34,14 @@ def request(operation: str, bucket: str, **parameters: Any) -> dict[str, Any]:
     """The store's answer, with any `Body` read. A missing object is a FileNotFoundError."""
     client = _client(frozenset(item for item in os.environ.items() if item[0].startswith("AWS_")))
     from botocore import exceptions
+    from botocore.parsers import ResponseParserError
     from urllib3.exceptions import HTTPError
 
     store = f"s3://{bucket} at {urlsplit(client.meta.endpoint_url).netloc.rpartition('@')[2]}"
     try:
         answer = getattr(client, operation)(Bucket=bucket, **parameters)
+        if operation != "delete_object" and not {"ETag", "IsTruncated"} & answer.keys():
+            raise ResponseParserError
         return answer | {"Body": answer["Body"].read()} if "Body" in answer else answer
     except exceptions.ClientError as error:
         failure = _meaning(error.response["Error"].get("Code", ""), error.response["ResponseMetadata"], store)
@@ -55,7 +58,9 @@ def request(operation: str, bucket: str, **parameters: Any) -> dict[str, Any]:
         failure = Unreachable(f"Cannot reach {store} ({type(error).__name__}). Check the network and AWS_ENDPOINT_URL.")
     except exceptions.NoCredentialsError:
         failure = Refused(f"There are no credentials for {store}. {_CREDENTIALS}")
-    except exceptions.BotoCoreError as error:
+    except ResponseParserError:
+        failure = Refused(f"What answers for {store} is no S3 store. Check AWS_ENDPOINT_URL.")
+    except (exceptions.BotoCoreError, OSError) as error:  # Such as a missing token file, which is no missing object.
         failure = Refused(f"Cannot use {store} ({type(error).__name__}). {_CREDENTIALS}")
     if isinstance(failure, Refused):
         _client.cache_clear()  # So that a notebook sees the files in ~/.aws once they are mended.
@@ -76,7 +81,7 @@ def _meaning(code: str, response: dict[str, Any], store: str) -> Exception:
     if code in ("PreconditionFailed", "ConditionalRequestConflict"):
         return Conflict()
     if status in (408, 429, 500, 502, 503, 504) or code == "RequestTimeout":
-        return Unreachable(f"Cannot reach {store}, which answers {code}. Try again later.")
+        return Unreachable(f"Cannot reach {store}, which answers {code}. Check the store and AWS_ENDPOINT_URL.")
     if code == "NotImplemented":
         return Refused(f"{store} lacks a part of S3 that a run folder needs, such as conditional writes. Upgrade it.")
     if code == "RequestTimeTooSkewed":

@@ -29,7 +29,7 @@ class Outbox(Writer):
 
     def __init__(self, local: Path, claim: claims.Claim) -> None:
         self.local, self._claim = local, claim
-        self._unsent: dict[ObjectPath, bytes] = {}
+        self._unsent: dict[Place, bytes] = {}
         self._failure: Exception | None = None
         self._flushing = self._closed = False
         self._change = threading.Condition()
@@ -37,11 +37,11 @@ class Outbox(Writer):
         self._thread.start()
 
     def write(self, files: Iterable[tuple[Place, bytes]]) -> None:
+        changed = dict(files)
         with self._change:
+            self._unsent |= changed  # First, so that they are uploaded even if this machine's disk is full.
             self._change.notify_all()
-            for path, data in files:
-                assert isinstance(path, ObjectPath)
-                self._unsent[path] = data
+            for path, data in changed.items():
                 atomic.write_bytes(self.local / path.name, data)
             self._require_working()
 
@@ -72,6 +72,7 @@ class Outbox(Writer):
         while files := self._next():
             try:
                 for path, data in files.items():
+                    assert isinstance(path, ObjectPath)
                     path.write_under(self._claim, data)
                     self._sent(path, data)
             except Exception as error:
@@ -82,14 +83,14 @@ class Outbox(Writer):
                         self._change.notify_all()
                         return
 
-    def _next(self) -> dict[ObjectPath, bytes]:
+    def _next(self) -> dict[Place, bytes]:
         """Empty once the outbox is closed, and all is sent."""
         with self._change:
             self._change.wait_for(lambda: self._flushing or self._closed, _PAUSE_SECONDS)
             self._change.wait_for(lambda: self._unsent or self._closed)
             return dict(self._unsent)
 
-    def _sent(self, path: ObjectPath, data: bytes) -> None:
+    def _sent(self, path: Place, data: bytes) -> None:
         with self._change:
             if self._unsent[path] is data:
                 (self.local / path.name).unlink(missing_ok=True)
@@ -111,6 +112,7 @@ def uploading(folder: RunFolder) -> Iterator[None]:
         outbox.flush()
     finally:
         outbox.close()
+        folder.simulations.writer = Writer()
 
 
 def recover(folder: RunFolder) -> None:

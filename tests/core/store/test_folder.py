@@ -120,7 +120,8 @@ def test_only_runs_without_output_are_retried_and_timeouts_get_longer(bench):
     experiment.folder.simulations.put([replace(planned(plan, 1, "timeout"), seconds=5.0), planned(plan, 2, "error")])
     (first,) = experiment.rounds
     assert [job.index for job in loop.jobs(experiment, first)] == list(range(3, 40))
-    assert [(job.index, job.timeout) for job in loop.jobs(experiment, first, True)[:3]] == [(1, 10), (2, 5), (3, 5)]
+    limits = {job.index: job.timeout for job in loop.jobs(experiment, first, True)}
+    assert limits == {1: 10} | dict.fromkeys(range(2, 40), 5)
     assert np.isnan(experiment.runs().series).all(axis=(1, 2)).tolist() == [False, True]  # The timeout is left out.
     lowered = Experiment(Study.load(bench.study, budget=25), experiment.folder)
     assert [job.index for job in loop.jobs(lowered, first)] == list(range(3, 25))

@@ -3,6 +3,8 @@
 import io
 import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
 import pandas as pd
@@ -16,6 +18,8 @@ from sre_core.store.folder import RunFolder, set_aside
 from sre_core.store.results import stored_results, write_results
 from sre_core.store.simulations import Simulations
 from support import GATE, Family, free_port, hold_at, sre, until
+
+ROLE = {"AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/tests", "AWS_WEB_IDENTITY_TOKEN_FILE": "absent"}
 
 
 def test_killed_twice_and_cut_off_a_study_gives_the_posterior_that_it_gives_on_disk(bench, remote, line, run, tmp_path):
@@ -124,6 +128,7 @@ def test_the_flows_take_a_url(bench, remote, server, no_figures):
         ({"AWS_ACCESS_KEY_ID": "hush"}, 2, "refuses the credentials (InvalidAccessKeyId)"),
         ({"AWS_ACCESS_KEY_ID": "hush\nhush"}, 2, "AWS_ACCESS_KEY_ID"),
         ({"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, 2, "There are no credentials"),
+        (ROLE | {"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": ""}, 2, "(FileNotFoundError)"),
         ({"AWS_PROFILE": "absent"}, 2, "ProfileNotFound"),
         ({"AWS_ENDPOINT_URL": "id:hush@127.0.0.1"}, 2, "The endpoint for s3:// is no URL"),
         ({"AWS_ENDPOINT_URL": "http://id:hush@127.0.0.1:{closed}"}, 1, "Cannot reach s3://absent at 127.0.0.1"),
@@ -136,6 +141,21 @@ def test_trouble_with_the_store_is_one_message_with_no_secret(bench, line, monke
     for attempt in (["status"], ["import", bench.study, "runs.csv", "--out"]):
         found, _, errors = sre(*attempt, "s3://absent/flu")
         assert (found, errors.count("\n"), message in errors, "hush" in errors) == (code, 1, True, False), errors
+
+
+def test_a_web_server_is_not_taken_for_a_store(bench, line, monkeypatch):
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n<p>Welcome<br>")
+
+    with HTTPServer(("127.0.0.1", 0), Page) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.server_port}")
+        for attempt in (["status"], ["design", bench.study, "--out", bench.out, "--after"]):
+            code, _, errors = sre(*attempt, "s3://studies/flu")
+            assert code
+            assert errors.endswith("AWS_ENDPOINT_URL.\n")
+        server.shutdown()
 
 
 def test_without_the_extra_the_message_says_what_to_install(line, monkeypatch):
