@@ -7,11 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.checks.emulation import emulated
 from sre_core.checks.predictive import FEWEST, Band, Predictive
 from sre_core.estimators.declared import smooth_inputs
 from sre_core.estimators.runs import Runs
 from sre_core.measurement.dense import Dense, by_channel
+from sre_core.predictions.emulation import emulated
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Round
