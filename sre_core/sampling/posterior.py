@@ -48,7 +48,7 @@ def as_arviz(draws: pd.DataFrame) -> Any:
         import arviz
     except ImportError:
         raise InputError("to_arviz() needs ArviZ: pip install arviz") from None
-    groups = {"posterior": {name: column.to_numpy()[None] for name, column in draws.items()}}
+    groups: Any = {"posterior": {name: column.to_numpy()[None] for name, column in draws.items()}}
     return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
 
 
