@@ -110,7 +110,7 @@ def band(forecast, time, scenario="baseline"):
     return own[0.5], (own[0.95] - own[0.05]) / (2 * stats.norm.ppf(0.95))
 
 
-@pytest.mark.parametrize("rounds", [1, 4])
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 4])
 def test_a_forecast_and_quantities_are_added_to_a_finished_study_with_no_run(walk, rounds):
     plain = walk.run(rounds=rounds)
     assert plain.forecast is None

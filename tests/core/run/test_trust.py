@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 COLLAPSE = [98.7, 93.2, 85.1, 73.9, 66.3, 59.8, 51.0, 51.4, 47.7, 20, 3.6, 1, 1, 1, 1]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_logistic_growth_cannot_collapse(tmp_path, seed):
     sre("init", tmp_path / "study")
     study, data = tmp_path / "study/study.toml", tmp_path / "study/observed.csv"
@@ -49,7 +49,7 @@ def regions(betas, rounds, out):
     return run_study(Study(outbreak, {"beta": stats.uniform(0.2, 1)}, observed, budget=100, rounds=rounds), out)
 
 
-@pytest.mark.parametrize("rounds", [1, 3])
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_regions_that_disagree_are_named(tmp_path, rounds):
     result = regions([0.45, 0.6, 0.9], rounds, tmp_path)
     assert any(w["code"] == "heterogeneous" and "'2' most of all" in w["message"] for w in result.warnings)
