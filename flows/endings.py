@@ -17,8 +17,9 @@ from sre_tasks.wording import for_form
 
 NAMES = {"good": "Completed", "caution": "Use with care", "bad": "Do not trust"}
 """A finished study is of the type COMPLETED whatever its verdict, since running it again would change nothing."""
+INTERRUPTED = "Interrupted"
 
-_INTERRUPTED, _WATCHED, _UNATTENDED = 5, 20, 600
+_IMPATIENT, _WATCHED, _UNATTENDED = 5, 20, 600
 """Seconds to wait for a server that does not answer, once the work is over."""
 
 
@@ -32,7 +33,7 @@ class ServerLost(Abort):
 def observed(work: Callable[[PrefectObserver], State]) -> State:
     """Do a flow's work. An error of ours becomes a state, from which a caller in Python gets the error itself."""
     courier, deployed = Courier(), bool(runtime.deployment.id)
-    observer, patience = PrefectObserver(courier, list(runtime.flow_run.parameters)), _INTERRUPTED
+    observer, patience = PrefectObserver(courier, list(runtime.flow_run.parameters)), _IMPATIENT
     try:
         with run_log(courier):
             state = _ending(work, observer)
@@ -59,8 +60,8 @@ def _ending(work: Callable[[PrefectObserver], State], observer: PrefectObserver)
         return work(observer)
     except (InputError, RunError) as error:
         return Failed(message=for_form(str(error), observer.fields), data=error)
-    except KeyboardInterrupt as interruption:
-        return Cancelled(message=f"Interrupted. {observer.stopped()}", data=interruption)
+    except KeyboardInterrupt:  # Not as the state's result, which Prefect would raise in a thread of its own.
+        return Cancelled(name=INTERRUPTED, message=observer.stopped())
     except TerminationSignal:  # Prefect knows whether it was a cancellation or an eviction, and sets the state.
         observer.stopped()
         raise

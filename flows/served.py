@@ -9,12 +9,13 @@ import httpx
 from prefect import Flow
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
+from prefect.results import ResultRecord
 from prefect.states import State
 from prefect.utilities.callables import get_call_parameters
 
 from sre_core.errors import RunError
 from sre_core.study.study import Study
-from sre_flows.endings import ServerLost
+from sre_flows.endings import INTERRUPTED, ServerLost
 from sre_flows.form import as_text
 from sre_flows.server import prefect_server
 
@@ -40,16 +41,19 @@ class ServedFlow(Flow[..., Any]):
         self.preflight(**get_call_parameters(self.fn, args, kwargs))
         try:
             with prefect_server():
-                return super().__call__(*args, return_state=return_state, wait_for=wait_for, **kwargs)
+                state = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
         except ServerLost as lost:
             _abandon_queues()
             logging.getLogger("sre_core").warning(
                 "The Prefect server is still down. It will show this run as Running until the folder is next run."
             )
-            return lost.state if return_state else _result(lost.state)
+            state = lost.state
         except httpx.TransportError as error:
             _abandon_queues()
             raise RunError(f"Lost the Prefect server ({error}). What had finished is stored; run again.") from None
+        if state.name == INTERRUPTED:
+            raise KeyboardInterrupt
+        return state if return_state else _result(state)
 
 
 def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[Callable[..., Any]], ServedFlow]:
@@ -58,9 +62,11 @@ def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[C
 
 
 def _result(state: State) -> Any:
-    if isinstance(state.data, BaseException):
-        raise state.data
-    return state.data
+    """Also of a state that never reached the server, and so holds its value bare."""
+    value = state.data.result if isinstance(state.data, ResultRecord) else state.data
+    if isinstance(value, BaseException):
+        raise value
+    return value if state.is_completed() else state.result()
 
 
 def _abandon_queues() -> None:

@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from prefect_runs import Page
 
+from prefect_runs import Page
 from sre_core import models
 from sre_core.benchmark import builtin
 from sre_core.benchmark.metrics import mean_distance, wasserstein
