@@ -52,7 +52,7 @@ def bench(tmp_path):
 
 @pytest.fixture
 def no_figures(monkeypatch):
-    """Drawing takes half of a small study's time, and most tests never look at the report."""
+    """Most tests never look at the report."""
     monkeypatch.setattr("sre_core.report.page.figures", lambda *_: defaultdict(str))
 
 

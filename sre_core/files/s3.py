@@ -102,7 +102,7 @@ def _client(settings: frozenset[tuple[str, str]]) -> Any:
         from botocore.config import Config
         from botocore.exceptions import BotoCoreError
     except ImportError:
-        raise Refused("s3:// needs the `s3` extra: pip install 'signature-sre[s3]'.") from None
+        raise Refused("s3:// needs the `s3` extra: pip install '.[s3]' in a clone.") from None
     retries = {"mode": "standard", "total_max_attempts": 3}
     config = Config(connect_timeout=5, read_timeout=15, retries=retries, max_pool_connections=CONNECTIONS)
     try:

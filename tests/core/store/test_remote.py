@@ -162,7 +162,7 @@ def test_without_the_extra_the_message_says_what_to_install(line, monkeypatch):
     monkeypatch.setitem(sys.modules, "boto3", None)
     assert sre("status", "s3://studies/flu")[::2] == (
         2,
-        "Error: s3:// needs the `s3` extra: pip install 'signature-sre[s3]'.\n",
+        "Error: s3:// needs the `s3` extra: pip install '.[s3]' in a clone.\n",
     )
 
 
