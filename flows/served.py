@@ -41,7 +41,7 @@ class ServedFlow(Flow[..., Any]):
         self.preflight(**get_call_parameters(self.fn, args, kwargs))
         try:
             with prefect_server():
-                state = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
+                state: Any = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
         except ServerLost as lost:
             _abandon_queues()
             logging.getLogger("sre_core").warning(
@@ -72,6 +72,6 @@ def _result(state: State) -> Any:
 def _abandon_queues() -> None:
     """Python would not exit until Prefect had tried each event and log line for a minute. It has no public way."""
     with suppress(AttributeError):
-        for service in list(EventsWorker._instances.values()):
+        for service in list(EventsWorker._instances.values()):  # type: ignore[misc]
             if isinstance(service, EventsWorker | APILogWorker) and service._loop and service._task:
                 service._loop.call_soon_threadsafe(service._task.cancel)

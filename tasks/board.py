@@ -42,12 +42,13 @@ class Board:
         self._post("table", self._key(table.key), rows, f"{heading}{table.title}. {table.note}")
 
     def bar(self, subject: object, percent: float, caption: str) -> None:
+        text = literal(caption)
+
         def show(client: SyncPrefectClient) -> None:
-            content = {"data": percent, "description": literal(caption)}
             if subject in self._bars:
-                client.update_artifact(self._bars[subject], ArtifactUpdate(**content))
+                client.update_artifact(self._bars[subject], ArtifactUpdate(data=percent, description=text))
             else:
-                new = ArtifactCreate(type="progress", flow_run_id=self._run, **content)
+                new = ArtifactCreate(type="progress", flow_run_id=self._run, data=percent, description=text)
                 self._bars[subject] = client.create_artifact(new).id
 
         self._courier.send(show, subject)
@@ -62,20 +63,19 @@ class Board:
         return f"{self._name}-{self._mark}-{part}"
 
     def _post(self, kind: str, key: str, data: str, caption: str) -> None:
-        content = {"type": kind, "key": key, "data": data, "description": literal(caption)}
-        self._courier.send(lambda client: client.create_artifact(ArtifactCreate(flow_run_id=self._run, **content)))
+        new = ArtifactCreate(type=kind, key=key, flow_run_id=self._run, data=data, description=literal(caption))
+        self._courier.send(lambda client: client.create_artifact(new))
 
     def _close_abandoned(self, key: str, client: SyncPrefectClient) -> None:
-        notes = client.read_artifacts(
-            artifact_filter=ArtifactFilter(key={"any_": [key]}), sort=ArtifactSort.CREATED_DESC
-        )
+        named = ArtifactFilter.model_validate({"key": {"any_": [key]}})
+        notes = client.read_artifacts(artifact_filter=named, sort=ArtifactSort.CREATED_DESC)
         holders = [note.flow_run_id for note in notes if note.flow_run_id not in (None, self._run)]
         if not holders:
             return
         message = f"It was killed, or lost the server. Its finished runs were kept, and flow run {self._run} took over."
-        for run in client.read_flow_runs(flow_run_filter=FlowRunFilter(id={"any_": holders}, state=_OPEN)):
-            for task in client.read_task_runs(
-                task_run_filter=TaskRunFilter(flow_run_id={"any_": [run.id]}, state=_OPEN)
-            ):
+        runs = FlowRunFilter.model_validate({"id": {"any_": holders}, "state": _OPEN})
+        for run in client.read_flow_runs(flow_run_filter=runs):
+            tasks = TaskRunFilter.model_validate({"flow_run_id": {"any_": [run.id]}, "state": _OPEN})
+            for task in client.read_task_runs(task_run_filter=tasks):
                 client.set_task_run_state(task.id, Crashed(message=message), force=True)
             client.set_flow_run_state(run.id, Crashed(message=message), force=True)

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from prefect import get_client
 from scipy import stats
 from scipy.special import logsumexp, softmax
 
 import sre_flows
+from prefect_runs import Page
 from sre_core import InputError, Result, Study, compare, run_study
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.candidate import recounted
@@ -145,13 +145,13 @@ def test_it_says_when_no_model_fits_and_when_the_runs_cannot_tell(declared):
 
 def test_the_flow_gives_the_same_and_shows_names_as_text(declared, server, tmp_path):
     odd = shutil.copytree(declared[1], tmp_path / "![x](y)\n# z")
-    found = sre_flows.compare([Result.load(declared[2]), odd], tmp_path / "models.parquet")
+    state = sre_flows.compare([Result.load(declared[2]), odd], tmp_path / "models.parquet", return_state=True)
+    found, page = state.result(), Page(state)
     assert found == compare([declared[2], odd]).to_json()
     assert pd.read_parquet(tmp_path / "models.parquet").to_dict("records") == found["table"]
-    with get_client(sync_client=True) as client:
-        shown = {artifact.key: artifact.data for artifact in client.read_artifacts()}
-    assert json.loads(shown["model-probabilities"])[1]["study"] == str(odd)
-    assert "&#33;&#91;x&#93;(y) # z" in shown["model-verdict"].splitlines()[0]
+    assert page.rows("models")[1]["study"].endswith(r"!\[x\](y) # z")
+    assert r"!\[x\](y) # z" in page.artifact("verdict").data.splitlines()[0]
+    assert page.run.state.message.startswith(found["verdict"])
 
 
 @pytest.fixture(scope="module")
