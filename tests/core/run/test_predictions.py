@@ -31,17 +31,18 @@ import math
 END = 20
 
 def row(series, day):
-    return series[series["time"] == day].iloc[0]
+    return list(series["time"]).index(day)
 
 def quantities(series, params):
-    so_far = series[series["time"] <= END]
+    x = series["x"].to_numpy()  # This runs thousands of times, and pandas is slow to select rows.
+    so_far = x[: row(series, END) + 1]
     return {
-        "highest so far": so_far["x"].max(),
-        "days above 2": (so_far["x"] > 2).sum(),
+        "highest so far": so_far.max(),
+        "days above 2": (so_far > 2).sum(),
         "growth": math.exp(params["drift"]),
-        "last": series["x"].iloc[-1],
-        "hidden": row(series, END)["shadow"],
-        "=ends high": series["x"].iloc[-1] > 12,
+        "last": x[-1],
+        "hidden": series["shadow"].iloc[row(series, END)],
+        "=ends high": x[-1] > 12,
     }
 """
 STUDY = """
