@@ -104,8 +104,7 @@ class PrefectObserver(Terminal):
         for title, text in findings(summary):
             self.log.warning("%s. %s", title, for_form(text, self.fields))
         self.log.info("Report: %s", path / "report.html")
-        # The UI shows the newest first.
-        for table in reversed([tables.posterior(summary), *tables.tables(summary)]):
+        for table in (tables.posterior(summary), *tables.tables(summary)):
             self.board.table(table, f"{headline}. ")
         self.board.page("plots", result_page.plots_page(summary, pictures), "The fit, and each parameter.")
         page = result_page.verdict_page(summary, path, records, self.fields)
