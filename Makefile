@@ -52,5 +52,6 @@ $(LOWEST)/.tests: pyproject.toml
 	rm -rf $(LOWEST)
 	$(call environment,$(LOWEST))
 	$(call uv,$(LOWEST)) --resolution lowest-direct --editable '.[arviz,slurm,s3]'
-	$(call uv,$(LOWEST)) --editable '.[test]'
+	$(LOWEST)/bin/python -m pip freeze --exclude-editable >$(LOWEST)/floors.txt
+	$(call uv,$(LOWEST)) --constraint $(LOWEST)/floors.txt --editable '.[test]'
 	touch $@
