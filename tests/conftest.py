@@ -12,6 +12,13 @@ for name in [name for name in os.environ if name.startswith(("PREFECT_", "DASK_"
 os.environ |= {"PREFECT_HOME": _home.name, "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL", "COLUMNS": "200"}
 # Tests run side by side, and a library's idle threads would spin on the other one's core.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Watching itself, an idle Dask cluster takes a tenth of a core for as long as the tests run.
+os.environ |= {
+    "DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL": "1s",
+    "DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL": "10s",
+    "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    "DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL": "10s",
+}
 
 import sre_tasks  # noqa: E402, F401
 from sre_core import Study, run_study  # noqa: E402

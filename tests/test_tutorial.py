@@ -27,6 +27,7 @@ def follow(folder):
     return output
 
 
+@pytest.mark.slow
 def test_the_tutorial_gives_what_it_says(tmp_path):
     output = follow(tmp_path)
     result = Result.load(tmp_path / "runs/town")

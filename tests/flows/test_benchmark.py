@@ -64,6 +64,7 @@ def test_the_command_compares_methods_and_resumes(tmp_path, server, scheduler):
     assert "another observation, reference" in errors
 
 
+@pytest.mark.slow
 def test_a_users_study_against_smc_abc_shares_its_simulations(bench, server, scheduler):
     bench.settings(extra='summary = "model.py:summary"')
     with (bench.folder / "model.py").open("a") as file:

@@ -51,8 +51,8 @@ def service(bench, scheduler, tmp_path):
             yield env, client, worker
 
 
-def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
-    env, client, worker = service
+def test_the_forms_the_password_and_a_cancelled_run_that_resumes(bench, service, run):
+    _, client, _ = service
     forms = {d.entrypoint.rsplit(".")[-1]: d.parameter_openapi_schema["properties"] for d in client.read_deployments()}
     assert set(forms) == {"calibrate", "benchmark", "compare", "monitor"}
     assert all(field["description"] for form in forms.values() for field in form.values())
@@ -79,6 +79,12 @@ def test_a_cancelled_run_resumes_and_a_schedule_fires(bench, service, tmp_path):
     assert cancelled.tasks() == {"simulate: round 1": "Cancelled"}
 
     hold_at(bench, 10**6)
+    assert run()["simulations"]["ok"] == len(bench.calls()) == 40
+
+
+@pytest.mark.slow
+def test_each_deployment_runs_and_a_schedule_fires(bench, service, tmp_path):
+    env, client, worker = service
     again = ["deployment", "run", "calibrate/on-demand", "-p", "study=study.toml ", "-p", 'out="out\\n"']
     with Family(["prefect", *again, "--watch", "--watch-interval", 1], tmp_path / "run.log", env, tmp_path) as run:
         run.finish()

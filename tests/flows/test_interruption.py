@@ -1,10 +1,14 @@
 """Killing things. Only runs in flight, or finished within the last second, may be made twice."""
 
 import os
+import sqlite3
 import time
+from contextlib import closing
 
 import pytest
 
+from prefect_runs import Page
+from sre_flows import calibrate
 from support import GATE, Family, assert_same_results, free_port, hold_at, until, wait_at_gate
 
 
@@ -12,19 +16,21 @@ def command(bench, *options):
     return ["sre", "run", bench.study, "--out", bench.out, *options]
 
 
-def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
+def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     bench.model(GATE)
     bench.settings(budget=120, rounds=2)
     log = bench.folder / "log"
     # A proxy that is not there, and a home that cannot be written.
     proxy, home = f"http://127.0.0.1:{free_port()}", str(bench.study / "home")
-    unset = "no_proxy", "path", "prefect_api_url"
-    own_server = {name: value for name, value in os.environ.items() if name.lower() not in unset}
-    own_server |= {"http_proxy": proxy, "https_proxy": proxy, "PREFECT_HOME": home, "TMPDIR": str(bench.folder)}
+    proxied = {name: value for name, value in os.environ.items() if name.lower() not in ("no_proxy", "path")}
+    proxied |= {"http_proxy": proxy, "https_proxy": proxy}
+    own_server = proxied | {"PREFECT_HOME": home, "TMPDIR": str(bench.folder)}
+    del own_server["PREFECT_API_URL"]
 
     hold_at(bench, 25)
     with Family(command(bench, "--workers", 2), log, own_server) as family:
         wait_at_gate(bench)
+        assert family.named("local_server")
         family.ctrl_c()
         output = family.finish(1)
         assert "Prefect UI: http://127.0.0.1:" in output
@@ -34,11 +40,13 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
         assert "Crash" not in output
         until(lambda: not family.members(), 5)
     assert not bench.repeated()
+    with closing(sqlite3.connect(next(bench.folder.glob("sre-prefect-*/prefect.db")))) as database:
+        ((message,),) = database.execute("select message from flow_run_state where name = 'Interrupted'")
+    assert message.startswith(f"{len(bench.stored())} finished runs are kept in {bench.out}")
 
     hold_at(bench, 75)
-    with Family(command(bench, "--workers", 2), log, own_server) as family:
+    with Family(command(bench, "--workers", 2), log, proxied) as family:
         wait_at_gate(bench)
-        assert family.named("local_server")
         family.named("spawn_main")[0].kill()
         hold_at(bench, 105)
         until(lambda: len(bench.calls()) >= 105)
@@ -49,7 +57,10 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run):
 
     hold_at(bench, 10**6)
     stored, calls = len(bench.stored()), len(bench.calls())
-    assert run()["simulations"]["failed"] == 0
+    (killed,) = Page.of_folder(bench.out)
+    assert killed.run.state.is_running()
+    assert calibrate(bench.study, bench.out, workers=1)["simulations"]["failed"] == 0
+    assert killed.run.state.is_crashed()
     assert len(bench.calls()) == calls + 120 - stored
     run(bench.folder / "calm")
     assert_same_results(bench, bench.out, bench.folder / "calm")

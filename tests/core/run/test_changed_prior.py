@@ -23,7 +23,7 @@ def assert_near(summary, means, sds):
         assert found["sd"] == pytest.approx(sd, rel=0.35)
 
 
-@pytest.mark.parametrize("rounds", [1, 3])
+@pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 3])
 def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
     bench.observe(level=1.4)
     uniform(bench, -1, 1, budget=150, rounds=rounds)
@@ -80,6 +80,7 @@ prior = {{"level": stats.uniform(-1, {width}), "slope": lambda level: stats.norm
 """
 
 
+@pytest.mark.slow
 def test_an_edited_python_prior_is_refused_by_infer_and_followed_by_run(bench, run):
     text = bench.study.read_text()
     bench.edit(text[text.index("level =") : text.index("[observed]")], 'python = "model.py:prior"\nsize = 3\n')
