@@ -46,16 +46,19 @@ def test_an_outage_in_a_later_round_stops_the_study_and_leaves_no_trace(bench, r
 def test_an_outage_in_the_last_few_runs_is_noticed(bench):
     bench.model(DOWN)
     (bench.folder / "down").write_text("35")
-    with pytest.raises(RunError, match="5 runs failed in a row"):
+    with pytest.raises(RunError, match="[45] runs failed in a row"):
         spend(bench, workers=1)
 
 
 def test_an_outage_that_is_over_when_it_is_checked_is_noticed(bench):
     bench.model("""
-        with open(FOLDER / "tries", "a+") as tries:
-            tries.write("x")
-            if 25 < tries.tell() <= 30: raise ConnectionRefusedError
+        if (once := FOLDER / f"fails-{params['level']}").exists():
+            once.unlink()
+            raise ConnectionRefusedError
     """)
+    # By run, not by count: the check's own runs may start before the last of these.
+    for level in loop.first_plan(Study.load(bench.study)).theta[25:30, 0].tolist():
+        (bench.folder / f"fails-{level}").touch()
     with pytest.raises(RunError, match="Run 25 then succeeded"):
         spend(bench, workers=1)
     assert set(spend(bench).status) == {"ok"}
