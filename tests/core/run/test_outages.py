@@ -46,7 +46,7 @@ def test_an_outage_in_a_later_round_stops_the_study_and_leaves_no_trace(bench, r
 def test_an_outage_in_the_last_few_runs_is_noticed(bench):
     bench.model(DOWN)
     (bench.folder / "down").write_text("35")
-    with pytest.raises(RunError, match="[45] runs failed in a row"):
+    with pytest.raises(RunError, match=r"[45] runs failed in a row"):
         spend(bench, workers=1)
 
 
