@@ -21,6 +21,8 @@ from sre_core.files.codec import stored
 _AXES, _SIZE_AXES, _FACTORS = 48, 3, 12
 _KNEES = (1e-4, 1e-2, 0.1, 1.0, 10.0, 1e3)
 """As multiples of a channel's typical value."""
+_HIDDEN = 0.1
+"""A run's summed squared error, in units of the noise's variance, that no data could show."""
 
 Misses: TypeAlias = Callable[[Array], Array]
 """From predictions of x (runs, values) to their squared errors, in units of the declared noise's variance."""
@@ -93,20 +95,24 @@ def recipe(z: Array, x: Array, members: Array, squared: Array, misses: Misses) -
     def left_out(link: Link, units: Array) -> Array:
         return _regress(z, link(x) / units, lengths, weights, _AXES)[2] * units
 
+    def missed(link: Link, errors: Array) -> Array:
+        return misses(link.inverse(link(x) - errors)[0])
+
     def loss(link: Link) -> Array:
-        return members @ np.log1p(misses(link.inverse(link(x) - left_out(link, units))[0])).mean(axis=0)
+        return members @ np.log1p(missed(link, left_out(link, units))).mean(axis=0)
 
     best = np.argmin([loss(Link(knee * typical, squared)) for knee in _KNEES], axis=0)
     link = Link(typical * (members.T @ np.take(_KNEES, best)), squared)
     for _ in range(2):
-        squares = left_out(link, units) ** 2
+        squares = (errors := left_out(link, units)) ** 2
         units = np.sqrt(weights @ squares / weights.sum())
         units = np.maximum(units, 0.05 * (members.T @ (members @ units / members.sum(axis=1))) + 1e-9)
         sizes = (squares / units**2).mean(axis=1)
         weights = 1 / (0.5 + 0.5 * sizes / (np.median(sizes) + 1e-300)).clip(max=1e6)
+        # Where most runs crowd, the median error is next to nothing. One that the noise hides marks no freak.
+        weights = np.maximum(weights, 1 / (1 + missed(link, errors).sum(axis=1) / _HIDDEN))
         lengths = _lengths(z, link(x) / units, weights)
-    missed = misses(link.inverse(link(x) - left_out(link, units))[0]).sum(axis=1)
-    return Recipe(link, lengths, weights, units, members, missed)
+    return Recipe(link, lengths, weights, units, members, missed(link, left_out(link, units)).sum(axis=1))
 
 
 def emulate(z: Array, x: Array, how: Recipe, rows: Array) -> Latent:

@@ -152,7 +152,8 @@ def test_declared_noise_is_exact_and_changing_it_costs_no_run(weekly):
 def test_rounds_aimed_under_narrow_noise_do_not_confine_a_wider_one(weekly):
     weekly.observe(totals := np.array([120, 250, 190, 390, 310, 560, 470, 790]))
     assert_near(weekly.run(POISSON, budget=90, rounds=3).draws, poisson(totals))
-    assert_near(weekly.run(OVERDISPERSED, K, budget=90, rounds=3).draws, overdispersed(totals))
+    # Two thirds of the runs now crowd into a point, and the emulator must still heed the rest.
+    assert_near(weekly.run(OVERDISPERSED, K, budget=90, rounds=3).draws, overdispersed(totals), 0.15, (0.9, 1.1))
     assert weekly.calls() == 90
 
 
