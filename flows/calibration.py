@@ -1,5 +1,7 @@
 """The calibration flow, and its scheduled twin. They hand the loop Dask and Prefect, and decide nothing."""
 
+from contextlib import suppress
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,16 +9,24 @@ from prefect import runtime
 from prefect.states import Completed, State
 from pydantic import Field
 
+from sre_core.errors import InputError
 from sre_core.estimators.settings import MethodName
+from sre_core.files import places
 from sre_core.files.claims import Busy
 from sre_core.files.places import locate
 from sre_core.run import loop
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
 from sre_core.run.preflight import preflight, validate, validate_here
+from sre_core.run.standing import standing
+from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
 from sre_core.study.study import Study, name_of
 from sre_flows.endings import concluded, in_a_line, observed
 from sre_flows.form import OptionalText, Place, StudyOrPath, path_field, run_name
-from sre_flows.served import served_flow
+from sre_flows.relay import Relay
+from sre_flows.served import ServedFlow, served_flow
+from sre_flows.server import is_configured
 from sre_tasks.executor import DaskExecutor
 from sre_tasks.observer import PrefectObserver
 from sre_tasks.wording import for_form
@@ -27,8 +37,9 @@ def _run_name() -> str:
     return run_name(study.name if isinstance(study, Study) else name_of(Path(study).resolve()))
 
 
-def _check_calibrate(study: Path, out: str, retry_failed: bool, accept_changes: bool, **overrides: Any) -> None:
-    preflight(Study.given(study, **overrides), out, accept_changes)
+def _check_calibrate(study: Path, out: str, retry_failed: bool, accept_changes: bool, **overrides: Any) -> State | None:
+    summary = preflight(Study.given(study, **overrides), out, retry_failed, accept_changes)
+    return concluded(summary, locate(out)) if summary else None
 
 
 @served_flow(_check_calibrate, name="calibrate", flow_run_name=_run_name)
@@ -69,9 +80,39 @@ def calibrate(
     return observed(work)
 
 
-def _check_monitor(study: Path, out: str, scheduler: str | None, **_: Any) -> None:
-    locate(out)
-    validate_here(Study.given(study, scheduler=scheduler))
+def mirror(relay: Relay, study: Path, out: str, **options: Any) -> None:
+    """A run of `calibrate` whose work is being done in another thread."""
+
+    def work(observer: PrefectObserver) -> State:
+        summary = relay.replay(observer, lambda level, text: observer.log.log(level, "%s", text))
+        return concluded(summary, locate(out))
+
+    @wraps(calibrate.fn)
+    def body(*_: Any, **__: Any) -> Any:
+        return observed(work, screen=Observer())
+
+    if relay.worked or is_configured():
+        ServedFlow(body, lambda **_: None, name=calibrate.name, flow_run_name=_run_name)(study, out, **options)
+
+
+def _check_monitor(study: Path, out: str, scheduler: str | None, retry_failed: bool, **_: Any) -> State | None:
+    folder = locate(out)
+    validate_here(loaded := Study.given(study, scheduler=scheduler))
+    if is_configured() or not RunFolder.exists(folder):
+        return None
+    with suppress(InputError):  # The flow run says what is wrong with the folder.
+        try:
+            with opened(loaded, folder) as experiment:
+                has_history = (folder / "history.csv").exists()
+                return _unchanged(folder) if has_history and standing(experiment, retry_failed) else None
+        except Busy as busy:
+            return Completed(name="Skipped", message=str(busy))
+    return None
+
+
+def _unchanged(folder: places.Place) -> State:
+    stands = in_a_line(require_summary(folder), folder)
+    return Completed(name="Unchanged", message=f"Nothing has changed since the last result. {stands}")
 
 
 @served_flow(_check_monitor, name="monitor", flow_run_name=_run_name)
@@ -103,9 +144,6 @@ def monitor(
         except Busy as busy:
             return Completed(name="Skipped", message=for_form(str(busy), observer.fields))
         observer.history()
-        if summary:
-            return concluded(summary, folder)
-        stands = in_a_line(require_summary(folder), folder)
-        return Completed(name="Unchanged", message=f"Nothing has changed since the last result. {stands}")
+        return concluded(summary, folder) if summary else _unchanged(folder)
 
     return observed(work)

@@ -35,7 +35,12 @@ def _request(out: str, study: Path | None, reference: Path | None, **rest: Any) 
     return request
 
 
-@served_flow(_request, name="benchmark", flow_run_name=lambda: run_name("benchmark"))
+def _check(**arguments: Any) -> None:
+    with locked(_request(**arguments).out):  # A folder that is in use is refused before a server starts.
+        pass
+
+
+@served_flow(_check, name="benchmark", flow_run_name=lambda: run_name("benchmark"))
 def benchmark(
     out: Annotated[Place, path_field("The folder for results.parquet and error.png, or s3://bucket/prefix.")],
     models: list[str] | None = None,

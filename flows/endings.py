@@ -10,6 +10,8 @@ from prefect.states import Cancelled, Completed, Failed, State
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.report.verdict import findings, verdict
+from sre_core.run.observer import Observer
+from sre_core.run.terminal import Terminal
 from sre_tasks.courier import Courier
 from sre_tasks.logs import run_log
 from sre_tasks.observer import PrefectObserver
@@ -30,10 +32,10 @@ class ServerLost(Abort):
         self.state = state
 
 
-def observed(work: Callable[[PrefectObserver], State]) -> State:
+def observed(work: Callable[[PrefectObserver], State], screen: Observer | None = None) -> State:
     """Do a flow's work. An error of ours becomes a state, from which a caller in Python gets the error itself."""
     courier, deployed = Courier(), bool(runtime.deployment.id)
-    observer, patience = PrefectObserver(courier, list(runtime.flow_run.parameters)), _IMPATIENT
+    observer, patience = PrefectObserver(courier, list(runtime.flow_run.parameters), screen or Terminal()), _IMPATIENT
     try:
         with run_log(courier):
             state = _ending(work, observer)

@@ -17,7 +17,7 @@ from sre_core.errors import RunError
 from sre_core.study.study import Study
 from sre_flows.endings import INTERRUPTED, ServerLost
 from sre_flows.form import as_text
-from sre_flows.server import prefect_server
+from sre_flows.server import is_configured, prefect_server
 
 
 class ServedFlow(Flow[..., Any]):
@@ -38,10 +38,12 @@ class ServedFlow(Flow[..., Any]):
         return super().serialize_parameters({name: shown(value) for name, value in parameters.items()})
 
     def __call__(self, *args: Any, return_state: bool = False, wait_for: Any = None, **kwargs: Any) -> Any:
-        self.preflight(**get_call_parameters(self.fn, args, kwargs))
+        state: Any = self.preflight(**get_call_parameters(self.fn, args, kwargs))
+        if isinstance(state, State) and not is_configured():
+            return state if return_state else _result(state)
         try:
             with prefect_server():
-                state: Any = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
+                state = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
         except ServerLost as lost:
             _abandon_queues()
             logging.getLogger("sre_core").warning(
@@ -57,7 +59,10 @@ class ServedFlow(Flow[..., Any]):
 
 
 def served_flow(preflight: Callable[..., object], **options: Any) -> Callable[[Callable[..., Any]], ServedFlow]:
-    """Like `prefect.flow`. `preflight` gets the flow's arguments by name, before any server starts."""
+    """Like `prefect.flow`. `preflight` gets the flow's arguments by name, before any server starts.
+
+    If it finds nothing to do, it returns the state to end in, and no server is started for that.
+    """
     return lambda fn: ServedFlow(fn, preflight, **options)
 
 

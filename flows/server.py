@@ -67,6 +67,17 @@ def own_server(port: int = 0) -> Iterator[str]:
             yield url
 
 
+def is_configured() -> bool:
+    return bool(get_current_settings().api.url)
+
+
+def require_configured() -> None:
+    """Refuse a configured server that does not let us in."""
+    if url := get_current_settings().api.url:
+        with _past_proxies(url):
+            _require_access(url)
+
+
 @contextmanager
 def prefect_server() -> Iterator[None]:
     """Make sure that flows have a server while this is open."""
@@ -128,8 +139,8 @@ def _drain() -> None:
     APILogWorker.drain_all(timeout=3)
     EventsWorker.drain_all(timeout=3)
     with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
-        for _ in range(6):
-            time.sleep(0.4)
+        for _ in range(24):
+            time.sleep(0.1)
             latest = client.read_task_runs(sort=TaskRunSort.EXPECTED_START_TIME_DESC, limit=3)
             if all(run.state and run.state.is_final() for run in latest):
                 return

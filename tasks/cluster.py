@@ -35,6 +35,10 @@ class Cluster:
         self._stack = ExitStack()
         self._client: Client | None = None
         self._watch: Watch | None = None
+        self._greeting: Future | None = None
+        # Inputs travel inside the task on purpose: scattered data would be lost with its worker. The filter stays,
+        # since two threads submit, and `catch_warnings` is not safe for that.
+        warnings.filterwarnings("ignore", "Sending large graph")
 
     def __enter__(self) -> Self:
         return self
@@ -44,8 +48,7 @@ class Cluster:
         if isinstance(error, FutureCancelledError):
             raise self._why_cancelled() from None
 
-    @property
-    def client(self) -> Client:
+    def connect(self) -> None:
         if self._client is None:
             settings, supply = self.settings, None
             if settings.kind:
@@ -55,8 +58,23 @@ class Cluster:
             self._client = self._stack.enter_context(_connect(target))
             if not settings.local:
                 self._watch = self._stack.enter_context(Watch(self._client, supply))
-                self.result(self.submit(platform.python_version))  # Until there is a worker to ask.
-                _require_same_packages(self._client)
+                self._greeting = self._client.submit(platform.python_version, pure=False)
+                self._watch.add(self._greeting)
+
+    def has_worker(self) -> bool:
+        """Whether `client` would answer without waiting for one."""
+        self.connect()
+        return (greeting := self._greeting) is None or greeting.done()
+
+    @property
+    def client(self) -> Client:
+        """Once there is a worker, with the right packages."""
+        self.connect()
+        assert self._client
+        if greeting := self._greeting:
+            self.result(greeting)
+            _require_same_packages(self._client)
+            self._greeting = None
         return self._client
 
     def slots(self) -> int:
@@ -64,21 +82,18 @@ class Cluster:
         return max(sum(self.client.nthreads().values()), self.settings.maximum or self.settings.workers or 1)
 
     def map(self, function: Callable[..., Any], arguments: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        """`itertools.starmap` on the workers. Few tasks are in flight at a time, which bounds memory."""
+        """`itertools.starmap` on the workers, ahead of waiting runs. Few are in flight at a time, to bound memory."""
         window = 4 * self.slots()
         flying: deque[tuple[Future, tuple[Any, ...]]] = deque()
         for values in arguments:
-            flying.append((self.submit(function, *values), values))
+            flying.append((self.submit(function, *values, priority=1), values))
             if len(flying) >= window:
                 yield self._retried(function, *flying.popleft())
         while flying:
             yield self._retried(function, *flying.popleft())
 
-    def submit(self, function: Callable[..., Any], *values: Any) -> Future:
-        with warnings.catch_warnings():
-            # Inputs travel inside the task on purpose: scattered data would be lost with its worker.
-            warnings.filterwarnings("ignore", "Sending large graph")
-            future = self.client.submit(function, *values, pure=False)
+    def submit(self, function: Callable[..., Any], *values: Any, priority: int = 0) -> Future:
+        future = self.client.submit(function, *values, pure=False, priority=priority)
         if self._watch:
             self._watch.add(future)
         return future
@@ -97,7 +112,7 @@ class Cluster:
             try:
                 return self.result(future)
             except KilledWorker:
-                future = self.submit(function, *values)
+                future = self.submit(function, *values, priority=1)
         raise RunError("Dask workers keep dying on one task. See their logs; they may need more memory.")
 
 

@@ -19,6 +19,7 @@ from sre_core.run.records import Job, Recorder
 from sre_core.run.tally import Tally
 from sre_core.run.terminal import busy
 from sre_core.sampling.abc import smc_abc
+from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Call
 from sre_core.study.study import Study
 from sre_tasks.executor import DaskExecutor
@@ -95,7 +96,7 @@ def _of_study(study: Study, cluster: DaskExecutor) -> Callable[[Array, int], Arr
             for i, s in enumerate(seeds_for(seed, np.arange(len(theta))).tolist())
         ]
         outputs = {}
-        with closing(cluster.simulate(program, calls, lambda: True)) as arrivals:
+        with closing(cluster.simulate(program, Backlog(calls), lambda: True)) as arrivals:
             for i, outcome in (item for outcomes in arrivals for item in outcomes.items()):
                 record = recorder.record(Job(i, 0, "fit", 0, (), None), outcome, any_succeeded=False)
                 outputs[i] = record.series if record.status == "ok" else None

@@ -4,7 +4,7 @@ import pickle
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
@@ -19,18 +19,22 @@ from sre_tasks.batches import run_batch
 from sre_tasks.cluster import Cluster
 
 _LARGEST_BATCH = 500
+_QUICK = 1.0
+"""Mean seconds for a run."""
 
 
 class DaskExecutor(Cluster):
     _shipped: tuple[Program, Future] | None = None
 
     def simulate(
-        self, program: Program, calls: Sequence[Call], trusted: Callable[[], bool]
+        self, program: Program, backlog: Backlog, trusted: Callable[[], bool]
     ) -> Generator[dict[int, Outcome], None, None]:
+        while not self.has_worker():
+            time.sleep(POLL)
+            yield {}
         client, topic = self.client, f"sre-{uuid.uuid4().hex}"
         inbox: SimpleQueue[Future | dict[int, Outcome]] = SimpleQueue()
         client.subscribe_topic(topic, lambda event: inbox.put(pickle.loads(event[1])))
-        backlog = Backlog(calls)
         flying: dict[Future, list[Call]] = {}
         recent: deque[float] = deque(maxlen=_LARGEST_BATCH)
         slots, counted = self.slots(), time.monotonic()
@@ -38,8 +42,10 @@ class DaskExecutor(Cluster):
             while backlog.open:
                 if time.monotonic() - counted > 1:
                     slots, counted = self.slots(), time.monotonic()
-                # A second task waits at each worker, so that none idles while a result travels.
-                while backlog.waiting and len(flying) < (2 * slots if trusted() else slots):
+                # A second task waits at each worker, so that none idles while a result travels. Behind a slow run,
+                # that would gain nothing, and hold up a fit that needs it.
+                quick = bool(backlog.waiting) and trusted() and sum(recent) < _QUICK * len(recent)
+                while backlog.waiting and len(flying) < (2 * slots if quick else slots):
                     size = _batch_size(recent, len(backlog.waiting) // slots) if trusted() else 1
                     batch = [backlog.waiting.popleft() for _ in range(size)]
                     future = self.submit(run_batch, self._runner(program), batch, topic)

@@ -16,12 +16,11 @@ from sre_core.errors import InputError, RunError
 from sre_core.report import tables
 from sre_core.report.pictures import Picture
 from sre_core.report.verdict import findings, verdict
-from sre_core.run.observer import T
+from sre_core.run.observer import Observer, T
 from sre_core.run.tally import Tally
-from sre_core.run.terminal import Terminal
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
-from sre_core.store.simulations import OUTAGE
+from sre_core.store.simulations import OUTAGE, Record
 from sre_core.study.study import Study
 from sre_tasks import result_page
 from sre_tasks.board import Board
@@ -31,30 +30,30 @@ from sre_tasks.wording import for_form, literal
 _BAR_SECONDS, _LOG_SECONDS = 1, 60
 
 
-class PrefectObserver(Terminal):
-    """For one flow run, whose form has these fields. It never waits for the server."""
+class PrefectObserver(Observer):
+    """For one flow run, whose form has these fields. It never waits for the server, and tells `screen` too."""
 
     board: Board
     folder: RunFolder | None = None
 
-    def __init__(self, courier: Courier, fields: Collection[str]) -> None:
-        self.courier, self.fields, self.log = courier, fields, get_run_logger()
+    def __init__(self, courier: Courier, fields: Collection[str], screen: Observer) -> None:
+        self.courier, self.fields, self.screen, self.log = courier, fields, screen, get_run_logger()
 
-    def opened(self, folder: RunFolder) -> None:
-        self.folder, records = folder, folder.simulations.records.values()
+    def opened(self, folder: RunFolder, stored: Collection[Record]) -> None:
+        self.folder = folder
         name = Study.from_json(folder.manifest["study"]).name
         # With its date, since two machines may each have a folder at one path.
         self.board = Board(self.courier, name, (str(folder.path), folder.manifest["created"]))
         self.board.hold(folder.path)
-        ok = sum(record.status == "ok" for record in records)
+        ok = sum(record.status == "ok" for record in stored)
         self.log.info("Run folder: %s. %d stored runs are reused.", folder.path, ok)
-        failed = sum(record.status not in ("ok", OUTAGE) and not record.series for record in records)
+        failed = sum(record.status not in ("ok", OUTAGE) and not record.series for record in stored)
         if ok and failed:
             self.log.warning("%d stored runs had failed. %s", failed, result_page.RERUN)
 
     def stage(self, name: str, label: str, work: Callable[[], T]) -> T:
         """The run folder is the only cache: Prefect's would hash large inputs, and replay random results."""
-        shown, title = partial(super().stage, name, label, work), f"{name}: {label}" if label else name
+        shown, title = partial(self.screen.stage, name, label, work), f"{name}: {label}" if label else name
         done: list[T] = []
         stopped: list[BaseException] = []
 
@@ -90,13 +89,16 @@ class PrefectObserver(Terminal):
             if log_due():
                 self.log.info(tally.words())
 
-        with super().progress(tally) as draw:
+        with self.screen.progress(tally) as draw:
             send()
             try:
                 yield report
             finally:
                 send()
                 self.log.info(tally.words())
+
+    def warn(self, code: str, message: str) -> None:
+        self.screen.warn(code, message)
 
     def finished(self, summary: Mapping[str, Any], pictures: Sequence[Picture]) -> None:
         assert self.folder

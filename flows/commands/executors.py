@@ -1,4 +1,4 @@
-"""Who makes a command's runs when there is no Prefect."""
+"""Who makes a command's runs. On one machine, Dask would add nothing but the time that it takes to start."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

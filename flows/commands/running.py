@@ -1,18 +1,25 @@
-"""`sre run`. Each way of running imports only what it uses, since Prefect and Dask take seconds to load."""
+"""`sre run`. Progress is shown before the libraries load, and runs start before Prefect does."""
 
+import os
+import signal
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from sre_core.files.places import Place
 from sre_core.report.tables import tables
 from sre_core.report.verdict import verdict
+from sre_core.run.observer import Observer
+from sre_core.run.terminal import Terminal, busy
 from sre_flows.commands import display
 from sre_flows.commands.display import line
+from sre_flows.relay import Relay
 
 
 def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with display.interruptible():
-        summary = (_under_prefect if prefect else _without_prefect)(study, out, **options)
+        summary = _calibrate(study, out, prefect, **options)
     display.posterior(summary["parameters"])
     for table in tables(summary):
         display.answer(table)
@@ -33,21 +40,30 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     line(f"Report: {out / 'report.html'}")
 
 
-def _under_prefect(path: Path, out: Place, **options: Any) -> dict[str, Any]:
-    from sre_flows.calibration import calibrate
-
-    return calibrate(path, str(out), **options)
-
-
-def _without_prefect(
-    path: Path, out: Place, retry_failed: bool, accept_changes: bool, **overrides: Any
+def _calibrate(
+    path: Path, out: Place, prefect: bool, retry_failed: bool, accept_changes: bool, **overrides: Any
 ) -> dict[str, Any]:
-    from sre_core.run import loop
-    from sre_core.run.preflight import validate
-    from sre_core.run.terminal import Terminal
-    from sre_core.study.study import Study
-    from sre_flows.commands.executors import executor_for
+    def host(relay: Relay) -> None:
+        from sre_flows.calibration import mirror
 
-    validate(study := Study.load(path, **overrides))
-    with executor_for(study) as executor:
-        return loop.calibrate(study, out, executor, Terminal(), retry_failed, accept_changes)
+        mirror(relay, path, str(out), retry_failed=retry_failed, accept_changes=accept_changes, **overrides)
+
+    with ExitStack() as stack:
+        with busy("Reading the study"):
+            from sre_core.run import loop
+            from sre_core.run.preflight import validate
+            from sre_core.study.study import Study
+            from sre_flows.commands.executors import executor_for
+
+            validate(study := Study.load(path, **overrides))
+            executor = stack.enter_context(executor_for(study))
+        if prefect and os.environ.get("PREFECT_API_URL"):
+            from sre_flows.server import require_configured
+
+            require_configured()
+
+        def work(observer: Observer) -> dict[str, Any]:
+            with stack:  # The workers are let go before the wait for Prefect.
+                return loop.calibrate(study, out, executor, observer, retry_failed, accept_changes)
+
+        return (relay := Relay(host)).run(lambda: work(relay)) if prefect else work(Terminal())

@@ -1,7 +1,7 @@
 """Who makes the runs and maps the Gram blocks. `LocalExecutor` does it on this machine, with no cluster."""
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, Protocol
@@ -18,11 +18,15 @@ _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "MKL", "OPEN
 
 
 class Executor(Protocol):
+    def connect(self) -> None:
+        """Whatever must come before the first run and cannot be left half done. It does not wait for workers."""
+
     def simulate(
-        self, program: Program, calls: Sequence[Call], trusted: Callable[[], bool]
+        self, program: Program, backlog: Backlog, trusted: Callable[[], bool]
     ) -> Generator[dict[int, Outcome], None, None]:
         """Yield outcomes by number as they arrive, and something, if only an empty dict, every `POLL` seconds.
 
+        It ends when the backlog is empty; until then, the caller may add to that between two yields.
         Until the simulator is `trusted`, each worker gets one run at a time, so that a mistake costs little.
         Closing the generator ends the runs in flight. A trouble of the machine's is a RunError, never an outcome.
         """
@@ -39,6 +43,9 @@ class LocalExecutor(ExitStack):
         self.workers = workers or cpu_count()
         self._runner: Runner | None = None
 
+    def connect(self) -> None:
+        pass
+
     def runner(self, program: Program) -> Runner:
         """Its child processes last from round to round."""
         if self._runner is None or self._runner.program is not program:
@@ -46,9 +53,9 @@ class LocalExecutor(ExitStack):
         return self._runner
 
     def simulate(
-        self, program: Program, calls: Sequence[Call], trusted: Callable[[], bool]
+        self, program: Program, backlog: Backlog, trusted: Callable[[], bool]
     ) -> Generator[dict[int, Outcome], None, None]:
-        runner, backlog, closed = self.runner(program), Backlog(calls), threading.Event()
+        runner, closed = self.runner(program), threading.Event()
         flying: dict[Future[Outcome], Call] = {}
 
         def tick() -> None:

@@ -1,6 +1,8 @@
 """A study together with its folder: what has been simulated, and what there is to fit on. It decides nothing."""
 
+import copy
 import hashlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -55,11 +57,19 @@ def measuring_of(study: Study) -> Measuring:
 class Experiment:
     study: Study
     folder: RunFolder
+    end: float = math.inf
+    """Runs from this index on count as not made yet."""
     _seen: dict[int, Round] = field(default_factory=dict)
 
     @property
     def records(self) -> dict[int, Record]:
         return self.folder.simulations.records
+
+    def before(self, index: int) -> "Experiment":
+        """As it would be had the runs been made one by one, up to this."""
+        earlier = copy.copy(self)
+        earlier.end = index
+        return earlier
 
     @cached_property
     def problem(self) -> Problem:
@@ -150,7 +160,7 @@ class Experiment:
             for one in (self.rounds if rounds is None else rounds)
             for pair in zip(one.indices.tolist(), one.z, strict=True)
         )
-        return [(self.records[index], z) for index, z in pairs if index in self.records]
+        return [(self.records[index], z) for index, z in pairs if index < self.end and index in self.records]
 
     def outside(self, rounds: Sequence[Round] | None = None) -> int:
         """How many of their stored runs lie outside the prior."""

@@ -4,6 +4,8 @@ Every way in comes through here, and differs only in its executor and its observ
 plan before it is acted on, and depends on the folder alone, so an interruption changes nothing.
 """
 
+from collections.abc import Iterable, Set
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,9 +28,11 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.focus import broad_size, valid_within
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
+from sre_core.run.overlap import lead
 from sre_core.run.preflight import require_runs
 from sre_core.run.records import PATIENCE, Job
 from sre_core.run.stages import Stages
+from sre_core.run.standing import standing
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
 from sre_core.store.simulations import OUTAGE
@@ -50,6 +54,8 @@ def calibrate(
     answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
         stages = Stages(experiment, executor, observer)
+        if summary := standing(experiment, retry_failed):
+            return stages.recall(summary)
         spend_budget(stages, retry_failed)
         summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
         if (experiment.folder.path / "history.csv").exists():
@@ -84,7 +90,7 @@ def update(
             region = stages.propose(estimator, "top-up")
             wanted = _WELL_STOCKED * limits.fewest_runs(len(study.simulated))
             if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:
-                _simulate(stages, _aimed_round(experiment, size, "top-up", region))
+                _simulate(stages, [_aimed_round(experiment, size, "top-up", region)])
                 estimator = stages.fit("top-up")
         summary = _conclude(stages, estimator, retry_failed)
         write_history(folder.path)
@@ -96,11 +102,16 @@ def spend_budget(stages: Stages, retry_failed: bool = False, whole_horizon: bool
     experiment = stages.experiment
     require_runs(experiment)
     sizes = _lay_out(experiment)
-    for one in experiment.rounds:
-        _simulate(stages, one, retry_failed)
-    for size in sizes if experiment.study.program else ():
-        _require_answerable(experiment, whole_horizon)
-        _simulate(stages, _next_round(stages, size))
+    with stages.simulating():
+        label = None
+        for one in experiment.rounds:
+            label = _start(stages, one, retry_failed) or label
+        for size in sizes if experiment.study.program else ():
+            known = stages.wait(label, partial(lead, experiment)) if experiment.rounds else experiment
+            with stages.sparing_runs():
+                _require_answerable(known, whole_horizon)
+                label = _start(stages, _next_round(stages, size, known))
+        stages.finish(label)
     _require_answerable(experiment, whole_horizon)
 
 
@@ -118,10 +129,12 @@ def begin(stages: Stages, count: int) -> None:
         size = max(count, _lay_out(experiment)[0])
         experiment.folder.manifest["schedule"] = [size]
         _lay_out(experiment)
-        _next_round(stages, size)
+        _next_round(stages, size, experiment)
     for one in experiment.rounds[:1] if experiment.study.program else ():
         if waiting := [job for job in jobs(experiment, one) if job.index in one.indices[:count]]:
-            stages.simulate(waiting, "the first runs")
+            with stages.simulating():
+                stages.start(waiting, "the first runs")
+                stages.finish("the first runs")
 
 
 def first_plan(study: Study) -> Plan:
@@ -141,10 +154,10 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
                 f"{experiment.folder.path} has all {study.inference.budget} runs planned. "
                 "Raise the budget for another round."
             )
-        return _next_round(Stages(experiment, executor, observer), sizes[0]).plan
+        return _next_round(Stages(experiment, executor, observer), sizes[0], experiment).plan
 
 
-def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list[Job]:
+def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started: Set[int] = frozenset()) -> list[Job]:
     """The round's runs that are still to be made. A run that timed out gets at least twice as long.
 
     A failure counts as the model's only once the simulator has been seen to work. So those that stopped a study are
@@ -152,7 +165,7 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False) -> list
     """
     study, plan, found = experiment.study, one.plan.take(one.inside), []
     # Less than the plan only if the budget has been lowered, or spent under another prior.
-    room = study.inference.budget - experiment.folder.spent() if plan.purpose in BUDGETED else len(plan.indices)
+    room = study.inference.budget - experiment.folder.spent(started) if plan.purpose in BUDGETED else len(plan.indices)
     any_succeeded = experiment.folder.has_success()
     for index, seed, theta in zip(plan.indices.tolist(), plan.seeds.tolist(), plan.theta.tolist(), strict=True):
         old, limit = experiment.records.get(index), study.timeout
@@ -195,13 +208,13 @@ def _gap(experiment: Experiment) -> int:
     return experiment.design.shortfall(broad_size(experiment))
 
 
-def _next_round(stages: Stages, size: int) -> Round:
-    """Aimed at the observation if the stored runs allow it; else spread over the prior, where they are fewest."""
+def _next_round(stages: Stages, size: int, known: Experiment) -> Round:
+    """Aimed at the observation if the `known` runs allow it; else spread over the prior, where they are fewest."""
     experiment = stages.experiment
     study, number, indices = experiment.study, experiment.folder.next_round(), _new_indices(experiment, size)
     d, seed, gap = len(study.simulated), study.inference.seed, _gap(experiment)
-    if study.rounds > 1 and not gap and valid_within(experiment, experiment.runs()) >= fewest_valid(d):
-        region = stages.propose(stages.fit(f"round {number - 1}"), f"round {number}")
+    if study.rounds > 1 and not gap and valid_within(known, known.runs()) >= fewest_valid(d):
+        region = stages.propose(stages.fit(f"round {number - 1}", known), f"round {number}")
         return _aimed_round(experiment, size, "fit", region)
     if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
         z, level = experiment.design.fill(size, round_generator(seed, indices))
@@ -233,27 +246,42 @@ def _plan(study: Study, number: int, purpose: str, indices: Array, z: Array, **d
     )
 
 
-def _simulate(stages: Stages, one: Round, retry_failed: bool = False) -> None:
-    if stages.experiment.study.program and (waiting := jobs(stages.experiment, one, retry_failed)):
-        stages.simulate(waiting, one.plan.label)
+def _start(stages: Stages, one: Round, retry_failed: bool = False) -> str | None:
+    """Gives the round's label, if it has runs to make."""
+    experiment = stages.experiment
+    if not (experiment.study.program and (waiting := jobs(experiment, one, retry_failed, stages.started))):
+        return None
+    stages.start(waiting, one.plan.label)
+    return one.plan.label
+
+
+def _simulate(stages: Stages, rounds: Iterable[Round], retry_failed: bool = False) -> None:
+    """All are started at once, so that no worker waits for the slowest run of one."""
+    with stages.simulating():
+        started = [(label, one) for one in rounds if (label := _start(stages, one, retry_failed))]
+        for label, one in started:
+            stages.finish(label, one.plan.indices.max() + 1)
+        stages.finish(None)
 
 
 def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> dict[str, Any]:
     if stages.experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
     posterior = stages.sample(estimator)
-    _simulate_predictive(stages, posterior)
-    for plan in scenarios.plan(stages.experiment, posterior):
-        # Whole, although the values that a scenario sets may lie outside the prior.
-        _simulate(stages, Round(plan, np.ones(len(plan.z), dtype=bool), plan.z, True, None), retry_failed)
+    rounds = _predictive_rounds(stages.experiment, posterior)
+    rounds += map(_whole, scenarios.plan(stages.experiment, posterior))
+    _simulate(stages, rounds, retry_failed)
     return stages.report(estimator, posterior, stages.check(estimator, posterior), *stages.predict(posterior))
 
 
-def _simulate_predictive(stages: Stages, posterior: Posterior) -> None:
-    experiment = stages.experiment
+def _whole(plan: Plan) -> Round:
+    """Although the values that a scenario sets may lie outside the prior."""
+    return Round(plan, np.ones(len(plan.z), dtype=bool), plan.z, True, None)
+
+
+def _predictive_rounds(experiment: Experiment, posterior: Posterior) -> list[Round]:
     have, wanted = sum(len(one.z) for one in experiment.predictive_rounds()), experiment.study.inference.predictive
     if experiment.study.program and wanted > have:
         z = posterior.scattered(np.arange(have, wanted))[:, experiment.problem.columns]
         _add(experiment, "predictive", z, target=experiment.result_key())
-    for one in experiment.predictive_rounds():
-        _simulate(stages, one)
+    return experiment.predictive_rounds()

@@ -5,13 +5,14 @@ too many come in a row, a run that once succeeded is made again. If that fails t
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from dataclasses import replace
 
 from sre_core.errors import RunError
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
+from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.blame import in_brief
 from sre_core.store.simulations import MISSING, OUTAGE, Record
 
@@ -22,20 +23,20 @@ _GAVE_OUTPUT = ("ok", "nonfinite", "shape")
 
 
 class Watch:
-    """Over one batch of jobs. Its methods give records to store, in place of any with the same index."""
+    """Over one spell of runs. Its methods give records to store, in place of any with the same index."""
 
-    def __init__(self, experiment: Experiment, executor: Executor, jobs: Sequence[Job]) -> None:
+    def __init__(self, experiment: Experiment, executor: Executor) -> None:
         self._experiment, self._executor = experiment, executor
         stored = [record for record in experiment.records.values() if record.status != OUTAGE]
         self._failed_before = {record.index for record in stored if record.status not in _GAVE_OUTPUT}
         self._known = experiment.successes()
-        self._runs, self._failures, self._jobs = len(stored), len(self._failed_before), len(jobs)
+        self._runs, self._failures = len(stored), len(self._failed_before)
         self._streak: list[Record] = []
         self._cleared = 0
         """The longest streak that has proved to be the model's own."""
         self._check: Generator[None, None, None] | None = None
 
-    def see(self, record: Record) -> list[Record]:
+    def see(self, record: Record, batch: int) -> list[Record]:
         """Suspects are stored as an outage until they are cleared, so that an interruption leaves them to be redone."""
         if record.status in _GAVE_OUTPUT:
             self._known += [record] * (record.status == "ok" and record.purpose != "scenario")
@@ -46,7 +47,7 @@ class Watch:
             self._streak.append(record)
             if self._check:
                 return [replace(record, status=OUTAGE)]
-            if self._known and len(self._streak) >= self._too_many():
+            if self._known and len(self._streak) >= self._too_many(batch):
                 self._check = self._checking()
                 return [replace(suspect, status=OUTAGE) for suspect in self._streak]
         return [record]
@@ -63,6 +64,11 @@ class Watch:
     def checking(self) -> bool:
         return self._check is not None
 
+    @property
+    def suspects(self) -> set[int]:
+        """The indices of the failures that may yet prove to be an outage."""
+        return {record.index for record in self._streak}
+
     def close(self) -> None:
         if self._check:
             self._check.close()
@@ -71,10 +77,10 @@ class Watch:
         self._runs, self._failures = self._runs + len(self._streak), self._failures + len(self._streak)
         self._streak = []
 
-    def _too_many(self) -> int:
+    def _too_many(self, batch: int) -> int:
         """The least k with pᵏ ≤ _CHANCE, where p is the rate of failure by Laplace's rule; or the whole batch."""
         rate = (self._failures + 1) / (self._runs + 2)
-        return max(_FEWEST, 2 * self._cleared, min(math.ceil(math.log(_CHANCE) / math.log(rate)), self._jobs))
+        return max(_FEWEST, 2 * self._cleared, min(math.ceil(math.log(_CHANCE) / math.log(rate)), batch))
 
     def _checking(self) -> Generator[None, None, None]:
         """The first failure is repeated too, since the outage may be over by now; a timeout would prove nothing."""
@@ -82,7 +88,7 @@ class Watch:
         bad, study = self._streak[0], self._experiment.study
         assert study.program
         calls = [self._experiment.call(self._job(record)) for record in (good, bad) if record.status not in MISSING]
-        for outcomes in self._executor.simulate(study.program, calls, lambda: True):
+        for outcomes in self._executor.simulate(study.program, Backlog(calls), lambda: True):
             if good.index in outcomes and outcomes[good.index].status not in _GAVE_OUTPUT:
                 raise self._stop(f"Run {good.index}, which once succeeded, now fails too")
             # A simulator that ignores its seed may fail at random.

@@ -1,5 +1,7 @@
 """Everything that can be refused before any budget is spent."""
 
+from typing import Any
+
 import numpy as np
 
 from sre_core.errors import InputError
@@ -8,6 +10,7 @@ from sre_core.files.places import Place
 from sre_core.run import answerable
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
+from sre_core.run.standing import standing
 from sre_core.series.labelled import Misfit, Series
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study
@@ -59,10 +62,11 @@ def require_runs(experiment: Experiment) -> None:
         )
 
 
-def preflight(study: Study, out: str | Place, accept_changes: bool = False) -> None:
-    """For a caller that has a server to start before it can run the loop."""
+def preflight(study: Study, out: str | Place, retry_failed: bool, accept_changes: bool) -> dict[str, Any] | None:
+    """For a caller that has a server to start before it can run the loop. Gives the summary if nothing is to do."""
     validate_here(study)
     answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
         require_runs(experiment)
         answerable.far_enough(study, experiment.successes())
+        return standing(experiment, retry_failed)

@@ -1,7 +1,7 @@
 """Storing a result with its report, and writing that report again."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from sre_core.report.charts import Figure
 from sre_core.report.pictures import Picture, picture
 from sre_core.run.experiment import Experiment
 from sre_core.run.redrawing import redrawn
+from sre_core.run.standing import basis
 from sre_core.run.summary import summarise
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
@@ -46,8 +47,12 @@ def store(
     summary = summarise(experiment, estimator, posterior, found, seconds) | answered
     html = page.render(folder, summary, figures)
     formats.write(folder.path / "figures.json", {"of": _subject(summary), "figures": figures})
-    write_results(folder.path, estimator, {"posterior.csv": posterior.draws, **answers.files()}, summary, html)
-    return summary, [picture(figure) for figure in figures if figure.key in _PICTURED and figure.charts]
+    tables = {"posterior.csv": posterior.draws, **answers.files()}
+    return write_results(folder.path, estimator, tables, summary, html, basis(experiment)), pictures(figures)
+
+
+def pictures(figures: Iterable[Figure]) -> list[Picture]:
+    return [picture(figure) for figure in figures if figure.key in _PICTURED and figure.charts]
 
 
 def rewrite(path: str | Place) -> tuple[RunFolder, list[str]]:

@@ -2,11 +2,11 @@
 
 from collections.abc import Generator
 
-from sre_core.files import formats
 from sre_core.run import advice
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
+from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Outcome
 from sre_core.store.simulations import Record
 
@@ -21,9 +21,9 @@ def probe(experiment: Experiment, executor: Executor, job: Job, first: Record) -
     """Repeat a run with another seed, and note the result in the manifest. At each poll, yields whether it has."""
     assert experiment.study.program
     folder, again = experiment.folder, job._replace(seed=job.seed ^ 1)
-    for outcomes in executor.simulate(experiment.study.program, [experiment.call(again)], lambda: False):
+    for outcomes in executor.simulate(experiment.study.program, Backlog([experiment.call(again)]), lambda: False):
         for outcome in outcomes.values():
             second = experiment.recorder.record(again, outcome, any_succeeded=True)
-            folder.manifest["ignores_seed"] = advice.same_output(first.series, second.series)
-            formats.write(folder.path / "manifest.json", folder.manifest)
+            # A new dict, since the loop's thread may be reading the old one.
+            folder.manifest = folder.manifest | {"ignores_seed": advice.same_output(first.series, second.series)}
         yield bool(outcomes)

@@ -1,10 +1,14 @@
 """The work of each stage, timed and told to the observer. The loop says which comes when."""
 
+import logging
+import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from sre_core.checks.assessment import Assessment
@@ -16,16 +20,19 @@ from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.run import advice, reporting
 from sre_core.run.assessing import assess
+from sre_core.run.dispatching import Dispatcher
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import focused_fit
 from sre_core.run.observer import Observer, T
 from sre_core.run.predicting import answer
 from sre_core.run.records import Job
-from sre_core.run.simulating import simulate
 from sre_core.run.tally import Tally
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
+
+_FEW_BLOCKS = 3
+"""So many are computed sooner here than by workers that must first finish a run."""
 
 
 @dataclass
@@ -37,24 +44,54 @@ class Stages:
     """Wall time by stage."""
     told: set[str] = field(default_factory=set)
     """The codes of the warnings that the observer has had ahead of the result."""
+    started: set[int] = field(default_factory=set)
+    """The indices of the runs that have been asked for."""
+    _dispatcher: Dispatcher | None = None
 
     def __post_init__(self) -> None:
         self.reused = len(self.experiment.successes())
-        self.observer.opened(self.experiment.folder)
+        self.observer.opened(self.experiment.folder, self.experiment.records.values())
 
-    def simulate(self, jobs: Sequence[Job], label: str) -> None:
+    @contextmanager
+    def simulating(self) -> Iterator[None]:
+        """While this is open, the runs that `start` is given go on in the background."""
+        with closing(Dispatcher(self.experiment, self.executor, self.observer, self._advise)) as self._dispatcher:
+            yield
+
+    def start(self, jobs: Sequence[Job], label: str) -> None:
         experiment, problem = self.experiment, self.experiment.problem
-        METHODS[problem.method].require_device(problem.options, self.executor.map)
-        unspent = experiment.study.inference.budget - experiment.folder.spent()
-        later = max(0, unspent - sum(job.index not in experiment.records for job in jobs))
-        tally = Tally(f"Simulating {label}", len(jobs), reused=self.reused, later=later)
-        work = partial(simulate, experiment, self.executor, self.observer, jobs, tally, self._advise)
-        self._timed("simulate", label, work)
+        assert self._dispatcher
+        if not self.started:
+            METHODS[problem.method].require_device(problem.options, self.executor.map)
+        self.started |= {job.index for job in jobs}
+        later = max(0, experiment.study.inference.budget - experiment.folder.spent(self.started))
+        self._dispatcher.add(jobs, Tally(f"Simulating {label}", len(jobs), reused=self.reused, later=later))
 
-    def fit(self, label: str) -> Estimator:
+    def wait(self, label: str | None, until: Callable[[Callable[[float], None]], T]) -> T:
+        """`until` gets `Dispatcher.wait`. With no label there is no stage, since nothing has been started."""
+        assert self._dispatcher
+        work = partial(until, self._dispatcher.wait)
+        return work() if label is None else self._timed("simulate", label, work)
+
+    def finish(self, label: str | None, before: float = math.inf) -> None:
+        self.wait(label, lambda wait: wait(before))
+
+    @contextmanager
+    def sparing_runs(self) -> Iterator[None]:
+        """An error in here does not cost the runs in flight."""
+        assert self._dispatcher
+        try:
+            yield
+        except Exception as error:
+            if self._dispatcher.busy:
+                logging.getLogger("sre_core").warning("%s Stopping once the runs in flight end.", error)
+                self._dispatcher.spare()
+            raise
+
+    def fit(self, label: str, known: Experiment | None = None) -> Estimator:
         """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
         fit = partial(fit_runs, replace(self.experiment.problem, draws=1), mapper=self._blocks)
-        return self._timed("fit", label, partial(focused_fit, self.experiment, fit))
+        return self._timed("fit", label, partial(focused_fit, known or self.experiment, fit))
 
     def refit_measurement(self, estimator: Estimator) -> Estimator:
         """With several draws from each run, near the posterior: a round for the measurement, which costs no run."""
@@ -98,8 +135,16 @@ class Stages:
 
         return self.observer.stage("report", "", work)
 
+    def recall(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """In place of all stages, for a result that still stands."""
+        self.observer.finished(summary, reporting.pictures(reporting.stored_figures(self.experiment.folder, summary)))
+        return summary
+
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
-        return self.observer.stage("gram blocks", "", lambda: list(self.executor.map(kernel, paths)))
+        blocks, on_cpu = list(paths), self.experiment.problem.options.backend != "cuda"
+        here = self._dispatcher and self._dispatcher.busy and on_cpu and len(blocks) <= _FEW_BLOCKS
+        mapper = starmap if here else self.executor.map
+        return self.observer.stage("gram blocks", "", lambda: list(mapper(kernel, blocks)))
 
     def _timed(self, name: str, label: str, work: Callable[[], T]) -> T:
         def timed() -> T:

@@ -16,11 +16,20 @@ class Backlog:
     If it meets the machine's trouble again, no more runs are handed out, and those in flight are left to finish.
     """
 
-    def __init__(self, calls: Sequence[Call]) -> None:
+    def __init__(self, calls: Sequence[Call] = ()) -> None:
         self.waiting = deque(calls)
         self.open = {call.number for call in calls}
         self._tries: Counter[tuple[int, str]] = Counter()
         self._trouble = ""
+
+    def add(self, calls: Sequence[Call]) -> None:
+        if not self._trouble:
+            self.waiting += calls
+            self.open |= {call.number for call in calls}
+
+    def drop_waiting(self) -> None:
+        self.open -= {call.number for call in self.waiting}
+        self.waiting.clear()
 
     def settle(self, batch: Sequence[Call], arrived: Mapping[int, Outcome]) -> dict[int, Outcome]:
         """The outcomes that are final. The rest of a batch that has ended waits again; early news has no batch."""
@@ -41,8 +50,7 @@ class Backlog:
             if call.number in self.open
         )
         if self._trouble:
-            self.open -= {call.number for call in self.waiting}
-            self.waiting.clear()
+            self.drop_waiting()
         return final
 
     def require_no_trouble(self) -> None:

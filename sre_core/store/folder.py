@@ -1,6 +1,6 @@
 """A run folder: its manifest, plans and simulations."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from datetime import UTC, datetime
 from typing import Any
 
@@ -55,9 +55,11 @@ class RunFolder:
         """Those whose plan and runs have both been deleted."""
         return sorted(set(range(1, self.next_round())) - {plan.round for plan in self.plans})
 
-    def spent(self) -> int:
-        """How many stored runs count against the budget."""
-        return sum(record.purpose in BUDGETED for record in self.simulations.records.values())
+    def spent(self, under_way: Set[int] = frozenset()) -> int:
+        """How many runs count against the budget: those stored, and those with these indices."""
+        stored = {record.index for record in self.simulations.records.values() if record.purpose in BUDGETED}
+        planned = (index for plan in self.plans if plan.purpose in BUDGETED for index in plan.indices.tolist())
+        return len(stored | (under_way and under_way & set(planned)))
 
     def has_success(self) -> bool:
         return any(record.status == "ok" for record in self.simulations.records.values())

@@ -1,6 +1,7 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
 import csv
+import hashlib
 import io
 import re
 from collections.abc import Mapping, Sequence
@@ -82,9 +83,14 @@ def require_summary(folder: Place) -> dict[str, Any]:
 
 
 def write_results(
-    folder: Place, estimator: Estimator, tables: Mapping[str, pd.DataFrame], summary: Mapping[str, Any], page: str
-) -> None:
-    """The summary goes last, as the mark that the others are complete."""
+    folder: Place,
+    estimator: Estimator,
+    tables: Mapping[str, pd.DataFrame],
+    summary: Mapping[str, Any],
+    page: str,
+    basis: str,
+) -> dict[str, Any]:
+    """The summary goes last, as the mark that the others are complete. Gives it as stored, with its `seal`."""
     previous = read_summary(folder)
     if previous and previous["result"] != summary["result"]:
         _archive(folder, f"{previous['finished'].replace(':', '')}-{previous['result'][:6]}")
@@ -94,7 +100,21 @@ def write_results(
     for name in set(_TABLES) - set(tables):
         atomic.delete(folder / name)
     atomic.write_bytes(folder / "report.html", page.encode())
-    formats.write(folder / "summary.json", summary)
+    formats.write(folder / "summary.json", sealed := {**summary, "seal": _seal(folder, basis)})
+    return sealed
+
+
+def is_intact(folder: Place, summary: Mapping[str, Any], basis: str) -> bool:
+    """Whether the result was made from this basis, and its files are as they were written."""
+    return summary.get("seal") == _seal(folder, basis)
+
+
+def _seal(folder: Place, basis: str) -> str:
+    digest = hashlib.sha256(basis.encode(errors="backslashreplace"))
+    with atomic.named_errors(folder):
+        for name in sorted({*_FILES, "figures.json"} - {"summary.json"}):
+            digest.update((folder / name).read_bytes() if (folder / name).is_file() else b"")
+    return digest.hexdigest()[:16]
 
 
 def stored_results(folder: Place) -> list[tuple[Place, dict[str, Any]]]:

@@ -94,13 +94,15 @@ class Simulations:
 
     def put(self, records: Iterable[Record]) -> None:
         """Store new rows, and replace those whose index is stored already."""
-        changed = set()
+        changed, new = set(), {}
         for record in records:
             if record.index not in self._homes:
                 self._homes[record.index] = self._room_for(record)
                 self._members[self._homes[record.index]].append(record.index)
-            self.records[record.index] = record
+            new[record.index] = record
             changed.add(self._homes[record.index])
+        if new:  # A new dict, since another thread may be going through the old one.
+            self.records = self.records | new
         self.writer.write((path, self._encoded(path)) for path in sorted(changed, key=str))
 
     def flush(self) -> None:

@@ -11,6 +11,7 @@ from contextlib import closing
 import pytest
 
 from sre_core.errors import RunError
+from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Call, Program
 from sre_core.study.schema import ClusterSection
 from sre_tasks import job_queue, slurm, watch
@@ -64,7 +65,7 @@ def executor(size=None, **arguments):
 
 def statuses(cluster, scripts, into):
     calls = [Call(i, {"script": script}, 1, None) for i, script in enumerate(scripts)]
-    with closing(cluster.simulate(SHELL, calls, lambda: False)) as arrivals:
+    with closing(cluster.simulate(SHELL, Backlog(calls), lambda: False)) as arrivals:
         for outcomes in arrivals:
             into |= {number: outcome.status for number, outcome in outcomes.items()}
     return into

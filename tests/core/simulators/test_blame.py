@@ -12,6 +12,7 @@ from sre_core.errors import RunError
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.records import all_failed
 from sre_core.simulators import runner as runner_module
+from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.blame import reviewed
 from sre_core.simulators.program import Call, Outcome, Program
 from sre_core.simulators.runner import Runner
@@ -33,7 +34,7 @@ def made(program, scripts):
     outcomes = {}
     calls = [Call(i, {"script": script}, 1, None) for i, script in enumerate(scripts)]
     with LocalExecutor(1) as executor:
-        for arrived in executor.simulate(program, calls, lambda: False):
+        for arrived in executor.simulate(program, Backlog(calls), lambda: False):
             outcomes |= arrived
     return outcomes
 
@@ -120,7 +121,7 @@ def test_runs_in_flight_finish_before_the_study_stops(tmp_path):
     scripts = [slow, f"echo >> {tries}; exit 127", "echo 1"]
     calls, outcomes = [Call(i, {"script": script}, 1, None) for i, script in enumerate(scripts)], {}
     with LocalExecutor(2) as executor, pytest.raises(RunError, match="Run 1 could not be made"):
-        for arrived in executor.simulate(SHELL, calls, lambda: False):
+        for arrived in executor.simulate(SHELL, Backlog(calls), lambda: False):
             outcomes |= arrived
     assert {number: outcome.status for number, outcome in outcomes.items()} == {0: "ok"}
 

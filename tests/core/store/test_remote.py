@@ -198,7 +198,7 @@ def test_an_archive_survives_a_kill_at_any_point(remote, monkeypatch):
     def store(name):
         summary = dict.fromkeys(["parameters", "simulations", "warnings", "observation", "study"])
         summary |= {"result": name, "finished": "2030"}
-        write_results(remote, Unfitted(), {"forecast.csv": pd.DataFrame({name: []})}, summary, name)
+        write_results(remote, Unfitted(), {"forecast.csv": pd.DataFrame({name: []})}, summary, name, "")
 
     store("old")
     kills = 0

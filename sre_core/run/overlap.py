@@ -1,0 +1,36 @@
+"""Which runs the next round is aimed from, so that the rest can keep the workers busy meanwhile.
+
+They are the first ones in the planned order, however long each takes. So no fit leans towards fast parameters, and
+neither the number of workers nor their timing changes a result.
+"""
+
+import math
+from collections.abc import Callable
+
+from sre_core.rounds.schedule import smallest_round
+from sre_core.run.experiment import Experiment
+from sre_core.run.focus import valid_within
+
+
+def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
+    """The experiment as far as the run by which the latest round's region is stocked well enough to be fitted on.
+
+    That takes half as many valid runs as the round has, and no fewer than the smallest default round. Earlier rounds'
+    runs count where they lie in the region. `wait(index)` returns once the runs before that index are in.
+    """
+    study, last = experiment.study, experiment.rounds[-1]
+    plan = last.plan
+    if last.native and plan.purpose == "fit" and plan.level is None and plan.target in (None, study.target):
+        wanted, count = max(smallest_round(len(study.simulated)), len(plan.indices) // 2), 0
+        import os
+
+        V = os.environ.get("LAG", "region")
+        count = {"region": 0, "half": wanted, "none": 10**9, "quarter": len(plan.indices) // 4}[V]
+        while count < len(plan.indices):
+            wait(index := int(plan.indices[count]))
+            known = experiment.before(index)
+            if (lacking := wanted - (valid_within(known, known.runs(), plan.proposal) if known.finished() else 0)) <= 0:
+                return known
+            count += lacking
+    wait(math.inf)
+    return experiment
