@@ -1,13 +1,14 @@
 """Views of a series as a path, and the choice among them. Their average is the series kernel K."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
 from sre_core.arrays import Array, Mapper
 from sre_core.estimators.spectral import LANDMARKS, ridge, spectrum
+from sre_core.estimators.threads import side_by_side
 from sre_core.files.codec import stored
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.signature import SignatureKernel, require_finite
@@ -18,6 +19,10 @@ POINTS = 64
 
 _CHOOSE_ON = 400
 _MOST = 3
+_CELLS = 1e8
+"""Fewer take a few hundredths of a second, and are not worth compiling a second solver for."""
+_PILOT, _ROUNDING = 16, 1e-4
+"""Single precision is used if, on so many series, it errs by at most this share of the values' spread."""
 
 
 @stored("view")
@@ -49,7 +54,8 @@ def as_paths(kind: str, series: Array, progress: Array, points: int) -> Array:
     stride = -(-length // points)
     time = np.broadcast_to(progress[:, None], (n, length, 1))
     if kind == "level":
-        path = coarsen(np.concatenate([series / np.sqrt(channels), 2 * time], axis=2), -(-length // stride))
+        level, clock = (coarsen(part, -(-length // stride)) for part in (series, time))
+        path = np.concatenate([level / np.sqrt(channels), 2 * clock], axis=2)
         return np.pad(path, ((0, 0), (1, 0), (0, 0)))
     # Picked, not averaged: these views exist to see the noise from one step to the next.
     rows = np.arange((length - 1) % stride, length, stride)
@@ -72,6 +78,15 @@ def _unit(gram: Array, rows: Array, columns: Array) -> Array:
     return gram
 
 
+def _quickest(kernel: SignatureKernel, paths: Array, diagonal: Array) -> SignatureKernel:
+    """In single precision, unless the series are so alike that it would blur them, or so rough that it overflows."""
+    single = replace(kernel, single=True)
+    exact, rounded = (_unit(one(paths), diagonal, diagonal) for one in (kernel, single))
+    with np.errstate(invalid="ignore"):
+        errors, spreads = np.abs(rounded - exact).max(axis=(1, 2)), 1 - exact.mean(axis=(1, 2))
+    return single if (errors <= _ROUNDING * spreads).all() else kernel
+
+
 def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper, backend: str) -> tuple[Array, Array]:
     """Normalised Gram matrices against the landmarks (views, n, m), and the landmarks' k(x, x)."""
     m = min(len(series), LANDMARKS)
@@ -79,6 +94,8 @@ def _grams(views: Sequence[View], series: Array, progress: Array, mapper: Mapper
     for path, kernel in _sweeps(views, backend):
         paths = as_paths(path, series, progress, POINTS)
         diagonal = kernel.diagonal(paths)
+        if backend == "numba" and len(paths) * m * paths.shape[1] ** 2 > _CELLS:
+            kernel = _quickest(kernel, paths[:_PILOT], diagonal[:, :_PILOT])
         grams.append(_unit(landmark_gram(kernel, paths, m, mapper), diagonal, diagonal[:, :m]))
         diagonals.append(diagonal[:, :m])
     return np.concatenate(grams), np.concatenate(diagonals)
@@ -156,7 +173,8 @@ def _choose(grams: dict[int, Array], z: Array) -> list[int]:
     picked: list[int] = []
     least = np.inf
     for _ in range(min(_MOST, len(grams))):
-        score, best = min((error([*picked, v]), v) for v in grams if v not in picked)
+        left = [v for v in grams if v not in picked]
+        score, best = min(zip(side_by_side(error, [[*picked, v] for v in left]), left, strict=True))
         if score >= least:
             break
         picked, least = [*picked, best], score

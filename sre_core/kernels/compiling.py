@@ -4,18 +4,27 @@
 call if the disk or the quota is full. Both are ordinary on a cluster, and should cost only the time to compile.
 """
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from numba import njit
 from numba.core.caching import FunctionCache
 
 
+@cache
+def _announce() -> None:
+    logging.getLogger("sre_core").info("Compiling the kernel for this processor, which takes a few seconds, once.")
+
+
 class _OptionalCache(FunctionCache):
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         with suppress(OSError):
-            return super().load_overload(sig, target_context)
+            if found := super().load_overload(sig, target_context):
+                return found
+        return _announce()
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with suppress(OSError):

@@ -14,7 +14,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.kernels import solver
 from sre_core.kernels.cuda_backend import cuda_gram
-from sre_core.kernels.lanes import WIDTH
+from sre_core.kernels.lanes import BYTES, WIDTH
 from sre_core.kernels.sigkernel_backend import sigkernel_gram
 
 MAX_DYADIC_ORDER = 10
@@ -36,6 +36,8 @@ class SignatureKernel:
     settings: Sequence[tuple[float, float]]
     dyadic_order: int = 0
     backend: str = "numba"
+    single: bool = False
+    """Whether the built-in solver works in float32, which is twice as fast. Diagonals never do."""
 
     def __call__(self, x: Array, y: Array | None = None, threads: int = 1) -> Array:
         """Gram blocks (settings, len x, len y) of paths (n, time, channels); y=None means x against itself."""
@@ -65,20 +67,23 @@ class SignatureKernel:
         return _LIFTS[self.lift], split, -1 / np.log(2) / bandwidths, gains
 
     def _solve(self, x: Array, y: Array, pairs: Literal["all", "upper", "paired"], threads: int) -> Array:
-        x, y = (np.require(paths, np.float64, ["C", "W"]) for paths in (x, y))  # One compiled signature.
-        lift, split, scales, gains = self._grid(x, y)
         paired = pairs == "paired"
+        if self.single and not paired:  # Squared distances must stay finite.
+            x, y = (np.ascontiguousarray(paths.clip(-1e15, 1e15), np.float32) for paths in (x, y))
+        else:
+            x, y = (np.require(paths, np.float64, ["C", "W"]) for paths in (x, y))  # One compiled signature.
+        (lift, split, scales, gains), width = self._grid(x, y), BYTES // x.itemsize
         out = np.empty((len(scales), 1 if paired else len(x), len(y)))
 
         def fill(first: int, start: int, stop: int) -> None:
             if pairs == "upper":
-                stop = min(stop, first + WIDTH)
+                stop = min(stop, first + width)
             solver.solve(x, y, lift, split, scales, gains, paired, first, start, stop, out)
 
         # Threads share out rows as well as lanes, so that a narrow matrix keeps them all busy.
         height = out.shape[1]
         step = max(1, -(-height // threads))
-        jobs = [(j, i, min(i + step, height)) for j in range(0, len(y), WIDTH) for i in range(0, height, step)]
+        jobs = [(j, i, min(i + step, height)) for j in range(0, len(y), width) for i in range(0, height, step)]
         with ThreadPoolExecutor(threads) as pool:
             list((pool.map if threads > 1 else map)(lambda job: fill(*job), jobs))
         return out

@@ -1,4 +1,4 @@
-"""The signature kernel's grid, solved for `WIDTH` pairs of series at once.
+"""The signature kernel's grid, solved for several pairs of series at once, in the precision of the series.
 
 With κ(a, b) = exp(−‖a − b‖² / bandwidth), k(x, y) is the last corner of a grid that is 1 on its first edges:
 
@@ -6,7 +6,7 @@ With κ(a, b) = exp(−‖a − b‖² / bandwidth), k(x, y) is the last corner 
 
 (Salvi et al., "The Signature Kernel is the solution of a Goursat PDE", 2021). The grid is swept in strips
 of columns narrow enough to stay in the first-level cache. Everything lives in one scratch array of
-(slots, WIDTH) doubles, and the integer arguments below are offsets into it.
+(slots, lanes), and the integer arguments below are offsets into it.
 """
 
 import numpy as np
@@ -14,7 +14,7 @@ from numba import njit
 
 from sre_core.arrays import Array
 from sre_core.kernels.compiling import compiled
-from sre_core.kernels.lanes import WIDTH, exp2, fma, load, splat, store
+from sre_core.kernels.lanes import BYTES, exp2, fma, load, store
 
 INCREMENT, INTEGRAL, MEAN = range(3)
 """What drives the grid: κ's second difference, or κ itself. MEAN skips the grid and only adds κ up."""
@@ -72,6 +72,26 @@ def _advance(work: Array, drive: int, gain: float, count: int, split: int, row: 
 
 
 @_inlined
+def _advance_by_rises(work: Array, drive: int, gain: float, count: int, row: int, edge: int) -> None:
+    """`_advance` for split = 1 and few digits. It carries K's small rise from row to row, which rounding spares:
+
+    D[j+1] = D[j]·(1 + a) + (K[i, j] + K[i, j+1])·a + K[i, j]·b,   with b = g²/12 and a = g/2 + b.
+    """
+    half, twelfth = gain / 2, gain * gain / 12
+    corner, left = load(work, row), load(work, edge)
+    store(work, row, left)
+    rise = left - corner
+    for j in range(count):
+        g, up = load(work, drive + j), load(work, row + 1 + j)
+        b = g * g * twelfth
+        a = fma(g, half, b)
+        rise = fma(rise, a + 1.0, fma(corner + up, a, corner * b))
+        left, corner = up + rise, up
+        store(work, row + 1 + j, left)
+    store(work, edge, left)
+
+
+@_inlined
 def _advance_halved(work: Array, drive: int, gain: float, count: int, row: int, edge: int) -> None:
     """`_advance` for split = 2, with a cell's four sub-cells finished in registers."""
     half, twelfth = gain / 2, gain * gain / 12
@@ -95,7 +115,7 @@ def _advance_halved(work: Array, drive: int, gain: float, count: int, row: int, 
 @_inlined
 def _fill(work: Array, start: int, count: int, value: float) -> None:
     for slot in range(start, start + count):
-        store(work, slot, splat(value))
+        store(work, slot, value)
 
 
 @compiled(nogil=True, error_model="numpy")
@@ -127,7 +147,9 @@ def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, 
                     for j in range(count):
                         store(work, s, fma(load(work, drive + j), gains[s], load(work, s)))
                 elif i >= overlap:
-                    if split == 1:  # A literal, so that the inner loops compile away.
+                    if split == 1 and work.itemsize == 4:
+                        _advance_by_rises(work, drive, gains[s], count, row, edge)
+                    elif split == 1:  # A literal, so that the inner loops compile away.
                         _advance(work, drive, gains[s], count, 1, row, edge)
                     elif split == 2:
                         _advance_halved(work, drive, gains[s], count, row, edge)
@@ -157,27 +179,28 @@ def solve(
     stop: int,
     out: Array,
 ) -> None:
-    """Fill `out[setting, i, first : first + WIDTH]` with k(x[i], y[j]) for i from `start` to `stop`.
+    """Fill `out[setting, i, first : first + lanes]` with k(x[i], y[j]) for i from `start` to `stop`.
 
     If `paired`, fill `out[setting, 0, j]` with k(x[j], y[j]) instead. κ = 2^(scale · distance²), and
     g = gain × the lift's drive.
     """
     (_, nx, channels), ny, settings = x.shape, y.shape[1], len(scales)
     slots = settings * (1 + _state_size(nx, split)) + (nx + ny) * channels + 2 * STRIP + 1
-    memory = np.zeros(slots * WIDTH + 8)
-    work = memory[(-(np.intp(memory.ctypes.data) // 8)) % 8 :]  # Aligned, so no load straddles cache lines.
-    used = min(WIDTH, len(y) - first)
+    width = BYTES // x.itemsize
+    memory = np.zeros((slots + 1) * width, x.dtype)
+    work = memory[(-np.intp(memory.ctypes.data)) % 64 // x.itemsize :]  # Aligned, so no load straddles cache lines.
+    used = min(width, len(y) - first)
     for lane in range(used):
         for c in range(channels):
             for t in range(ny):
-                work[(settings + (nx + t) * channels + c) * WIDTH + lane] = y[first + lane, t, c]
+                work[(settings + (nx + t) * channels + c) * width + lane] = y[first + lane, t, c]
             for t in range(nx if paired else 0):
-                work[(settings + t * channels + c) * WIDTH + lane] = x[first + lane, t, c]
+                work[(settings + t * channels + c) * width + lane] = x[first + lane, t, c]
     for i in range(start, stop):
         for t in range(0 if paired else nx):
             for c in range(channels):
-                store(work, settings + t * channels + c, splat(x[i, t, c]))
+                store(work, settings + t * channels + c, x[i, t, c])
         _sweep(work, nx, ny, channels, lift, split, scales, gains)
         for s in range(settings):
             for lane in range(used):
-                out[s, i, first + lane] = work[s * WIDTH + lane]
+                out[s, i, first + lane] = work[s * width + lane]

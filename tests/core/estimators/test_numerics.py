@@ -102,3 +102,14 @@ def test_a_view_that_is_no_kernel_is_rejected():
     assert embedding.rejected == (too_coarse,)
     assert np.linalg.eigvalsh(kernel).min() > -1e-6 * np.trace(kernel)
     np.testing.assert_allclose(embedding(series[:3]), kernel[:3], rtol=1e-9)
+
+
+@pytest.mark.parametrize(("noise", "single"), [(1, True), (1e-3, False)])
+def test_views_use_single_precision_only_where_it_tells_the_series_apart(monkeypatch, noise, single):
+    series = np.sin(np.arange(60) / 5)[:, None] + noise * np.random.default_rng(0).normal(size=(40, 60, 1))
+    arguments = views.VIEWS[2:], series, np.linspace(0, 1, 60), starmap, "numba"
+    exact = views._grams(*arguments)[0]
+    monkeypatch.setattr(views, "_CELLS", 0)
+    found = views._grams(*arguments)[0]
+    assert np.array_equal(found, exact) != single
+    assert (np.abs(found - exact).max(axis=(1, 2)) < 2e-4 * (1 - exact.mean(axis=(1, 2)))).all()

@@ -157,3 +157,17 @@ def test_the_sigkernel_backend_agrees():
         np.testing.assert_allclose(
             signature_gram(x, other, 0.6, backend="sigkernel"), signature_gram(x, other, 0.6), rtol=1e-9
         )
+
+
+@settings(max_examples=25)
+@given(SIZES, LENGTHS, LENGTHS, st.integers(1, 3), st.sampled_from(["increment", "integral"]))
+def test_single_precision_equals_the_plain_grid(n, first, second, channels, lift):
+    x, y = walks(0, 3, first, channels), walks(1, n, second, channels)
+    found = SignatureKernel(lift, [(0.5, 1), (4, 2)], single=True)(x, y)
+    np.testing.assert_allclose(found, [plain(x, y, 0.5, 0, lift), plain(x, y, 4, 0, lift, 2)], rtol=1e-5, atol=1e-5)
+
+
+def test_single_precision_fills_a_symmetric_matrix_and_survives_huge_values():
+    x, kernel = walks(0, 4 * WIDTH + 1, 9, 2), SignatureKernel("integral", [(1, 3)], single=True)
+    x[0, 4] = 1e100
+    np.testing.assert_allclose(kernel(x)[0], plain(x, x, 1, 0, "integral", 3), rtol=1e-5)
