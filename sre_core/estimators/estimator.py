@@ -59,7 +59,7 @@ class Estimator:
         """z from prior × √r."""
         rng, particles = np.random.default_rng(seed), particles_for(len(panel), len(self.prior))
         with threadpool_limits(1):
-            return temper(self._target(panel, wide=True), self.frame, rng, particles)[0]
+            return temper(self._target(panel, wide=True), self.frame, rng, particles).z
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
         """log p(observed | θ) up to a constant, for each row of θ."""

@@ -17,7 +17,7 @@ from sre_core.store.outbox import recover, uploading
 from sre_core.store.results import read_summary
 from sre_core.study.study import Study
 
-_PACKAGES = ("signature-sre", "numpy", "scipy", "numba", "scikit-learn", "emcee", "pyarrow", "prefect", "distributed")
+_PACKAGES = ("signature-sre", "numpy", "scipy", "numba", "scikit-learn", "pyarrow", "prefect", "distributed")
 
 
 @contextmanager

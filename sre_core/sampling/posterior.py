@@ -3,18 +3,22 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import emcee
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, effective_size
 from sre_core.errors import InputError
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.sampling.tempering import PARTICLES, LogDensity, temper
 
 DRAWS = 4000
-_WALKERS = 500
+_FEWEST_PARTICLES = 500
+_MEMORY = 0.25
+"""The correlation of one copy of the population with the next."""
+_ENOUGH, _EXTRA_MOVES = 1000, 120
+"""Until the draws are worth so many independent ones, further copies replace the oldest, for about so many moves."""
 _STRIDE = 997  # Prime, so that a few draws come from all over the chains.
 
 
@@ -54,24 +58,34 @@ def as_arviz(draws: pd.DataFrame) -> Any:
 
 def particles_for(series: int, parameters: int) -> int:
     """Fewer for a large panel, where each costs the most and the posterior is nearest to a Gaussian."""
-    return min(PARTICLES, max(_WALKERS, 100 * parameters, 5 * PARTICLES // series))
+    return min(PARTICLES, max(_FEWEST_PARTICLES, 100 * parameters, 5 * PARTICLES // series))
 
 
 def sample(
     target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS, series: int = 1
 ) -> Posterior:
-    """Temper a population to `target`, then let emcee's differential-evolution moves refresh it."""
-    population, converged = temper(target, start, rng, particles_for(series, len(prior)))
-    d = len(prior)
-    # A step of the whole difference between two walkers is what carries one from mode to mode.
-    moves = [(emcee.moves.DEMove(), 0.9), (emcee.moves.DEMove(gamma0=1.0), 0.1)]
-    sampler = emcee.EnsembleSampler(_WALKERS, d, target, moves=moves, vectorize=True)
-    state = emcee.State(population[:_WALKERS], random_state=np.random.RandomState(rng.integers(2**32)).get_state())
-    sampler.run_mcmc(state, max(4, -(-draws // _WALKERS)), thin_by=2 + d, skip_initial_state_check=True)
-    chain = sampler.get_chain()
-    # The walkers' means scatter by sd / √(effective draws per walker).
-    effective = _WALKERS * chain.var(axis=(0, 1)) / np.maximum(chain.mean(axis=0).var(axis=0), 1e-300)
-    z = chain.reshape(-1, d)[-draws:]
+    """Temper a population to `target`, and keep it moving, with a copy taken each time that it has mixed."""
+    population, copies = temper(target, start, rng, particles_for(series, len(prior))), list[Array]()
+    needed, moves = -(-max(draws, DRAWS) // len(population.z)), 4 + len(prior)
+    for _ in range(needed + _EXTRA_MOVES // moves):
+        population.mix(_MEMORY, moves)
+        copies = [*copies, population.z][-needed:]
+        if len(copies) == needed and (effective := _worth(np.array(copies), population.families)) >= _ENOUGH:
+            break
+    z = rng.permutation(np.concatenate(copies))[:draws]
     frame = pd.DataFrame(prior.from_normal(z), columns=list(prior.names))
     whole = {name: int for name, discrete in zip(prior.names, prior.discrete, strict=True) if discrete}
-    return Posterior(frame.astype(whole), z, float(min(effective.min(), draws)), converged)
+    return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived)
+
+
+def _worth(copies: Array, families: Array) -> float:
+    """Var z / Var z̄ of the worst parameter, with each family's deviations summed as one (Chan and Lai, 2013).
+
+    That makes particles that have not moved apart count once. A variance from m families has m − 1 degrees of
+    freedom, so this takes its 99% upper bound: a population with few ancestors left cannot vouch for itself.
+    """
+    deviations = (copies - copies.mean(axis=(0, 1))).mean(axis=0) / copies.shape[1]
+    variances = np.array([(np.bincount(families, column) ** 2).sum() for column in deviations.T])
+    count = effective_size(np.bincount(families))
+    trust = stats.chi2.ppf(0.01, max(count - 1, 0.01)) / count
+    return float(max(1, trust * (copies.var(axis=(0, 1)) / np.maximum(variances, 1e-300)).min()))

@@ -7,44 +7,76 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import softmax
 
-from sre_core.arrays import Array, effective_size
+from sre_core.arrays import Array, effective_size, spread
 from sre_core.errors import RunError
 from sre_core.priors.gaussian import Gaussian
+from sre_core.sampling.moves import Moves
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
 PARTICLES = 2000
-_STAGES = 60
+_STAGES = 40
+"""At most so many, times √d: that is how their number grows for posteriors that are equally sharp."""
+_MEMORY = 0.5
+"""How much of its place a particle may keep from one stage to the next, as a correlation."""
 
 
-def temper(
-    target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES
-) -> tuple[Array, bool]:
-    """Draws from `target` by way of start^(1−β)·target^β, and whether β reached 1.
+class Population:
+    """Equally weighted particles z from start^(1−β)·target^β. Those of one family descend from one first draw."""
 
-    Each stage raises β until the weights' effective size halves, resamples, and moves the particles.
-    Unlike a single chain, this gives separate modes their right weights.
-    """
-    z = start.draw(particles, rng)
-    gain = target(z) - start.log_density(z)
-    if np.isfinite(gain).sum() < 10:
-        raise RunError("The posterior has no mass where the runs lie. Check the observation with `sre check`.")
-    z, gain, beta = z[np.isfinite(gain)], gain[np.isfinite(gain)], 0.0
-    for _ in range(_STAGES):
-        step = _next_step(gain, 1 - beta)
-        beta = min(beta + step, 1.0)
-        points = (np.arange(particles) + rng.uniform()) / particles
-        picks = rng.permutation(np.searchsorted(softmax(step * gain).cumsum()[:-1], points))
-        z, gain = z[picks], gain[picks]
-        for move in range(2 + z.shape[1] // 2):
-            moved, correction = (_jump if move % 2 else _redraw)(z, rng)
-            base = start.log_density(moved)
-            new_gain = target(moved) - base
-            accept = -rng.exponential(size=len(z)) < beta * (new_gain - gain) + base - start.log_density(z) + correction
-            z[accept], gain[accept] = moved[accept], new_gain[accept]
-        if beta > 1 - 1e-12:
-            return z, True
-    return z, False
+    def __init__(self, target: LogDensity, start: Gaussian, rng: np.random.Generator, size: int) -> None:
+        self._target, self._start, self._rng, self._size, self._moves = target, start, rng, size, Moves()
+        z = start.draw(size, rng)
+        gain = target(z) - start.log_density(z)
+        if np.isfinite(gain).sum() < 10:
+            raise RunError("The posterior has no mass where the runs lie. Check the observation with `sre check`.")
+        self.families = np.flatnonzero(np.isfinite(gain))
+        self.z, self._gain, self.beta = z[self.families], gain[self.families], 0.0
+
+    @property
+    def arrived(self) -> bool:
+        return self.beta > 1 - 1e-12
+
+    def advance(self) -> None:
+        """Raise β until the weights' effective size halves, and resample."""
+        step = _next_step(self._gain, 1 - self.beta)
+        points = (np.arange(self._size) + self._rng.uniform()) / self._size
+        picks = np.searchsorted(softmax(step * self._gain).cumsum()[:-1], points)
+        self.z, self._gain, self.families = self.z[picks], self._gain[picks], self.families[picks]
+        self.beta = min(self.beta + step, 1.0)
+
+    def mix(self, memory: float, most: int) -> None:
+        """Move until neither an axis nor the density is correlated above `memory` with where it began, or so often."""
+        frame = Gaussian.of(self.z)
+        before = self._standard(frame)
+        for _ in range(most):
+            self._move(frame)
+            if (np.mean(before * self._standard(frame), axis=0) <= memory).all():
+                return
+
+    def _standard(self, frame: Gaussian) -> Array:
+        values = np.c_[frame.whiten(self.z), self._gain]
+        return (values - values.mean(axis=0)) / spread(values)
+
+    def _move(self, frame: Gaussian) -> None:
+        moved, correction, kinds = self._moves.propose(self.z, self._rng)
+        base = self._start.log_density(moved)
+        gain = self._target(moved) - base
+        odds = self.beta * (gain - self._gain) + base - self._start.log_density(self.z) + correction
+        accept = -self._rng.exponential(size=len(moved)) < odds
+        self._moves.learn(kinds, accept * frame.radius(frame.mean + moved - self.z))
+        self.z, self._gain = np.where(accept[:, None], moved, self.z), np.where(accept, gain, self._gain)
+
+
+def temper(target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES) -> Population:
+    """Draws from `target`, if they have `arrived`. Unlike a single chain, this gives separate modes their weights."""
+    population, d = Population(target, start, rng, particles), len(start.mean)
+    for _ in range(round(_STAGES * np.sqrt(max(d, 2)))):
+        population.advance()
+        population.mix(_MEMORY, 3 + d // 2)
+        if population.arrived:
+            break
+    return population
 
 
 def _next_step(gain: Array, remaining: float) -> float:
@@ -52,17 +84,3 @@ def _next_step(gain: Array, remaining: float) -> float:
         return effective_size(softmax(np.exp(log_step) * gain)) - len(gain) / 2
 
     return remaining if surplus(np.log(remaining)) >= 0 else float(np.exp(brentq(surplus, -80, np.log(remaining))))
-
-
-def _redraw(z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Independent proposals from the population's Gaussian, which mix at once where it fits."""
-    gaussian = Gaussian.of(z)
-    moved = gaussian.draw(len(z), rng)
-    return moved, gaussian.log_density(z) - gaussian.log_density(moved)
-
-
-def _jump(z: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Differential-evolution proposals at mixed scales, for modes and ridges that no Gaussian fits."""
-    n, d = z.shape
-    scale = 2.38 / np.sqrt(2 * d) * rng.choice([0.1, 0.4, 1.0], size=(n, 1), p=[0.2, 0.3, 0.5])
-    return z + scale * (z[rng.permutation(n)] - z[rng.permutation(n)]), np.zeros(n)

@@ -61,4 +61,4 @@ def _weights(terms: Array, is_first: Array, base: float) -> Array:
         margins = signs * (base + weights(u) @ terms.T)
         return log_normal(u) - np.logaddexp(0, -margins).sum(axis=1)
 
-    return weights(temper(target, Gaussian(np.zeros(count), np.eye(count)), np.random.default_rng(0), _PARTICLES)[0])
+    return weights(temper(target, Gaussian(np.zeros(count), np.eye(count)), np.random.default_rng(0), _PARTICLES).z)

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from sre_core import Prior
+from sre_core.checks.warnings import sampler_trouble
 from sre_core.errors import RunError
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.sampling.abc import smc_abc
@@ -43,3 +44,36 @@ def test_smc_abc_recovers_a_conjugate_posterior_within_its_budget():
     assert sum(spent) <= 500_000
     np.testing.assert_allclose(draws.mean(axis=0), [1, 0], atol=0.08)
     np.testing.assert_allclose(draws.std(axis=0), 0.5**0.5, rtol=0.08)
+
+
+def sampled(target, d):
+    """A posterior, and how many points it scored."""
+    counts = []
+    prior, start = Prior({f"p{i}": stats.norm() for i in range(d)}), Gaussian(np.zeros(d), np.eye(d))
+    return sample(lambda z: counts.append(len(z)) or target(z), start, prior, np.random.default_rng(0)), sum(counts)
+
+
+@pytest.mark.parametrize(("d", "most"), [(20, 120_000), (50, 350_000)])
+def test_many_correlated_parameters_converge_on_few_evaluations(d, most):
+    axes = stats.ortho_group.rvs(d, random_state=0)
+    target = Gaussian(np.linspace(-1, 1, d), axes * np.geomspace(0.03, 0.5, d) @ axes.T)
+    posterior, evaluations = sampled(target.log_density, d)
+    white = target.whiten(posterior.z)
+    assert posterior.converged
+    assert posterior.effective_size > 1000
+    assert np.abs(white.mean(axis=0)).max() < 0.1
+    assert white.std() == pytest.approx(1, abs=0.015)
+    assert evaluations < most
+
+
+def test_heavy_tails_in_many_parameters_keep_their_width():
+    target = stats.multivariate_t(np.zeros(20), 0.04 * np.eye(20), df=6)
+    squares = (sampled(target.logpdf, 20)[0].z ** 2).mean(axis=1) / 0.04
+    assert np.quantile(squares, [0.1, 0.5, 0.9]) == pytest.approx(stats.f(20, 6).ppf([0.1, 0.5, 0.9]), rel=0.2)
+
+
+def test_particles_that_cannot_move_apart_count_once():
+    def ridge(z):
+        return -((z[:, 0] / 0.5) ** 2 + ((z[:, 1] - np.sin(5 * z[:, 0])) / 1e-4) ** 2) / 2
+
+    assert [caution.code for caution in sampler_trouble(sampled(ridge, 2)[0])] == ["sampler"]
