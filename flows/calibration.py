@@ -27,7 +27,6 @@ from sre_flows.form import OptionalText, Place, StudyOrPath, path_field, run_nam
 from sre_flows.relay import Relay
 from sre_flows.served import ServedFlow, served_flow
 from sre_flows.server import is_configured
-from sre_tasks.executor import DaskExecutor
 from sre_tasks.observer import PrefectObserver
 from sre_tasks.wording import for_form
 
@@ -35,6 +34,12 @@ from sre_tasks.wording import for_form
 def _run_name() -> str:
     study = runtime.flow_run.parameters["study"]
     return run_name(study.name if isinstance(study, Study) else name_of(Path(study).resolve()))
+
+
+def _on_dask(study: Study) -> Any:
+    from sre_tasks.executor import DaskExecutor  # Only here, since `mirror` has no use for Dask.
+
+    return DaskExecutor(study.spec.cluster)
 
 
 def _check_calibrate(study: Path, out: str, retry_failed: bool, accept_changes: bool, **overrides: Any) -> State | None:
@@ -73,7 +78,7 @@ def calibrate(
 
     def work(observer: PrefectObserver) -> State:
         validate(loaded := Study.given(study, workers=workers, scheduler=scheduler, **overrides))
-        with DaskExecutor(loaded.spec.cluster) as executor:
+        with _on_dask(loaded) as executor:
             summary = loop.calibrate(loaded, out, executor, observer, retry_failed, accept_changes)
         return concluded(summary, locate(out))
 
@@ -139,7 +144,7 @@ def monitor(
         validate(loaded := Study.given(study, scheduler=scheduler))
         folder = locate(out)
         try:
-            with DaskExecutor(loaded.spec.cluster) as executor:
+            with _on_dask(loaded) as executor:
                 summary = loop.update(loaded, folder, executor, observer, top_up, retry_failed, accept_changes)
         except Busy as busy:
             return Completed(name="Skipped", message=for_form(str(busy), observer.fields))

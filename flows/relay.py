@@ -33,11 +33,11 @@ class Relay(Terminal):
         self._failure: BaseException | None = None
         self._relayed: BaseException | None = None
         self._bars: dict[int, tuple[ExitStack, Callable[[], None]]] = {}
-        self._log: Callable[[int, str], object] | None = None
+        self._replaying = False
 
     def run(self, work: Callable[[], T]) -> T:
         """Do the flow's work here, and then wait until the flow run has all of it."""
-        with log_to(lambda *line: self._log or self._events.put(("log", *line))):
+        with log_to(self._keep):
             try:
                 result = self._ending(work)
                 self._launch()
@@ -76,7 +76,7 @@ class Relay(Terminal):
 
     def replay(self, observer: Observer, log: Callable[[int, str], object]) -> Any:
         """For the host: pass on what has happened and what happens next, and end as the work did."""
-        self._log = log
+        self._replaying = True
         while True:
             match self._events.get():
                 case ("call", method, *arguments):
@@ -101,6 +101,10 @@ class Relay(Terminal):
                     raise failure
                 case ("done", result):
                     return result
+
+    def _keep(self, level: int, text: str) -> None:
+        if not self._replaying:  # From then on, the flow run follows the log itself.
+            self._events.put(("log", level, text))
 
     def _ending(self, work: Callable[[], T], keep: bool = True) -> T:
         try:

@@ -1,6 +1,6 @@
 """Array types and the few helpers that every numerical module shares."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -29,3 +29,15 @@ def spread(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
 def effective_size(weights: Array) -> float:
     """Kish's effective sample size, (Σw)² / Σw²."""
     return float(weights.sum() ** 2 / (weights**2).sum())
+
+
+def stacked(function: Callable[[Any], Any], items: Sequence[Any]) -> Array:
+    """`np.array` of the results, which are all alike, without holding each of them twice."""
+    if not items:
+        return np.empty(0)
+    first = np.array([function(items[0])])
+    found = np.empty((len(items), *first.shape[1:]), first.dtype)
+    found[0] = first[0]
+    for i, item in enumerate(items[1:], 1):
+        found[i] = function(item)
+    return found

@@ -1,6 +1,5 @@
 """The loop's stages as Prefect tasks, and its progress and result as logs and artifacts."""
 
-import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -17,7 +16,7 @@ from sre_core.report import tables
 from sre_core.report.pictures import Picture
 from sre_core.report.verdict import findings, verdict
 from sre_core.run.observer import Observer, T
-from sre_core.run.tally import Tally
+from sre_core.run.tally import LOG_SECONDS, Tally
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 from sre_core.store.simulations import OUTAGE, Record
@@ -27,7 +26,7 @@ from sre_tasks.board import Board
 from sre_tasks.courier import Courier
 from sre_tasks.wording import for_form, literal
 
-_BAR_SECONDS, _LOG_SECONDS = 1, 60
+_BAR_SECONDS = 1
 
 
 class PrefectObserver(Observer):
@@ -77,7 +76,7 @@ class PrefectObserver(Observer):
 
     @contextmanager
     def progress(self, tally: Tally) -> Iterator[Callable[[], None]]:
-        subject, bar_due, log_due = object(), _every(_BAR_SECONDS, tally), _every(_LOG_SECONDS, tally)
+        subject, bar_due, log_due = object(), tally.every(_BAR_SECONDS), tally.every(LOG_SECONDS)
 
         def send() -> None:
             self.board.bar(subject, 100 * min(tally.done / tally.total, 1), tally.words())
@@ -127,16 +126,3 @@ class PrefectObserver(Observer):
             self.board.page("stopped", literal(kept), kept)
         self.log.warning("Stopped. %s", kept)
         return kept
-
-
-def _every(seconds: float, tally: Tally) -> Callable[[], bool]:
-    """Gives a test that passes when the tally has moved, but not more often than this."""
-    at, done = time.monotonic(), 0
-
-    def due() -> bool:
-        nonlocal at, done
-        if passed := tally.done != done and time.monotonic() - at > seconds:
-            at, done = time.monotonic(), tally.done
-        return passed
-
-    return due

@@ -42,8 +42,8 @@ def learning_curve(
     estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estimator], rng: np.random.Generator
 ) -> LearningCurve:
     """Refit on a quarter and a half of the valid runs, inside the estimator's region and outside it alike."""
-    runs = runs.take(rng.permutation(len(runs)))
-    parts = [runs.first(len(runs) // share) for share in (4, 2)]
+    half = runs.take(rng.permutation(len(runs))[: len(runs) // 2])
+    parts = [half.first(len(runs) // 4), half]
     parts = [part for part in parts if _enough(part.within(estimator.region))]
     fits = [fit(part).held_out for part in parts] + [estimator.held_out]
     gains = [_gains(one, min(len(other.z) for other in fits)) for one in fits]

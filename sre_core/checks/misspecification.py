@@ -133,4 +133,5 @@ def _scores(simulated: Array, x: Array) -> tuple[Array, list[Array]]:
 def _innovations(x: Array, n: int) -> Array:
     """What a linear prediction from the last three points misses, fitted on the simulations."""
     past = np.stack([x[:, np.maximum(np.arange(x.shape[1]) - lag, 0)] for lag in (1, 2, 3)], axis=2)
-    return x - past @ np.linalg.lstsq(past[:n].reshape(-1, 3), x[:n].ravel())[0]
+    terms = past[:n].reshape(-1, 3)
+    return x - past @ np.linalg.lstsq(terms.T @ terms, terms.T @ x[:n].ravel())[0]

@@ -20,6 +20,7 @@ from sre_core.estimators.training import FOLDS, HELD_OUT, Hidden, Options, Train
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
+from sre_core.room import require_room, short_of_memory
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 
@@ -77,6 +78,7 @@ def fit(
     negatives: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
     """
     parameters, values = _checked(prior, theta, series)
+    require_room(len(values), values[:1].size, values[:1].size, "fit")
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
     if negatives < 1 or backend not in ("numba", "sigkernel", "cuda"):
@@ -96,7 +98,8 @@ def fit(
     runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
     runs = runs.take(prior.reaches(parameters))
     problem = Problem(prior, Layout(grid, mask), panel, method, seed, Options(negatives, summary, backend))
-    return fit_runs(problem, runs, proposal.mixture if proposal else None)
+    with short_of_memory("Use fewer runs, times or channels, or more memory."):
+        return fit_runs(problem, runs, proposal.mixture if proposal else None)
 
 
 def fit_runs(
@@ -109,10 +112,11 @@ def fit_runs(
     region = problem.confining(region)
     prior, layout, measuring, columns = problem.prior, problem.layout, problem.measuring, problem.columns
     rng = np.random.default_rng(problem.seed)
-    beyond = runs.take(layout.valid(runs.series) & ~region.contains(runs.z)) if region else runs.first(0)
-    runs, groups = _shuffled(runs.within(region), columns, rng)
-    beyond = beyond.take(rng.permutation(len(beyond)))
-    valid = layout.valid(runs.series)
+    # The series may fill much of the memory, so rows are picked by number, and copied once.
+    inside, valid = region.contains(runs.z) if region else np.ones(len(runs), dtype=bool), layout.valid(runs.series)
+    order, groups = _shuffled(runs.theta[inside][:, columns], rng)
+    beyond = runs.take(rng.permutation(np.flatnonzero(valid & ~inside)))
+    runs, valid = runs.take(np.flatnonzero(inside)[order]), valid[inside][order]
     _require_enough(runs.z[valid], problem, region)
     # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
     groups = groups if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(runs))
@@ -175,12 +179,12 @@ def fewest_valid(parameters: int) -> int:
     return limits.fewest_runs(parameters) // 2
 
 
-def _shuffled(runs: Runs, columns: Array, rng: np.random.Generator) -> tuple[Runs, Array]:
-    """Runs in random order, those with one θ together, and each run's group."""
-    distinct, labels = np.unique(runs.theta[:, columns], axis=0, return_inverse=True)
-    groups = rng.permutation(len(distinct))[labels] if len(distinct) >= 2 * FOLDS else rng.permutation(len(runs))
+def _shuffled(theta: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A random order of runs, with those of one θ together; and each one's group, in that order."""
+    distinct, labels = np.unique(theta, axis=0, return_inverse=True)
+    groups = rng.permutation(len(distinct))[labels] if len(distinct) >= 2 * FOLDS else rng.permutation(len(theta))
     order = np.argsort(groups, kind="stable")
-    return runs.take(order), groups[order]
+    return order, groups[order]
 
 
 def _checked(prior: Prior, theta: ArrayLike, series: ArrayLike) -> tuple[Array, Array]:

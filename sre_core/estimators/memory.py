@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.signal import lfilter
 
 from sre_core.arrays import Array, spread
 from sre_core.files.codec import stored
@@ -45,10 +44,10 @@ class Memory:
     sd: Array
 
     @classmethod
-    def of(cls, series: Array, layout: Layout, channel: int, scaling: Scaling, bent: Scaling) -> "Memory":
-        scaled, seen = scaling(series), layout.mask[:, channel]
-        channels = np.r_[channel, _partners(scaled, channel)]
-        own, mask = scaled[:, seen, channel], layout.mask[:, channels]
+    def of(cls, series: Array, layout: Layout, channels: Array, scaling: Scaling, bent: Scaling) -> "Memory":
+        """`channels` is a row of `partners`."""
+        seen, mask = layout.mask[:, channels[0]], layout.mask[:, channels]
+        own = scaling.take(channels[:1])(series[:, seen, channels[0]])
         start = np.median(series[:, mask.argmax(axis=0), channels], axis=0)
         floor = 0.03 * float(np.median(np.diff(own, prepend=0) ** 2)) + 1e-6
         scales = scaling.take(channels), bent.take(channels[:1])
@@ -63,58 +62,62 @@ class Memory:
         others = first + 4 * np.arange(len(self.channels) - 1)
         return np.r_[1, 2, others, others + 1, len(self.mean) - np.arange(1, 4)]
 
-    def __call__(self, series: Array) -> tuple[Array, Array]:
+    def __call__(self, series: Array, steps: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Standardised features (n, features, steps), of which the first is 1; and the scaled steps (n, steps).
 
         A step's features depend only on observed cells before it, and on earlier channels at the same time.
         """
         n, length, _ = series.shape
         rows, columns = np.flatnonzero(self.mask[:, 0]), np.arange(len(self.channels))
+        steps = np.arange(len(rows))[steps]
         latest = np.maximum.accumulate(np.where(self.mask, np.arange(1, length + 1)[:, None], 0), axis=0)
         latest = np.r_[np.zeros((1, len(columns)), int), latest]
         padded = np.concatenate([np.tile(self.start, (n, 1, 1)), series[:, :, self.channels].clip(-1e100, 1e100)], 1)
-        earlier = padded[:, latest[rows], columns]
-        before, now = (self.scaling(x).clip(-1e4, 1e4) for x in (earlier, padded[:, latest[rows + 1], columns]))
-        last, changes = before[:, :, 0], np.diff(before, axis=1, prepend=before[:, :1])
-        parts = [np.ones(1), last]
-        parts += [changes[:, np.maximum(np.arange(len(rows)) - lag, 0), 0] for lag in range(self.lags - 1)]
+        # Moving averages need the whole past, and the rest only these steps.
+        past = padded[:, latest[rows], columns]
+        scaled, now = (self.scaling(x).clip(-1e4, 1e4) for x in (past, padded[:, latest[rows[steps] + 1], columns]))
+        earlier, before, last = past[:, steps], scaled[:, steps], scaled[:, :, 0]
+        change, changes = np.diff(last, axis=1, prepend=last[:, :1]), before - scaled[:, np.maximum(steps - 1, 0)]
+        parts = [np.ones(1), before[:, :, 0]]
+        parts += [change[:, np.maximum(steps - lag, 0)] for lag in range(self.lags - 1)]
         for rate in self.levels:
             once = _average(last, rate)
-            parts += [once - last, _average(once, rate) - once]
-        parts += [self.bent(_average(earlier[:, :, 0], rate)) for rate in self.totals]
+            parts += [once[:, steps] - before[:, :, 0], _average(once, rate, steps) - once[:, steps]]
+        parts += [self.bent(_average(past[:, :, 0], rate, steps)) for rate in self.totals]
+        squares = change**2, last**2
+        logs = np.log(squares[1] + self.floor)
         for rate in self.sizes:
-            parts += [np.log(_average(size**2, rate) + self.floor) for size in (changes[:, :, 0], last)]
-            parts += [_average(np.log(last**2 + self.floor), rate)]
+            parts += [np.log(_average(square, rate, steps) + self.floor) for square in squares]
+            parts += [_average(logs, rate, steps)]
         for k in columns[1:]:
-            apart = earlier[:, :, k] - earlier[:, :, 0]
-            parts += [
-                before[:, :, k],
-                changes[:, :, k],
-                _average(before[:, :, k], self.levels[0]),
-                apart.clip(-1e15, 1e15),
-            ]
+            apart = (earlier[:, :, k] - earlier[:, :, 0]).clip(-1e15, 1e15)
+            parts += [before[:, :, k], changes[:, :, k], _average(scaled[:, :, k], self.levels[0], steps), apart]
         # In case they are angles, which a few hinges cannot follow round many turns.
         angles = np.moveaxis(earlier - earlier[:, :, :1] * (columns > 0), 2, 0).clip(-1e4, 1e4).astype(np.float32)
         parts += [*np.sin(angles), *np.cos(angles)]
         parts += [(now - before)[:, :, k] for k in columns[1:] if self.channels[k] < self.channels[0]]
-        features = np.empty((n, len(parts) + len(self.clock), len(rows)), np.float32)
-        for k, part in enumerate([*parts, *self.clock]):
+        features = np.empty((n, len(parts) + len(self.clock), len(steps)), np.float32)
+        for k, part in enumerate([*parts, *self.clock[:, steps]]):
             features[:, k] = part
         features -= self.mean[:, None].astype(np.float32)
         features /= self.sd[:, None].astype(np.float32)
         return features, now[:, :, 0].astype(np.float32)
 
 
-def _average(values: Array, rate: float) -> Array:
+def _average(values: Array, rate: float, steps: Array | slice = slice(None)) -> Array:
     """Exponentially weighted means along (n, steps). A rate of 0 gives the plain mean so far."""
-    return lfilter([1.0], [1.0, rate - 1], values) / np.cumsum((1.0 - rate) ** np.arange(values.shape[1]))
+    from scipy.signal import lfilter
+
+    sums, weights = (lfilter([1.0], [1.0, rate - 1], x)[:, steps] for x in (values, np.ones((1, values.shape[1]))))
+    return sums / weights
 
 
-def _partners(scaled: Array, channel: int) -> Array:
-    """The other channels whose level or change correlates most with this one's change."""
+def partners(scaled: Array) -> list[Array]:
+    """Each channel, followed by the others whose level or change correlates most with its change."""
     levels, changes = (part.reshape(-1, scaled.shape[2]) for part in (scaled[:, :-1], np.diff(scaled, axis=1)))
-    strength = sum(np.abs(changes[:, channel] @ ((x - x.mean(axis=0)) / spread(x))) for x in (levels, changes))
-    return np.array([c for c in np.argsort(-strength) if c != channel][:_PARTNERS], dtype=int)
+    strengths = np.sum([np.abs(changes.T @ ((x - x.mean(axis=0)) / spread(x))) for x in (levels, changes)], axis=0)
+    orders = enumerate(np.argsort(-strengths, axis=1))
+    return [np.r_[channel, order[order != channel][:_PARTNERS]] for channel, order in orders]
 
 
 def _clock(scaled: Array, progress: Array) -> Array:

@@ -9,10 +9,11 @@ from sre_core.arrays import Array
 from sre_core.estimators import declared
 from sre_core.estimators.declared import Declared
 from sre_core.estimators.heads import arma, classifier, curve, emulator, step, switching
-from sre_core.estimators.heads.base import CrossValidation, EveryRun, Learner, Seen
+from sre_core.estimators.heads.base import CrossValidation, EveryRun, Head, Learner, Seen
 from sre_core.estimators.heads.summaries import with_summaries
 from sre_core.estimators.held_out import HeldOut, Lines, information
 from sre_core.estimators.pooled import Pooled, coordinates
+from sre_core.estimators.threads import side_by_side
 from sre_core.estimators.training import FOLDS, Folds, Ratio, Training
 from sre_core.estimators.varying import Polynomial
 from sre_core.estimators.views import VIEWS, View, embed
@@ -83,12 +84,18 @@ def compete(
     embedding, kernel = embed(scaled, z, training.layout.progress(), training.mapper, views, backend)
     every = _every_run(training, frame, folds)
     cv = CrossValidation(Seen(training.series, scaled, kernel), z, training.layout, folds, every)
-    fitted = {name + "'s score" * k: one for name, learn in heads.items() for k, one in enumerate(learn(cv))}
     axes, points, base = _lines(training.z, folds.held)
     white = frame.whiten(coordinates(points, training.prior))
-    scores = {name: (cv.held_out(one.folds), cv.at_own(one.folds, white)) for name, one in fitted.items()}
+
+    def judged(learn: Learner) -> list[tuple[Head, tuple[Array, Array]]]:
+        return [(one.head, cv.judged(one.folds, white)) for one in learn(cv)]
+
+    slowest_first = sorted(heads, key=lambda name: name != "steps")
+    found = dict(zip(slowest_first, side_by_side(judged, map(heads.__getitem__, slowest_first)), strict=True))
+    fitted = {name + "'s score" * k: one for name in heads for k, one in enumerate(found[name])}
+    scores = {name: own for name, (_, own) in fitted.items()}
     zeros = tuple(np.zeros(len(part)) for part, _ in scores.values())
-    ratio = Pooled(scaling, embedding, frame, tuple(one.head for one in fitted.values()), zeros)
+    ratio = Pooled(scaling, embedding, frame, tuple(head for head, _ in fitted.values()), zeros)
     if likelihood:
         ratio, scores["declared"] = (
             replace(ratio, declared=likelihood[0]),
@@ -101,7 +108,7 @@ def compete(
 
 
 def _declared_scores(training: Training, folds: Sequence[Declared], points: Array) -> tuple[Array, Array]:
-    """As `CrossValidation.held_out` and `at_own` give them for a head."""
+    """As `CrossValidation.judged` gives them for a head."""
     prior, held, others, along = training.prior, training.folds().held, [], []
     for head, (_, rows) in zip(folds, training.folds(), strict=True):
         series, own = training.series[rows], points[rows - held[0]].reshape(-1, len(prior))
@@ -134,7 +141,8 @@ def _every_run(training: Training, frame: Gaussian, folds: Folds) -> EveryRun:
     # A head may take only the first so many. Alternating gives it both kinds, and those held out last.
     n, (far_z, far_series) = min(len(training), _LIKELIHOOD_RUNS), training.beyond
     order = np.argsort(np.r_[:n, : len(far_z[:_LIKELIHOOD_RUNS])], kind="stable")[:_LIKELIHOOD_RUNS]
-    series = np.concatenate([training.series[:n], far_series[:_LIKELIHOOD_RUNS]])[order]
+    both = [*training.series[:n], *far_series[:_LIKELIHOOD_RUNS]]
+    series = np.array([both[i] for i in order]) if len(far_z) else training.series[:n]
     z, near = frame.whiten(coordinates(np.r_[training.z[:n], far_z][order], training.prior)), order < n
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
     polynomial = Polynomial.of(z, frame, np.array(training.prior.bounded))

@@ -29,6 +29,9 @@ class Runs:
         return len(self.z)
 
     def take(self, rows: Array) -> "Runs":
+        """Taking all in order copies nothing."""
+        if np.array_equal(np.arange(len(self))[rows], np.arange(len(self))):
+            return self
         return Runs(
             self.theta[rows], self.z[rows], self.series[rows], None if self.latent is None else self.latent[rows]
         )

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import log_expit
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from sre_core.arrays import Array
 from sre_core.estimators.smoothing import Basis
@@ -26,6 +24,9 @@ class EventProbability:
     @classmethod
     def of(cls, z: Array, happened: Array) -> "EventProbability":
         """Fit to runs in random order, some with the event and some without."""
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import GridSearchCV, StratifiedKFold
+
         frame = Gaussian.of(z)
         basis = Basis.of(frame.whiten(z), 10 * z.shape[1])
         features = _features(frame, basis, z)

@@ -119,7 +119,12 @@ class Declared:
 
     def draw(self, latents: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:
         latents = latents.reshape(len(latents), *self.observation.values.shape[1:])
-        return np.stack([noise.draw(latents[:, :, c], values, rng) for c, noise in enumerate(self.noise)], axis=2)
+        if all(noise.family is None and noise.scale == 1 for noise in self.noise):
+            return latents
+        data = np.empty(latents.shape)
+        for c, noise in enumerate(self.noise):
+            data[:, :, c] = noise.draw(latents[:, :, c], values, rng)
+        return data
 
     def require_measurable(self, latent: Array, values: Mapping[str, Any]) -> None:
         for channel, noise, x in zip(self.channels, self.noise, latent.T, strict=True):

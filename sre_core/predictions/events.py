@@ -5,11 +5,9 @@ A share of the nearest runs would be exactly 0 wherever a few dozen of them agre
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.gaussian_process import GaussianProcessClassifier as Classifier
-from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
 
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.estimators.spectral import Affine
@@ -19,7 +17,6 @@ from sre_core.predictions.surface import linear
 
 _FOLDS, _TESTS = 5, 60
 _SIZES = (0.01, 100)
-_KERNEL = ConstantKernel(1, _SIZES) * Matern(4, (0.5, 100), nu=2.5) + ConstantKernel(3, _SIZES) * DotProduct(1, "fixed")
 
 
 def is_event(values: Array) -> bool:
@@ -31,17 +28,22 @@ def is_event(values: Array) -> bool:
 @dataclass(frozen=True)
 class _Fit:
     inputs: Affine
-    process: Classifier
+    process: Any
 
     @classmethod
     def of(cls, known: Known, yes: Array, like: "_Fit | None" = None) -> "_Fit":
         """With `like`, its kernel is kept. A yes or a no says too little to learn a length scale for each feature."""
-        x = known.features
+        from sklearn.exceptions import ConvergenceWarning
+        from sklearn.gaussian_process import GaussianProcessClassifier as Classifier
+        from sklearn.gaussian_process.kernels import ConstantKernel, DotProduct, Matern
+
+        smooth = ConstantKernel(1, _SIZES) * Matern(4, (0.5, 100), nu=2.5)
+        kernel, x = smooth + ConstantKernel(3, _SIZES) * DotProduct(1, "fixed"), known.features
         trend = linear(x, yes[:, None].astype(float), np.ones(len(x))).weights[:, 0]
         chosen = np.c_[np.eye(x.shape[1], known.main.shape[1]), trend]
         chosen /= spread(x @ chosen)
         inputs = Affine(chosen, -(x @ chosen).mean(axis=0))
-        process = Classifier(like.process.kernel_, optimizer=None) if like else Classifier(_KERNEL)
+        process = Classifier(like.process.kernel_, optimizer=None) if like else Classifier(kernel)
         # The kernel ends at its bounds where x decides the outcome, or says nothing of it.
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             return cls(inputs, process.fit(inputs(x), yes))

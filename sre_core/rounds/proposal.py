@@ -6,8 +6,6 @@ from itertools import combinations
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array
@@ -39,6 +37,9 @@ def cover(z: Array) -> Mixture:
     A mixture chosen by BIC finds candidates. Those with no valley between them are merged, because several
     components on one skewed mode make a region that is too tight.
     """
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.mixture import GaussianMixture
+
     n, d = z.shape
     white = Gaussian.of(z).whiten(z)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, stacked
 from sre_core.checks.predictive import FEWEST, Band, Predictive
 from sre_core.estimators.declared import smooth_inputs
 from sre_core.estimators.runs import Runs
@@ -24,6 +24,8 @@ _RUNS = 300
 """Those nearest the posterior. The cost of a fit is the cube of their number."""
 _DRAWS, _LEAST_DRAWS, _VALUES = 2000, 200, 2_000_000
 """Fewer draws for long series, so as to keep to about so many values."""
+_MOST_VALUES, _FEWEST_PATHS = 10_000_000, 50
+"""Past so many values, memory matters more. A band's points then pool many times each, so fewer paths will do."""
 _NEAREST = 10
 _TRIED = 3
 """Runs that show what the simulator's times are."""
@@ -36,7 +38,7 @@ def predictive(experiment: Experiment, posterior: Posterior, extra: Sequence[Rou
     study, columns = experiment.study, experiment.problem.columns
     stored, draws = _valid(experiment, experiment.finished()), posterior.z[:, columns]
     order = np.argsort(Gaussian.of(draws).radius(np.array([z for _, z in stored])))
-    stored = [stored[i] for i in order[:_RUNS]]
+    stored = [stored[i] for i in order[: min(_RUNS, _paths(study.observation.layout.mask.size))]]
     params = study.prior.as_dict(posterior.draws.to_numpy(float)[0])
     dense = Dense.of(study.measurement, _outputs(stored[:_TRIED]), params, study.inference.ended_early)
     drawing = _Drawing(experiment, posterior, dense, np.random.default_rng([study.inference.seed, 5]))
@@ -47,6 +49,10 @@ def predictive(experiment: Experiment, posterior: Posterior, extra: Sequence[Rou
     if surrounded and (data := drawing.emulated(stored)) is not None:
         return Predictive(drawing.bands(data), "emulator", len(stored))
     return Predictive(drawing.bands(drawing.repeated(stored[:_NEAREST])), "nearest", len(stored[:_NEAREST]))
+
+
+def _paths(values: int) -> int:
+    return max(_FEWEST_PATHS, _MOST_VALUES // values)
 
 
 def _valid(experiment: Experiment, stored: _Stored) -> _Stored:
@@ -72,7 +78,8 @@ class _Drawing:
 
     @cached_property
     def count(self) -> int:
-        return int(np.clip(_VALUES // sum(map(len, self.dense.times)), _LEAST_DRAWS, _DRAWS))
+        values = sum(map(len, self.dense.times))
+        return min(int(np.clip(_VALUES // values, _LEAST_DRAWS, _DRAWS)), _paths(values))
 
     @property
     def is_declared(self) -> bool:
@@ -84,7 +91,7 @@ class _Drawing:
 
     def repeated(self, stored: _Stored) -> Array:
         """Each run, measured several times."""
-        copies = -(-(self.count if self.is_declared else _LEAST_DRAWS) // len(stored))
+        copies = -(-(self.count if self.is_declared else min(self.count, _LEAST_DRAWS)) // len(stored))
         return self._measured(stored, copies).series
 
     def emulated(self, stored: _Stored) -> Array | None:
@@ -112,7 +119,7 @@ class _Drawing:
         return found
 
     def _latents(self, stored: _Stored) -> Array:
-        return np.array([self.dense.latent(output) for output in _outputs(stored)])
+        return stacked(self.dense.latent, _outputs(stored))
 
     def _measured(self, stored: _Stored, copies: int) -> Runs:
         """With the measurement's parameters drawn from the posterior, given each run's own."""

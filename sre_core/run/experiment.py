@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, stacked
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.estimators.declared import Declared
@@ -172,7 +172,7 @@ class Experiment:
     def runs(self, rounds: Sequence[Round] | None = None) -> Runs:
         """Those runs as data, with one draw of the measurement each. Failures are NaN; missing runs are left out."""
         rows = [(record, z) for record, z in self.finished(rounds) if record.status not in MISSING]
-        d, latents = len(self.study.simulated), np.array([self.latent(record) for record, _ in rows])
+        d, latents = len(self.study.simulated), stacked(self.latent, [record for record, _ in rows])
         theta, z = np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d))
         runs = measuring_of(self.study).runs(theta, z, latents, np.random.default_rng([self.study.inference.seed, 3]))
         return runs if self.problem.measuring else replace(runs, latent=None)

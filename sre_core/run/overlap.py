@@ -22,10 +22,6 @@ def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     plan = last.plan
     if last.native and plan.purpose == "fit" and plan.level is None and plan.target in (None, study.target):
         wanted, count = max(smallest_round(len(study.simulated)), len(plan.indices) // 2), 0
-        import os
-
-        V = os.environ.get("LAG", "region")
-        count = {"region": 0, "half": wanted, "none": 10**9, "quarter": len(plan.indices) // 4}[V]
         while count < len(plan.indices):
             wait(index := int(plan.indices[count]))
             known = experiment.before(index)

@@ -7,6 +7,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.estimators.methods import METHODS
 from sre_core.files.places import Place
+from sre_core.room import require_room
 from sre_core.run import answerable
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
@@ -24,6 +25,7 @@ def validate(study: Study) -> None:
     if study.program is None:
         return
     study.check_budget()
+    require_memory(study)
     section = study.spec.simulator
     if section and (section.times or section.channels):
         times, channels = study.labels(**study.default_labels())
@@ -32,6 +34,12 @@ def validate(study: Study) -> None:
             study.measurement.latent(blank, study.inference.ended_early)
         except Misfit as misfit:
             raise InputError(f"{study.source}: by `times` and `channels`, the simulator {misfit}") from None
+
+
+def require_memory(study: Study, output: int = 0) -> None:
+    """For runs of so many values, which are all kept. That is not known until one has been made."""
+    observed = study.observation.layout.mask.size
+    require_room(study.inference.budget, observed, observed + (output or observed), study.source)
 
 
 def load_simulator(study: Study, runner: Runner) -> None:

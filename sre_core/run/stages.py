@@ -18,6 +18,7 @@ from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.room import short_of_memory
 from sre_core.run import advice, reporting
 from sre_core.run.assessing import assess
 from sre_core.run.dispatching import Dispatcher
@@ -26,6 +27,7 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.focus import focused_fit
 from sre_core.run.observer import Observer, T
 from sre_core.run.predicting import answer
+from sre_core.run.preflight import require_memory
 from sre_core.run.records import Job
 from sre_core.run.tally import Tally
 from sre_core.sampling.posterior import Posterior
@@ -149,13 +151,15 @@ class Stages:
     def _timed(self, name: str, label: str, work: Callable[[], T]) -> T:
         def timed() -> T:
             start = time.perf_counter()
-            result = work()
+            with short_of_memory("The finished runs are stored; run again with more memory, or fewer channels."):
+                result = work()
             self.seconds[name] += time.perf_counter() - start
             return result
 
         return self.observer.stage(name, label, timed)
 
     def _advise(self, record: Record) -> None:
+        require_memory(self.experiment.study, record.series.values.size if record.series else 0)
         for caution in [*self.experiment.advice(record.series), *advice.about_horizon(self.experiment.study, record)]:
             if caution.code not in self.told:
                 self.told.add(caution.code)

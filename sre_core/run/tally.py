@@ -1,7 +1,11 @@
 """How far a long piece of work has got, in words."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+LOG_SECONDS = 60
+"""How often a log hears of progress."""
 
 
 @dataclass
@@ -16,6 +20,18 @@ class Tally:
     done: int = 0
     failed: int = 0
     started: float = field(default_factory=time.monotonic)
+
+    def every(self, seconds: float) -> Callable[[], bool]:
+        """Gives a test that passes when the tally has moved, but not more often than this."""
+        at, done = time.monotonic(), 0
+
+        def due() -> bool:
+            nonlocal at, done
+            if passed := self.done != done and time.monotonic() - at > seconds:
+                at, done = time.monotonic(), self.done
+            return passed
+
+        return due
 
     def words(self) -> str:
         seconds, left = time.monotonic() - self.started, self.total - self.done

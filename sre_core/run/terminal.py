@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeRemainingColumn
 
 from sre_core.run.observer import Observer, T
-from sre_core.run.tally import Tally
+from sre_core.run.tally import LOG_SECONDS, Tally
 
 _ACTIVITIES = {
     "fit": "Fitting",
@@ -32,7 +32,11 @@ class Terminal(Observer):
     def progress(self, tally: Tally) -> Iterator[Callable[[], None]]:
         bars = [(display, display.add_task(tally.label, total=tally.total)) for display in _display]
 
+        due = tally.every(LOG_SECONDS)
+
         def report() -> None:
+            if due():
+                _note(tally.words())
             label = tally.label + f" ({tally.failed} failed)" * bool(tally.failed)
             for display, bar in bars:
                 display.update(bar, completed=tally.done, description=label)
@@ -89,9 +93,16 @@ def say(text: str) -> None:
         display.console.print(text, markup=False, highlight=False, soft_wrap=True)
 
 
+def _note(text: str) -> None:
+    """A file or a pipe shows no bars until the end, so it gets a line instead."""
+    if not any(display.console.is_interactive or display.console.is_jupyter for display in _display):
+        say(text)
+
+
 @contextmanager
 def busy(label: str) -> Iterator[None]:
     """A spinner in the terminal, for work of unknown length."""
+    _note(label)
     bars = [(display, display.add_task(label, total=None)) for display in _display]
     try:
         yield

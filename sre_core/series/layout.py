@@ -22,9 +22,10 @@ class Layout:
         """Replace the unobserved cells of (n, T, C) by linear interpolation between the observed ones.
 
         Simulations lose the same cells as the observation, and are censored like it, so both carry the same artefacts.
+        With nothing to change, the result is `series` itself.
         """
         series = self.censoring(series) if self.censoring else series
-        filled = series.copy()
+        filled = series if self.mask.all() else series.copy()
         for c in np.flatnonzero(~self.mask.all(axis=0)):
             seen = np.flatnonzero(self.mask[:, c])
             position = np.interp(self.times, self.times[seen], np.arange(len(seen)))
@@ -35,7 +36,7 @@ class Layout:
 
     def valid(self, series: Array) -> Array:
         """Which of (n, T, C) are finite wherever there is an observation."""
-        return (~np.isfinite(series[:, self.mask])).sum(axis=1) == 0
+        return np.isfinite(series).all(axis=(1, 2), where=self.mask)
 
     def progress(self) -> Array:
         """The times, moved to [0, 1]."""

@@ -24,18 +24,27 @@ class Scaling:
     @classmethod
     def of(cls, series: Array) -> "Scaling":
         """Compress skewed counts and heavy tails, which would otherwise leave most runs looking alike."""
-        series = np.clip(series, -_LARGEST, _LARGEST)
-        centre, knee = np.array([_compression(channel.ravel()) for channel in series.T]).T
-        bent = cls(centre, knee, np.zeros_like(knee), np.ones_like(knee))(series)
-        return cls(centre, knee, bent.mean(axis=(0, 1)), spread(bent, axis=(0, 1)))
+        found = []
+        for c in range(series.shape[2]):  # One at a time, to need little memory beside the series.
+            channel = np.clip(series[:, :, c, None], -_LARGEST, _LARGEST)
+            centre, knee = np.array(_compression(channel.ravel()))[:, None]
+            bent = cls(centre, knee, np.zeros(1), np.ones(1))(channel)
+            found.append((centre, knee, bent.mean(axis=(0, 1)), spread(bent, axis=(0, 1))))
+        return cls(*map(np.concatenate, zip(*found, strict=True)))
 
     def take(self, channels: Array) -> "Scaling":
         return Scaling(self.centre[channels], self.knee[channels], self.mean[channels], self.sd[channels])
 
     def __call__(self, series: Array) -> Array:
-        series = np.clip(series, -_LARGEST, _LARGEST)
-        bent = np.arcsinh((series - self.centre) / np.where(self.knee > 0, self.knee, 1))
-        return (np.where(self.knee > 0, bent, series) - self.mean) / self.sd
+        """In one new array, and no other."""
+        x, bent = np.clip(series, -_LARGEST, _LARGEST, dtype=float), self.knee > 0
+        if bent.any():
+            x -= self.centre * bent
+            x /= np.where(bent, self.knee, 1)
+            np.arcsinh(x, out=x, where=True if bent.all() else bent)
+        x -= self.mean
+        x /= self.sd
+        return x
 
 
 def _compression(values: Array) -> tuple[float, float]:

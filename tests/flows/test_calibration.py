@@ -20,7 +20,7 @@ def timeless(bench, out):
     """Every file, less the clock's readings."""
     files = contents(out)
     del files[".lock"]
-    for name, keys in {"summary.json": ["timings", "finished"], "manifest.json": ["created"]}.items():
+    for name, keys in {"summary.json": ["timings", "finished", "seal"], "manifest.json": ["created"]}.items():
         files[name] = {key: value for key, value in json.loads(files[name]).items() if key not in keys}
     for name in contents(out, "simulations/*"):
         files[name] = pd.read_parquet(out / name).drop(columns="seconds").to_json(double_precision=15)

@@ -89,20 +89,20 @@ class CrossValidation:
     def unseen(self, heads: Sequence[Head]) -> Iterator[tuple[Head, Seen, Array]]:
         """Given a head per fold: each with the series that it has not learnt from, and their rows."""
         for head, runs, (_, held) in zip(heads, self.sets[1:], self.folds, strict=True):
-            series, scaled, kernel = (part[held] for part in self.seen)
+            series, scaled, kernel = (part[held[0] : held[-1] + 1] for part in self.seen)
             yield head, Seen(series, scaled, kernel[:, runs.columns]), held
 
     def held_out(self, heads: Sequence[Head]) -> Array:
         """Scores (scores, held, held) of every held-out series against every held-out z."""
         return np.concatenate([head.bind(seen)(self.z[self.folds.held]) for head, seen, _ in self.unseen(heads)], 1)
 
-    def at_own(self, heads: Sequence[Head], points: Array) -> Array:
-        """Scores (scores, held, …) of each held-out series at points (held, …, d) of its own."""
-        flat, found = iter(points.reshape(len(points), -1, points.shape[-1])), []
+    def judged(self, heads: Sequence[Head], points: Array) -> tuple[Array, Array]:
+        """`held_out`, and the scores (scores, held, …) of each held-out series at points (held, …, d) of its own."""
+        flat, others, own = iter(points.reshape(len(points), -1, points.shape[-1])), [], []
         for head, seen, held in self.unseen(heads):
-            score = head.bind(seen)
-            found += [score(next(flat), slice(i, i + 1)) for i in range(len(held))]
-        return np.concatenate(found, axis=1).reshape(-1, *points.shape[:-1])
+            others.append((score := head.bind(seen))(self.z[self.folds.held]))
+            own += [score(next(flat), slice(i, i + 1)) for i in range(len(held))]
+        return np.concatenate(others, axis=1), np.concatenate(own, axis=1).reshape(-1, *points.shape[:-1])
 
 
 def fitted(heads: Sequence[Head]) -> Fitted:

@@ -49,7 +49,7 @@ class Curve:
     degrees: float
 
     def bind(self, seen: Seen) -> Scores:
-        values, members = _values(self.scaling(seen.series), self.mask, self.points)
+        values, members = _values(seen.series, self.scaling, self.mask, self.points)
         every = values / self.units
 
         def score(z: Array, rows: slice = slice(None)) -> Array:
@@ -65,9 +65,10 @@ class Curve:
         return score
 
 
-def _values(scaled: Array, mask: Array, points: int) -> tuple[Array, Array]:
+def _values(series: Array, scaling: Scaling, mask: Array, points: int) -> tuple[Array, Array]:
     """The observed cells as one vector per series, averaged down if there are many; and which are each channel's."""
-    parts = [coarsen(scaled[:, seen, c, None].clip(-1e6, 1e6), points)[:, :, 0] for c, seen in enumerate(mask.T)]
+    channels = (scaling.take(np.array([c]))(series[:, seen, c, None]) for c, seen in enumerate(mask.T))
+    parts = [coarsen(scaled.clip(-1e6, 1e6), points)[:, :, 0] for scaled in channels]
     return np.concatenate(parts, axis=1), np.repeat(np.eye(len(parts), dtype=bool), [p.shape[1] for p in parts], 1)
 
 
@@ -158,7 +159,7 @@ def _waves(z: Array, values: Array, lengths: Array, weights: Array, near: Array,
 def learn(cv: CrossValidation) -> list[Fitted]:
     runs, mask = cv.every, cv.layout.mask
     points, z, near = min(_POINTS, _VALUES // mask.shape[1]), runs.z[:_RUNS], runs.near[:_RUNS]
-    values, members = _values(runs.scaling(runs.series[:_RUNS]), mask, points)
+    values, members = _values(runs.series[:_RUNS], runs.scaling, mask, points)
     psi = runs.polynomial(z)
 
     # A first fit, to all runs alike, shows how noisy each run and each value is.

@@ -14,7 +14,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators import splines, student
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen
-from sre_core.estimators.memory import Memory
+from sre_core.estimators.memory import Memory, partners
 from sre_core.estimators.varying import Polynomial
 from sre_core.files.codec import stored
 from sre_core.series.stabilising import dequantised, stabilising
@@ -42,7 +42,7 @@ class Steps:
 
     def prepare(self, series: Array) -> list[Array]:
         """The steps' values (g, steps), and then each output's terms (g, f, steps)."""
-        features, y = (part[..., self.scored] for part in self.memory(series))
+        features, y = self.memory(series, self.scored)
         features = features.clip(*self.limits)
         return [y, *(splines.evaluate(terms, features) for terms in self.terms)]
 
@@ -94,13 +94,13 @@ def learn(cv: CrossValidation) -> list[Fitted]:
     runs, (length, channels) = cv.every, cv.layout.mask.shape
     typical = runs.series[runs.near][: max(20, _EXAMPLES // length)]
     bent, rng = stabilising(typical, cv.layout.mask, signed=True), np.random.default_rng(0)
-    psi, models = runs.polynomial(runs.z), []
+    psi, groups, models = runs.polynomial(runs.z), partners(runs.scaling(typical)), []
     for channel, seen in enumerate(cv.layout.mask.T):
         # A step that is the same in every run, such as a fixed start, has no noise to fit, and says nothing.
         steps = np.flatnonzero(np.ptp(typical[:, seen, channel], axis=0) > 0)
         if not len(steps):
             continue
-        memory = Memory.of(typical, cv.layout, channel, runs.scaling, bent)
+        memory = Memory.of(typical, cv.layout, groups[channel], runs.scaling, bent)
         features, y = _examples(memory, runs.series, steps, max(8, _EXAMPLES // (channels * len(psi))), rng)
         fit = splines.Fit(features, y, psi, 1 + min(runs.z.shape[1], 8), runs.near, memory.usual())
         limits = np.array([features.min(axis=(0, 2)), features.max(axis=(0, 2))])[:, :, None]

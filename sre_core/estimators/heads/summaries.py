@@ -52,7 +52,7 @@ def _learn(cv: CrossValidation, source: Fitted) -> Fitted:
     d, others = cv.z.shape[1], np.arange(min(cv.folds.cuts[0], HELD_OUT))
     scores = np.concatenate([_scores(head, seen, _STEP, d) for head, seen, _ in cv.unseen(source.folds)])
     if len(others):  # With so many runs that some are in no fold, a head hardly remembers any one of them.
-        scores = np.r_[_scores(source.head, Seen(*(part[others] for part in cv.seen)), _STEP, d), scores]
+        scores = np.r_[_scores(source.head, Seen(*(part[: len(others)] for part in cv.seen)), _STEP, d), scores]
     rows = np.r_[others, cv.folds.held]
     knees = _KNEE * np.median(np.abs(scores), axis=0) + 1e-9
     values, z = np.arcsinh(scores / knees), cv.z[rows]
