@@ -1,10 +1,9 @@
-"""The flow's use of a cluster: python benchmarks/cluster.py {busy,blocks,scale}
+"""The flow's use of a cluster: python benchmarks/cluster.py {blocks,scale}
 
 Run each on an otherwise idle machine.
 """
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
@@ -33,12 +32,6 @@ theta2 = {{ dist = "uniform", low = -2, high = 2 }}
 [observed]
 file = "observed-0.csv"
 """
-SLOW = """
-import time
-def simulate(params, rng):
-    time.sleep(1)
-    return params["theta1"] + rng.normal(size=51)
-"""
 OU = models.get("ou")
 OBSERVED = simulate(OU.simulate, OU.prior, OU.prior.sample(10, 1), 1)
 
@@ -60,13 +53,6 @@ def run(folder: Path, simulator: str, budget: int, workers: int) -> tuple[Path, 
     if flow.wait():
         sys.exit("sre run failed")
     return out, time.perf_counter() - start, peak / 1e9
-
-
-def busy(folder: Path) -> None:
-    """The share of 8 workers' time in the simulation stage that 200 one-second runs take up."""
-    (folder / "slow.py").write_text(SLOW)
-    timings = json.loads((run(folder, "slow.py:simulate", 200, 8)[0] / "summary.json").read_text())["timings"]
-    print(f"{200 / (8 * timings['simulate']):.1%} busy over {timings['simulate']:.1f} s")
 
 
 def blocks(folder: Path) -> None:
@@ -96,7 +82,7 @@ def scale(folder: Path) -> None:
 
 
 def main() -> None:
-    trials = {trial.__name__: trial for trial in (busy, blocks, scale)}
+    trials = {trial.__name__: trial for trial in (blocks, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)
     with tempfile.TemporaryDirectory() as folder:

@@ -12,6 +12,7 @@ import typer
 
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place, as_typed
+from sre_core.room import short_of_memory
 
 app = typer.Typer(
     help="Bayesian calibration of expensive time-series simulators.",
@@ -256,7 +257,8 @@ def main() -> None:
     # A shell starts background jobs with Ctrl-C ignored; `kill -INT` should stop those cleanly too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        app()
+        with short_of_memory("Nothing that was stored is lost."):
+            app()
     except (InputError, RunError) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

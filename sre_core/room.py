@@ -13,17 +13,15 @@ _BASE = 500e6
 """Bytes for the libraries, and for the work that does not grow with the runs."""
 _COPIES = 3
 """Of the series at the observation's times, that a fit holds besides those it is given."""
-_PER_RUN = 60e3
-"""Bytes for a run's rows of the Gram matrices."""
-_GROUPS = Path("/sys/fs/cgroup")
+_GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def require_room(runs: int, observed: int, held: int, subject: str) -> None:
+def require_room(runs: int, observed: int, held: int, extra: float, subject: str) -> None:
     """Refuse runs that cannot fit. Each has so many values at the observation's times, and `held` as they are kept.
 
-    The estimate is on the low side, so that nothing is refused that might have worked.
+    The method needs `extra` bytes for each. The estimate is on the low side, so that nothing is refused that might have worked.
     """
-    each, limit = 8 * (held + _COPIES * observed) + _PER_RUN, allowed()
+    each, limit = 8 * (held + _COPIES * observed) + extra, allowed()
     if (needed := _BASE + runs * each) > limit:
         size, room = max(observed, held - observed), max(0, limit - _BASE) // each
         raise InputError(
@@ -45,7 +43,7 @@ def allowed() -> float:
     """The least of the machine's memory and swap, `ulimit -v`, and the limits of a container or a cluster's job."""
     found = [psutil.virtual_memory().total + psutil.swap_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]]
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in _OWN_GROUPS.read_text().splitlines():
             _, kinds, group = line.split(":", 2)
             root, name = (_GROUPS / "memory", "memory.limit_in_bytes") if kinds else (_GROUPS, "memory.max")
             if kinds in ("", "memory"):

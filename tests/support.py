@@ -122,6 +122,7 @@ def hold_at(bench, calls):
 def wait_at_gate(bench, workers=2):
     """Until every worker is stuck in a run, and the runs before have had their second to be stored."""
     until(lambda: len(list(bench.folder.glob("waiting-*"))) >= workers)
+    until(lambda: any(bench.out.glob("simulations/*.parquet")), 10)
     until(lambda: len(bench.stored()) >= len({level for level, _ in bench.calls()}), 10)
 
 

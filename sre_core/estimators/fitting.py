@@ -78,9 +78,9 @@ def fit(
     negatives: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
     """
     parameters, values = _checked(prior, theta, series)
-    require_room(len(values), values[:1].size, values[:1].size, "fit")
     if method not in METHODS:
         raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
+    require_room(len(values), values[:1].size, values[:1].size, 0 if proposal else METHODS[method].gram_bytes, "fit")
     if negatives < 1 or backend not in ("numba", "sigkernel", "cuda"):
         raise InputError("negatives must be at least 1, and backend 'numba', 'cuda' or 'sigkernel'.")
     if proposal and (

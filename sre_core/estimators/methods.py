@@ -20,6 +20,8 @@ class Method:
     needs_torch: bool = False
     backends: tuple[str, ...] = ()
     """The values of `backend` that it follows. With any other it uses the built-in solver, if it needs one."""
+    gram_bytes: float = 0
+    """For each run that it is fitted on, where that is much."""
 
     def require(self, options: Options) -> None:
         """Refuse now what would otherwise fail after the budget is spent."""
@@ -37,7 +39,7 @@ class Method:
 
 
 METHODS = {
-    "signature": Method(pooling.train, backends=("cuda",)),
+    "signature": Method(pooling.train, backends=("cuda",), gram_bytes=60e3),
     "signature-paper": Method(paper.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
     "k2": Method(paper.train_k2, reads=("negatives",), backends=("cuda",)),
     "gru-resnet": Method(neural.train_gru, needs_torch=True),

@@ -9,7 +9,8 @@ from typing import TypeVar
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 _MOST = 4
 """More would only queue for the interpreter's lock, and each holds arrays of its own."""

@@ -73,22 +73,21 @@ def _advance(work: Array, drive: int, gain: float, count: int, split: int, row: 
 
 @_inlined
 def _advance_by_rises(work: Array, drive: int, gain: float, count: int, row: int, edge: int) -> None:
-    """`_advance` for split = 1 and few digits. It carries K's small rise from row to row, which rounding spares:
+    """`_advance` for split = 1 and few digits. It holds K − 1, and its rise from row to row, to spare them:
 
     D[j+1] = D[j]·(1 + a) + (K[i, j] + K[i, j+1])·a + K[i, j]·b,   with b = g²/12 and a = g/2 + b.
     """
     half, twelfth = gain / 2, gain * gain / 12
-    corner, left = load(work, row), load(work, edge)
-    store(work, row, left)
-    rise = left - corner
+    rise, corner = load(work, edge) - load(work, row), load(work, row) + 1.0
+    store(work, row, load(work, edge))
     for j in range(count):
         g, up = load(work, drive + j), load(work, row + 1 + j)
-        b = g * g * twelfth
+        b, whole = g * g * twelfth, up + 1.0
         a = fma(g, half, b)
-        rise = fma(rise, a + 1.0, fma(corner + up, a, corner * b))
-        left, corner = up + rise, up
-        store(work, row + 1 + j, left)
-    store(work, edge, left)
+        rise = fma(rise, a + 1.0, fma(corner + whole, a, corner * b))
+        store(work, row + 1 + j, up + rise)
+        corner = whole
+    store(work, edge, load(work, row + count))
 
 
 @_inlined
@@ -127,8 +126,10 @@ def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, 
     distances = y + ny * channels
     drive = distances + STRIP + 1
     states, size = drive + STRIP, _state_size(nx, split)
-    _fill(work, 0, len(scales), 0.0 if lift == MEAN else 1.0)
-    _fill(work, states, len(scales) * size, 1.0)
+    rises = _by_rises(work, lift, split)
+    one = 0.0 if rises else 1.0
+    _fill(work, 0, len(scales), 0.0 if lift == MEAN else one)
+    _fill(work, states, len(scales) * size, one)
     for start in range(0, ny - overlap, STRIP):
         count = min(STRIP, ny - overlap - start)
         for i in range(nx):
@@ -138,7 +139,7 @@ def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, 
                 row = above + STRIP
                 edge = row + STRIP * split + 1 + (i - overlap) * split
                 if i == 0:
-                    _fill(work, row, count * split + 1, 1.0)
+                    _fill(work, row, count * split + 1, one)
                 if lift == INCREMENT:
                     _increments(work, distances, scales[s], count, above, drive)
                 elif s == 0 or scales[s] != scales[s - 1]:
@@ -147,7 +148,7 @@ def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, 
                     for j in range(count):
                         store(work, s, fma(load(work, drive + j), gains[s], load(work, s)))
                 elif i >= overlap:
-                    if split == 1 and work.itemsize == 4:
+                    if rises:
                         _advance_by_rises(work, drive, gains[s], count, row, edge)
                     elif split == 1:  # A literal, so that the inner loops compile away.
                         _advance(work, drive, gains[s], count, 1, row, edge)
@@ -157,6 +158,11 @@ def _sweep(work: Array, nx: int, ny: int, channels: int, lift: int, split: int, 
                         _advance(work, drive, gains[s], count, split, row, edge)
                     if i == nx - 1:
                         store(work, s, load(work, row + count * split))
+
+
+@_inlined
+def _by_rises(work: Array, lift: int, split: int) -> bool:
+    return work.itemsize == 4 and split == 1 and lift != MEAN
 
 
 @_inlined
@@ -203,4 +209,4 @@ def solve(
         _sweep(work, nx, ny, channels, lift, split, scales, gains)
         for s in range(settings):
             for lane in range(used):
-                out[s, i, first + lane] = work[s * width + lane]
+                out[s, i, first + lane] = work[s * width + lane] + (1.0 if _by_rises(work, lift, split) else 0.0)

@@ -1,6 +1,7 @@
 """Making runs in the background, and storing each within a fraction of a second of its arrival."""
 
 import contextvars
+import logging
 import math
 import threading
 import time
@@ -22,6 +23,7 @@ from sre_core.store.simulations import Record
 
 _SAVE_SECONDS = 0.25
 """A kill loses the runs that arrived since the last save, and each save rewrites a file."""
+_QUIET_SECONDS = 2.0
 
 
 @dataclass
@@ -86,10 +88,14 @@ class Dispatcher:
         if before == math.inf:
             self._experiment.folder.simulations.flush()
 
-    def spare(self) -> None:
-        """Hand out no more runs, and wait for those in flight."""
+    def spare(self, error: Exception) -> None:
+        """Hand out no more runs, and wait for those in flight. If that takes a while, say why at once."""
         with self._change:
             self._sparing = True
+            if self._change.wait_for(lambda: self._reached(math.inf), _QUIET_SECONDS):
+                return
+        logging.getLogger("sre_core").warning("%s Stopping once the runs in flight end.", error)
+        with self._change:
             self._change.wait_for(lambda: self._reached(math.inf))
 
     def close(self) -> None:
@@ -193,6 +199,7 @@ class Dispatcher:
         for batch in self._batches:
             batch.report()
             if batch.tally.done == batch.tally.total:
+                batch.tally.ended = time.monotonic()
                 batch.shown.close()
         self._batches = [batch for batch in self._batches if batch.tally.done < batch.tally.total]
         with self._change:

@@ -1,6 +1,5 @@
 """The work of each stage, timed and told to the observer. The loop says which comes when."""
 
-import logging
 import math
 import time
 from collections import defaultdict
@@ -85,9 +84,7 @@ class Stages:
         try:
             yield
         except Exception as error:
-            if self._dispatcher.busy:
-                logging.getLogger("sre_core").warning("%s Stopping once the runs in flight end.", error)
-                self._dispatcher.spare()
+            self._dispatcher.spare(error)
             raise
 
     def fit(self, label: str, known: Experiment | None = None) -> Estimator:

@@ -20,6 +20,7 @@ class Tally:
     done: int = 0
     failed: int = 0
     started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
 
     def every(self, seconds: float) -> Callable[[], bool]:
         """Gives a test that passes when the tally has moved, but not more often than this."""
@@ -34,7 +35,7 @@ class Tally:
         return due
 
     def words(self) -> str:
-        seconds, left = time.monotonic() - self.started, self.total - self.done
+        seconds, left = (self.ended or time.monotonic()) - self.started, self.total - self.done
         counts = f"{self.label}: {self.done} of {self.total} {self.unit}, {self.failed} failed"
         if not self.done:
             outlook = "time left not yet known"

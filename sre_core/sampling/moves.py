@@ -29,7 +29,7 @@ class Moves:
     def propose(self, z: Array, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """z′, log q(z | z′) − log q(z′ | z), and the kind of each move. Relatives must be next to each other in z."""
         n, d = z.shape
-        kinds = rng.choice(_KINDS, size=n, p=self.shares)
+        kinds: Array = rng.choice(np.arange(_KINDS), size=n, p=self.shares)
         sizes = np.r_[_RENEWALS, _SCALES * 2.38 / np.sqrt(2 * d), 1.0][kinds, None]
         moved, correction = z + sizes * (z[rng.permutation(n)] - z[rng.permutation(n)]), np.zeros(n)
         for part in np.array_split(np.arange(n), _PARTS):

@@ -36,7 +36,7 @@ class Layout:
 
     def valid(self, series: Array) -> Array:
         """Which of (n, T, C) are finite wherever there is an observation."""
-        return np.isfinite(series).all(axis=(1, 2), where=self.mask)
+        return np.asarray(np.isfinite(series).all(axis=(1, 2), where=self.mask))
 
     def progress(self) -> Array:
         """The times, moved to [0, 1]."""

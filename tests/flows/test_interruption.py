@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import sys
 import time
 from contextlib import closing
 
@@ -30,7 +31,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     hold_at(bench, 25)
     with Family(command(bench, "--workers", 2), log, own_server) as family:
         wait_at_gate(bench)
-        assert family.named("local_server")
+        until(lambda: family.named("local_server"))
         family.ctrl_c()
         output = family.finish(1)
         assert "Prefect UI: http://127.0.0.1:" in output
@@ -45,7 +46,8 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     assert message.startswith(f"{len(bench.stored())} finished runs are kept in {bench.out}")
 
     hold_at(bench, 75)
-    with Family(command(bench, "--workers", 2), log, proxied) as family:
+    on_dask = "import sys, sre_flows; sre_flows.calibrate(*sys.argv[1:], workers=2)"
+    with Family([sys.executable, "-c", on_dask, bench.study, bench.out], log, proxied) as family:
         wait_at_gate(bench)
         family.named("spawn_main")[0].kill()
         hold_at(bench, 105)
