@@ -19,7 +19,7 @@ _GROUPS, _OWN_GROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 def require_room(runs: int, observed: int, held: int, extra: float, subject: str) -> None:
     """Refuse runs that cannot fit. Each has so many values at the observation's times, and `held` as they are kept.
 
-    The method needs `extra` bytes for each. The estimate is on the low side, so that nothing is refused that might have worked.
+    The method needs `extra` bytes for each. The estimate is low, so as to refuse nothing that might have worked.
     """
     each, limit = 8 * (held + _COPIES * observed) + extra, allowed()
     if (needed := _BASE + runs * each) > limit:

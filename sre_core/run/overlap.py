@@ -18,9 +18,10 @@ def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     That takes half as many valid runs as the round has, and no fewer than the smallest default round. Earlier rounds'
     runs count where they lie in the region. `wait(index)` returns once the runs before that index are in.
     """
-    study, last = experiment.study, experiment.rounds[-1]
-    plan = last.plan
-    if last.native and plan.purpose == "fit" and plan.level is None and plan.target in (None, study.target):
+    study, plan = experiment.study, experiment.rounds[-1].plan
+    # Runs that were aimed under other assumptions may crowd into a corner, so that their number says little.
+    ordinary = plan.purpose == "fit" and plan.level is None and not experiment.is_lopsided
+    if ordinary and plan.target in (None, study.target):
         wanted, count = max(smallest_round(len(study.simulated)), len(plan.indices) // 2), 0
         while count < len(plan.indices):
             wait(index := int(plan.indices[count]))
