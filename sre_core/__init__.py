@@ -1,5 +1,6 @@
 """Bayesian calibration of expensive time-series simulators: everything that needs no cluster."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from sre_core.sampling.posterior import Posterior
     from sre_core.simulators.inline import simulate
     from sre_core.study.study import Study
+
+# Arrow's own allocator reserves a gigabyte of addresses, which counts against `ulimit -v`.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 
 __all__ = [
     "Comparison",

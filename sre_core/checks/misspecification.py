@@ -59,14 +59,14 @@ class Misspecification:
 def misspecification(series: Array, observed: Array, layout: Layout) -> Misspecification:
     """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
     n, both = len(series), layout.fill(np.concatenate([series, observed]))
-    both = Scaling.of(both[:n])(both).clip(-1e50, 1e50)
+    both = Scaling.of(both[:n])(both)
     usual, found, traces = np.empty((n, both.shape[2], len(KINDS))), [], []
     for c, seen in enumerate(layout.mask.T):
         fractions = (values := observed[:, seen, c]) != np.round(values)
         # A few filled-in or averaged values do no harm. Many mean another unit.
         if is_whole(series[:, seen, c, None])[0] and fractions.sum() > np.count_nonzero(values) / 4:
             return Misspecification(1 / (n + 1), True, c, FRACTIONAL, layout.times[seen][fractions.any(axis=0)])
-        x = both[:, seen, c]
+        x = both[:, seen, c].clip(-1e50, 1e50)
         for fold in range(min(_FOLDS, n)):
             held = np.arange(n) % _FOLDS == fold
             usual[held, c] = _scores(x[:n][~held], x[:n][held])[0]

@@ -26,9 +26,9 @@ _DRAWS = 50
 def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array) -> Misspecification:
     """Against the valid runs of the estimator's region, and against its model of their steps or noise."""
     layout, ratio = estimator.layout, estimator.ratio
-    runs = runs.take(layout.valid(runs.series)).within(estimator.region)
-    count = min(len(runs), _RUNS, max(100, _CELLS // layout.mask.size))
-    runs = runs.take(np.linspace(0, len(runs) - 1, count).astype(int))
+    rows = np.flatnonzero(layout.valid(runs.series) & (estimator.region.contains(runs.z) if estimator.region else True))
+    count = min(len(rows), _RUNS, max(100, _CELLS // layout.mask.size))
+    runs = runs.take(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
     found = misspecification(runs.series, observed, layout)
     if isinstance(ratio, Declared):
         return either(found, _against_noise(ratio, estimator.prior, runs, observed, draws))

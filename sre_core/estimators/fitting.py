@@ -16,7 +16,7 @@ from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.temperature import Temperature
-from sre_core.estimators.training import FOLDS, HELD_OUT, Hidden, Options, Training
+from sre_core.estimators.training import FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Hidden, Options, Training
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
@@ -115,7 +115,7 @@ def fit_runs(
     # The series may fill much of the memory, so rows are picked by number, and copied once.
     inside, valid = region.contains(runs.z) if region else np.ones(len(runs), dtype=bool), layout.valid(runs.series)
     order, groups = _shuffled(runs.theta[inside][:, columns], rng)
-    beyond = runs.take(rng.permutation(np.flatnonzero(valid & ~inside)))
+    stored, far = runs, rng.permutation(np.flatnonzero(valid & ~inside))
     runs, valid = runs.take(np.flatnonzero(inside)[order]), valid[inside][order]
     _require_enough(runs.z[valid], problem, region)
     # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
@@ -123,9 +123,9 @@ def fit_runs(
     first = np.ones(len(runs), dtype=bool)
     if measuring:
         rows = np.repeat(np.arange(len(runs)), _draws_per_run(problem, int(valid.sum())))
-        runs, beyond = (measuring.again(part, rng, near) for part in (runs.take(rows), beyond))
+        runs, stored = (measuring.again(part, rng, near) for part in (runs.take(rows), stored.take(far)))
         groups, first, valid = groups[rows], np.diff(rows, prepend=-1) > 0, layout.valid(runs.series)
-        beyond = beyond.take(layout.valid(beyond.series))
+        far = np.flatnonzero(layout.valid(stored.series))
     good = runs.take(valid)
     training = Training(
         prior,
@@ -139,7 +139,7 @@ def fit_runs(
         problem.seed,
         problem.options,
         mapper,
-        (beyond.z, layout.fill(beyond.series)),
+        (stored.z[far], [layout.fill(stored.series[i, None])[0] for i in far[:LIKELIHOOD_RUNS]]),
         Hidden(np.asarray(good.latent), first[valid], columns, measuring.noise) if measuring else None,
     )
     with threadpool_limits(1):  # So that results do not depend on the number of cores.

@@ -14,7 +14,7 @@ from sre_core.estimators.heads.summaries import with_summaries
 from sre_core.estimators.held_out import HeldOut, Lines, information
 from sre_core.estimators.pooled import Pooled, coordinates
 from sre_core.estimators.threads import side_by_side
-from sre_core.estimators.training import FOLDS, Folds, Ratio, Training
+from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Ratio, Training
 from sre_core.estimators.varying import Polynomial
 from sre_core.estimators.views import VIEWS, View, embed
 from sre_core.estimators.weighing import Contest, cross_weighed, pool_weights, without_freaks
@@ -35,7 +35,6 @@ _LINES = 4
 """Through each held-out run. With more parameters than this, the runs take turns."""
 _GRID = 0.6 * np.arange(-10, 11)
 _OFFSETS = 0.02 * np.sinh(_GRID)
-_LIKELIHOOD_RUNS = 2000
 
 
 @dataclass(frozen=True)
@@ -139,9 +138,9 @@ def _contest(scores: Array, own: Array, base: Array) -> Contest:
 
 def _every_run(training: Training, frame: Gaussian, folds: Folds) -> EveryRun:
     # A head may take only the first so many. Alternating gives it both kinds, and those held out last.
-    n, (far_z, far_series) = min(len(training), _LIKELIHOOD_RUNS), training.beyond
-    order = np.argsort(np.r_[:n, : len(far_z[:_LIKELIHOOD_RUNS])], kind="stable")[:_LIKELIHOOD_RUNS]
-    both = [*training.series[:n], *far_series[:_LIKELIHOOD_RUNS]]
+    n, (far_z, far_series) = min(len(training), LIKELIHOOD_RUNS), training.beyond
+    order = np.argsort(np.r_[:n, : len(far_z[:LIKELIHOOD_RUNS])], kind="stable")[:LIKELIHOOD_RUNS]
+    both = [*training.series[:n], *far_series[:LIKELIHOOD_RUNS]]
     series = np.array([both[i] for i in order]) if len(far_z) else training.series[:n]
     z, near = frame.whiten(coordinates(np.r_[training.z[:n], far_z][order], training.prior)), order < n
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
@@ -155,5 +154,5 @@ def _lines(z: Array, held: Array) -> tuple[Array, Array, Array]:
     axes = (held[:, None] * min(d, _LINES) + np.arange(min(d, _LINES))) % d
     points = z[held, None, None] + _OFFSETS[:, None] * Gaussian.of(z).root[axes][:, :, None]
     # A Gaussian for each mode stands in for the density that the runs were drawn from.
-    density = cover(z[:_LIKELIHOOD_RUNS]).log_density(points.reshape(-1, d)).reshape(points.shape[:-1])
+    density = cover(z[:LIKELIHOOD_RUNS]).log_density(points.reshape(-1, d)).reshape(points.shape[:-1])
     return axes, points, density - density[..., [len(_OFFSETS) // 2]] + np.log(np.cosh(_GRID))

@@ -1,6 +1,6 @@
 """What every method is given, and what it must give back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Protocol, TypeAlias
@@ -15,6 +15,8 @@ from sre_core.series.noise import Noise
 FOLDS = 5
 HELD_OUT = 600
 """At most this many runs are scored out of fold; more would cost time and hardly change a weight."""
+LIKELIHOOD_RUNS = 2000
+"""The most that a likelihood learns from."""
 
 Scorer: TypeAlias = Callable[[Array], Array]
 
@@ -63,7 +65,7 @@ class Training:
     seed: int
     options: Options
     mapper: Mapper
-    beyond: tuple[Array, Array]
+    beyond: tuple[Array, Sequence[Array]]
     """z and series of the valid runs outside the region, in random order. Only a likelihood can learn from them."""
     hidden: Hidden | None = None
 

@@ -23,6 +23,8 @@ _EXAMPLES = 120_000
 """Steps to learn from, over all runs and channels."""
 _SCORED = 3_000
 """Steps of a series to score, over all channels."""
+_CELLS = 1_000_000
+"""Values on which to choose each channel's partners."""
 _CHUNK = 32_000
 """Pairs of z and step scored at a time, so that the work stays in the processor's cache."""
 
@@ -92,9 +94,9 @@ class Stepwise:
 
 def learn(cv: CrossValidation) -> list[Fitted]:
     runs, (length, channels) = cv.every, cv.layout.mask.shape
-    typical = runs.series[runs.near][: max(20, _EXAMPLES // length)]
+    typical = runs.series[np.flatnonzero(runs.near)[: max(20, _EXAMPLES // length)]]
     bent, rng = stabilising(typical, cv.layout.mask, signed=True), np.random.default_rng(0)
-    psi, groups, models = runs.polynomial(runs.z), partners(runs.scaling(typical)), []
+    psi, groups, models = runs.polynomial(runs.z), partners(runs.scaling(typical[: 4 + _CELLS // typical[0].size])), []
     for channel, seen in enumerate(cv.layout.mask.T):
         # A step that is the same in every run, such as a fixed start, has no noise to fit, and says nothing.
         steps = np.flatnonzero(np.ptp(typical[:, seen, channel], axis=0) > 0)
@@ -128,6 +130,7 @@ def _examples(memory: Memory, series: Array, steps: Array, most: int, rng: np.ra
     y = scaling(dequantised(series[:, :, channel][:, memory.mask[:, 0]], rng))[:, :, 0].clip(-1e4, 1e4)
     for rows in np.array_split(np.arange(len(series)), 1 + y.size // _EXAMPLES // 2):
         picks = steps[np.sort(rng.random((len(rows), len(steps))).argsort(axis=1)[:, :most], axis=1)]
-        features.append(np.take_along_axis(memory(series[rows])[0], picks[:, None], 2))
+        needed, places = np.unique(picks, return_inverse=True)
+        features.append(np.take_along_axis(memory(series[rows[0] : rows[-1] + 1], needed)[0], places[:, None], 2))
         values.append(np.take_along_axis(y[rows], picks, 1))
     return np.concatenate(features), np.concatenate(values, dtype=np.float32)
