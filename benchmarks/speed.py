@@ -119,7 +119,7 @@ def gram(pythons: Pythons, folder: Path, arguments: argparse.Namespace) -> None:
 def memory(pythons: Pythons, folder: Path, arguments: argparse.Namespace) -> None:
     """A whole study at the limits under `ulimit -v`, and fits to ten times the runs."""
     print("200 runs of 5,000 x 50:", probe(sys.executable, "study", folder / "out"), flush=True)
-    for shape in (100, 2), (5000, 10):
+    for shape in (100, 2), (1000, 20):
         few, many = (probe(sys.executable, "fit", runs, *shape) for runs in (200, 2000))
         print(f"{shape[0]} x {shape[1]}:", few, many, {key: round(many[key] / few[key], 1) for key in few}, flush=True)
 
