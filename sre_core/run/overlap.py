@@ -11,20 +11,22 @@ from sre_core.rounds.schedule import smallest_round
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import valid_within
 
+_PER_PARAMETER = 20
+"""Runs in an aimed round's region. With half as many, the regions of six parameters stopped shrinking too soon."""
+
 
 def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     """The experiment as far as the run by which the latest round's region is stocked well enough to be fitted on.
 
-    A first round must give half as many valid runs as it has, and no fewer than the smallest default round. A later
-    region must hold twice that, of any round's. So a round is waited for whole while regions still shrink fast, which
-    is when each run tells most. `wait(index)` returns once the runs before that index are in.
+    That takes half as many valid runs as the round has, and no fewer than the smallest default round. Earlier rounds'
+    runs count where they lie in the region. `wait(index)` returns once the runs before that index are in.
     """
     study, plan = experiment.study, experiment.rounds[-1].plan
     # Runs that were aimed under other assumptions may crowd into a corner, so that their number says little.
     ordinary = plan.purpose == "fit" and plan.level is None and not experiment.is_lopsided
     if ordinary and plan.target in (None, study.target):
-        wanted, count = max(smallest_round(len(study.simulated)), len(plan.indices) // 2), 0
-        wanted *= 2 if plan.proposal else 1
+        d, count = len(study.simulated), 0
+        wanted = max(smallest_round(d), len(plan.indices) // 2, _PER_PARAMETER * d if plan.proposal else 0)
         while count < len(plan.indices):
             wait(index := int(plan.indices[count]))
             known = experiment.before(index)
