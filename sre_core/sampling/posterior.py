@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from sre_core.arrays import Array, effective_size
+from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
-from sre_core.sampling.tempering import PARTICLES, LogDensity, temper
+from sre_core.sampling.tempering import PARTICLES, LogDensity, Population, temper
 
 DRAWS = 4000
 _FEWEST_PARTICLES = 500
@@ -70,7 +70,7 @@ def sample(
     for _ in range(needed + _EXTRA_MOVES // moves):
         population.mix(_MEMORY, moves)
         copies = [*copies, population.z][-needed:]
-        if len(copies) == needed and (effective := _worth(np.array(copies), population.families)) >= _ENOUGH:
+        if len(copies) == needed and (effective := _worth(np.array(copies), population)) >= _ENOUGH:
             break
     z = rng.permutation(np.concatenate(copies))[:draws]
     frame = pd.DataFrame(prior.from_normal(z), columns=list(prior.names))
@@ -78,14 +78,14 @@ def sample(
     return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived)
 
 
-def _worth(copies: Array, families: Array) -> float:
+def _worth(copies: Array, population: Population) -> float:
     """Var z / Var z̄ of the worst parameter, with each family's deviations summed as one (Chan and Lai, 2013).
 
     That makes particles that have not moved apart count once. A variance from m families has m − 1 degrees of
-    freedom, so this takes its 99% upper bound: a population with few ancestors left cannot vouch for itself.
+    freedom, so this takes its 99% upper bound: a population that was once a few families cannot vouch for itself.
     """
     deviations = (copies - copies.mean(axis=(0, 1))).mean(axis=0) / copies.shape[1]
-    variances = np.array([(np.bincount(families, column) ** 2).sum() for column in deviations.T])
-    count = effective_size(np.bincount(families))
+    variances = np.array([(np.bincount(population.families, column) ** 2).sum() for column in deviations.T])
+    count = population.bottleneck
     trust = stats.chi2.ppf(0.01, max(count - 1, 0.01)) / count
     return float(max(1, trust * (copies.var(axis=(0, 1)) / np.maximum(variances, 1e-300)).min()))

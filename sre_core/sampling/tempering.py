@@ -22,7 +22,7 @@ _MEMORY = 0.5
 
 
 class Population:
-    """Equally weighted particles z from start^(1−β)·target^β. Those of one family descend from one first draw."""
+    """Equally weighted particles z from start^(1−β)·target^β. A family's have not parted since they were one."""
 
     def __init__(self, target: LogDensity, start: Gaussian, rng: np.random.Generator, size: int) -> None:
         self._target, self._start, self._rng, self._size, self._moves = target, start, rng, size, Moves()
@@ -32,6 +32,8 @@ class Population:
             raise RunError("The posterior has no mass where the runs lie. Check the observation with `sre check`.")
         self.families = np.flatnonzero(np.isfinite(gain))
         self.z, self._gain, self.beta = z[self.families], gain[self.families], 0.0
+        self.bottleneck = float(len(self.z))
+        """The least effective number of families that there has been."""
 
     @property
     def arrived(self) -> bool:
@@ -44,15 +46,21 @@ class Population:
         picks = np.searchsorted(softmax(step * self._gain).cumsum()[:-1], points)
         self.z, self._gain, self.families = self.z[picks], self._gain[picks], self.families[picks]
         self.beta = min(self.beta + step, 1.0)
+        self.bottleneck = min(self.bottleneck, effective_size(np.bincount(self.families)))
 
-    def mix(self, memory: float, most: int) -> None:
+    def mix(self, memory: float, most: int) -> bool:
         """Move until neither an axis nor the density is correlated above `memory` with where it began, or so often."""
         frame = Gaussian.of(self.z)
         before = self._standard(frame)
         for _ in range(most):
             self._move(frame)
             if (np.mean(before * self._standard(frame), axis=0) <= memory).all():
-                return
+                return True
+        return False
+
+    def part(self) -> None:
+        """Having mixed, each particle founds a family of its own."""
+        self.families = np.arange(len(self.z))
 
     def _standard(self, frame: Gaussian) -> Array:
         values = np.c_[frame.whiten(self.z), self._gain]
@@ -73,7 +81,8 @@ def temper(target: LogDensity, start: Gaussian, rng: np.random.Generator, partic
     population, d = Population(target, start, rng, particles), len(start.mean)
     for _ in range(round(_STAGES * np.sqrt(max(d, 2)))):
         population.advance()
-        population.mix(_MEMORY, 3 + d // 2)
+        if population.mix(_MEMORY, 3 + d // 2) and not population.arrived:
+            population.part()
         if population.arrived:
             break
     return population

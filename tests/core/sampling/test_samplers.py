@@ -60,7 +60,7 @@ def test_many_correlated_parameters_converge_on_few_evaluations(d, most):
     posterior, evaluations = sampled(target.log_density, d)
     white = target.whiten(posterior.z)
     assert posterior.converged
-    assert posterior.effective_size > 600
+    assert posterior.effective_size > 1500
     assert np.abs(white.mean(axis=0)).max() < 0.1
     assert white.std() == pytest.approx(1, abs=0.015)
     assert evaluations < most
