@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,8 @@ def _calibrate(
 
             validate(study := Study.load(path, **overrides))
             executor = stack.enter_context(executor_for(study))
-        if prefect and os.environ.get("PREFECT_API_URL"):
+        # A server that refuses us should cost no run, but loading Prefect just to learn of one would delay every start.
+        if prefect and (os.environ.get("PREFECT_API_URL") or "prefect" in sys.modules):
             from sre_flows.server import require_configured
 
             require_configured()

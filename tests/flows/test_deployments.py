@@ -63,6 +63,7 @@ def test_the_forms_the_password_and_a_cancelled_run_that_resumes(bench, service,
         with temporary_settings({PREFECT_API_AUTH_STRING: password}):
             code, _, errors = sre("run", bench.study, "--out", bench.folder / "refused")
         assert (code, errors.count("\n"), "PREFECT_API_AUTH_STRING" in errors) == (2, 1, True)
+    assert not bench.calls()
 
     bench.model(GATE)
     hold_at(bench, 15)
