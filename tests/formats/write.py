@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from sre_core import Estimator, Prior, fit, simulate
+from sre_core import Estimator, Prior, compare, fit, simulate
 from sre_flows import benchmark, calibrate, monitor
 from sre_flows.cli import app
 
@@ -44,6 +44,21 @@ def fragile(params, rng):
     return table
 
 
+def smooth(params, rng):
+    t = np.arange(16)
+    return {"time": t, "x": params["level"] + params["pull"] * t / 12, "y": np.sin(t + 3 * params["pull"])}
+
+
+def dated(params, rng):
+    days = np.arange(30)
+    flow = params["level"] * np.exp(-0.05 * days) + params["pull"] * np.sin(days) / 5
+    return {"date": np.datetime64("2021-03-01") + days, "x": flow}
+
+
+def last(series, params):
+    return {"last": series["x"].iloc[-1]}
+
+
 def summary(series):
     return np.r_[series.mean(axis=0), series.std(axis=0)]
 """
@@ -54,6 +69,12 @@ prior = {"level": stats.uniform(0, 1), "pull": lambda level: stats.uniform(-leve
 """
 SIMULATOR = '[simulator]\npython = "model.py:simulate"'
 UNIFORM = 'level = { dist = "uniform", low = 0, high = 1 }\npull = { dist = "uniform", low = -0.9, high = 0.9 }'
+SMOOTH, DATED = (SIMULATOR.replace(":simulate", name) for name in (":smooth", ":dated"))
+QUESTIONS = '[forecast]\nsteps = 3\n[quantities]\npython = "model.py:last"\n[scenarios]\nruns = 10\nflat = { pull = 0 }'
+
+
+def noise(channel, sd):
+    return f'[measurement.{channel}]\nnoise = "normal"\nsd = {sd}\n'
 
 
 def sre(*arguments):
@@ -99,6 +120,10 @@ def folders(top, model, dependent):
     (path.parent / "prior.py").write_text(PRIOR)
     run(path)
 
+    run(study(top / "measured", one, SMOOTH, keys=noise("x", 0.3) + noise("y", 0.5) + QUESTIONS))
+    run(study(top / "half-measured", one, keys=noise("x", 0.1)))
+    compare([top / name / "out" for name in ("signature", "half-measured")])
+
     for observed in (table(model, 0.8, -0.5), one):
         path = study(top / "monitored", observed, inference="budget = 50\nrounds = 2")
         monitor(path, path.parent / "out", top_up=10)
@@ -122,9 +147,20 @@ def folders(top, model, dependent):
     for folder in top.iterdir():
         values = (panel if folder.name == "panel" else one)[["x", "y"]].to_numpy().reshape(-1, 12, 2)
         expect(folder, values, folder / "out", dependent if folder.name == "python-prior" else None, model["summary"])
-        if folder.name != "rounds":  # Pages are most of the bytes, and one will do.
+        if folder.name not in ("rounds", "half-measured"):  # Pages are most of the bytes.
             for page in folder.rglob("report.html"):
                 page.unlink()
+
+
+def calendars(top, model):
+    """A simulator that returns dates, in folders whose data kept their first row, lost it, or lost it half-way."""
+    observed = table({"simulate": model["dated"]})
+    for name, steps in {"kept": [(0, 30)], "moved": [(0, 30), (10, 30)], "mixed": [(0, 30), (10, 50)]}.items():
+        for first, budget in steps:
+            inference = f"budget = {budget}\nrounds = 1"
+            run(study(top / name, observed[first:], DATED, keys=noise("x", 0.02), inference=inference))
+    for page in top.rglob("report.html"):
+        page.unlink()
 
 
 def estimators(top, model, dependent):
@@ -138,6 +174,31 @@ def estimators(top, model, dependent):
     for method in METHODS:
         fit(dependent, theta, series, method, summary=model["summary"]).save(top / method)
         expect(top / method, observed, top / method, dependent, model["summary"])
+
+
+def moving_average(params, rng):
+    shocks = rng.normal(size=121)
+    return shocks[1:] + (0.5 + params["level"] / 2) * shocks[:-1] + params["pull"]
+
+
+def regimes(params, rng):
+    state = np.cumsum(rng.random(120) < 0.02 + params["level"] / 5) % 2
+    return state * (2 + params["pull"]) + rng.normal(size=120)
+
+
+def bump(params, rng):
+    """At a random place, where no head with a likelihood looks for it."""
+    shape = np.exp(-((np.arange(12) - 6) ** 2) / (1 + 20 * params["level"] ** 2))
+    return np.roll(shape, rng.integers(12)) + rng.normal(0, 0.02, 12)
+
+
+def heads(top, dependent):
+    """Series on which the rarer heads earn some weight."""
+    theta = dependent.sample(101, 0)
+    for simulator in (moving_average, regimes, bump):
+        series = simulate(simulator, dependent, theta, 0)
+        fit(dependent, theta[1:], series[1:]).save(top / simulator.__name__)
+        expect(top / simulator.__name__, series[0], top / simulator.__name__, dependent)
 
 
 def comparison(folder, model):
@@ -162,6 +223,8 @@ def main(archive):
         model, dependent = runpy.run_path(top / "model.py"), Prior(runpy.run_path(top / "prior.py")["prior"])
         folders(top / "folders", model, dependent)
         estimators(top / "estimators", model, dependent)
+        heads(top / "estimators", dependent)
+        calendars(top / "calendars", model)
         comparison(top / "benchmark", model)
         with tarfile.open(archive, "w:xz") as file:
             file.add(top, ".", filter=anonymous)
