@@ -50,6 +50,7 @@ services:
       <<: *common
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${SRE_DATABASE_PASSWORD:?Set SRE_DATABASE_PASSWORD in .env}@postgres:5432/prefect
       PREFECT_SERVER_API_AUTH_STRING: *login
+      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /tmp/prefect-ui
     # The only published port. Dask accepts any client, so it stays on the private network.

@@ -32,7 +32,7 @@ def home_for(preferred: Path) -> Path:
     """That folder if it can be written and is on this machine's own disk; else the user's own in a temporary one."""
     if not _is_shared(preferred):
         with suppress(OSError):
-            preferred.mkdir(parents=True, exist_ok=True)
+            preferred.mkdir(mode=0o700, parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=preferred).close()
             return preferred
     roots = [Path(tempfile.gettempdir()), Path("/tmp")]

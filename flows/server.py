@@ -5,11 +5,13 @@ Prefect's built-in temporary server has no UI, loses task records at exit, and h
 
 import os
 import re
+import secrets
 import socket
 import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import httpx
 import prefect
@@ -17,12 +19,13 @@ from prefect import get_client
 from prefect.client.schemas.sorting import TaskRunSort
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
-from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
 
 from sre_core.errors import InputError, RunError
 from sre_core.run.terminal import busy, say
 from sre_core.store.lock import locked
 from sre_flows.database import home_for
+from sre_flows.local_server import ENTRANCE
 from sre_tasks import lifeline
 
 _START_SECONDS = 300
@@ -39,14 +42,29 @@ _ENVIRONMENT = {
 }
 
 
+class OwnServer(NamedTuple):
+    url: str
+    password: str
+    """As user:password. It lasts as long as the server."""
+
+    @property
+    def link(self) -> str:
+        """Opens the UI, signed in."""
+        return f"{self.url}{ENTRANCE}#{self.password}"
+
+    def settings(self) -> dict[Any, str]:
+        return {PREFECT_API_URL: f"{self.url}/api", PREFECT_API_AUTH_STRING: self.password}
+
+
 @contextmanager
-def own_server(port: int = 0) -> Iterator[str]:
-    """Serve this machine's Prefect database on loopback; gives the UI's address."""
-    settings = get_current_settings()
+def own_server(port: int = 0) -> Iterator[OwnServer]:
+    """Serve this machine's Prefect database on loopback, which every user of the machine can reach."""
+    settings, password = get_current_settings(), f"sre:{secrets.token_hex(16)}"
     home = home_for(settings.home)
     if home != settings.home:
         say(f"{settings.home} is on a network or cannot be written, so Prefect's database is in {home}.")
     env = _ENVIRONMENT | {"PREFECT_HOME": str(home), "PREFECT_PROFILES_PATH": str(settings.profiles_path)}
+    env["PREFECT_SERVER_API_AUTH_STRING"] = password
     if not (settings.server.ui.static_directory or os.access(prefect.__ui_static_subpath__.parent, os.W_OK)):
         env["PREFECT_SERVER_UI_STATIC_DIRECTORY"] = str(home / "ui")  # The server writes a copy of its pages.
     try:
@@ -64,7 +82,7 @@ def own_server(port: int = 0) -> Iterator[str]:
             except httpx.HTTPError:
                 raise RunError(f"The Prefect server did not start:\n{lifeline.tail(log)}") from None
             turn.close()
-            yield url
+            yield OwnServer(url, password)
 
 
 def is_configured() -> bool:
@@ -88,9 +106,9 @@ def prefect_server() -> Iterator[None]:
             say(f"Prefect UI: {_without_password(settings.ui_url or settings.api.url)}")
             yield
         return
-    with own_server() as url, temporary_settings({PREFECT_API_URL: f"{url}/api"}), _past_proxies(url):
-        _require_access(f"{url}/api")
-        say(f"Prefect UI: {url} (afterwards: sre ui)")
+    with own_server() as server, temporary_settings(server.settings()), _past_proxies(server.url):
+        _require_access(f"{server.url}/api")
+        say(f"Prefect UI: {server.link} (afterwards: sre ui)")
         try:
             yield
         finally:

@@ -8,9 +8,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 from unittest.mock import patch
 
+from distributed import LocalCluster
+
 from sre_core.errors import InputError
 from sre_core.study.schema import ClusterSection
 from sre_tasks.job_queue import JobQueue, job_queue
+from sre_tasks.private import private_cluster
 from sre_tasks.watch import Supply
 
 _ASK_AGAIN_SECONDS = 5
@@ -25,7 +28,9 @@ def by_class(settings: ClusterSection) -> Iterator[tuple[Any, Supply]]:
             if any(base.__name__ == "JobQueueCluster" for base in getattr(kind, "__mro__", ())):
                 supply = stack.enter_context(job_queue(kind, settings))
             else:
-                supply = _Scaled(stack.enter_context(kind(**settings.arguments)), settings)
+                local = LocalCluster in getattr(kind, "__mro__", ())
+                cluster = private_cluster(kind, settings.arguments) if local else kind(**settings.arguments)
+                supply = _Scaled(stack.enter_context(cluster), settings)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise InputError(

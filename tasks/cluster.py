@@ -1,6 +1,7 @@
 """Reaching a Dask cluster: a local one, one by address, or one by class."""
 
 import os
+import pickle
 import platform
 import tempfile
 import warnings
@@ -10,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from importlib.metadata import version
 from typing import Any, Self
 
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, Security
 from distributed.client import FutureCancelledError
 from distributed.versions import VersionMismatchWarning
 from joblib import cpu_count
@@ -50,12 +51,12 @@ class Cluster:
 
     def connect(self) -> None:
         if self._client is None:
-            settings, supply = self.settings, None
+            settings, supply, keys = self.settings, None, None
             if settings.kind:
                 target, supply = self._stack.enter_context(by_class(settings))
-            else:
-                target = settings.scheduler or self._stack.enter_context(_local(settings.workers or cpu_count()))
-            self._client = self._stack.enter_context(_connect(target))
+            elif not (target := settings.scheduler):
+                target, keys = self._stack.enter_context(_local(settings.workers or cpu_count()))
+            self._client = self._stack.enter_context(_connect(target, keys))
             if not settings.local:
                 self._watch = self._stack.enter_context(Watch(self._client, supply))
                 self._greeting = self._client.submit(platform.python_version, pure=False)
@@ -117,23 +118,26 @@ class Cluster:
 
 
 @contextmanager
-def _local(workers: int) -> Iterator[str]:
+def _local(workers: int) -> Iterator[tuple[str, Security]]:
+    """Its address and its keys, which come through a pipe and never touch a command line."""
     read, write = os.pipe()
     with (
         tempfile.TemporaryFile() as log,
-        os.fdopen(read) as pipe,
+        os.fdopen(read, "rb") as pipe,
         lifeline.helper("sre_tasks.local_cluster", [workers, write], log, {"NUMBA_NUM_THREADS": "1"}, [write]),
     ):
         os.close(write)
-        if not (address := pipe.readline().strip()):
-            raise RunError(f"The local Dask cluster did not start:\n{lifeline.tail(log)}")
-        yield address
+        try:
+            found = pickle.load(pipe)
+        except EOFError:
+            raise RunError(f"The local Dask cluster did not start:\n{lifeline.tail(log)}") from None
+        yield found
 
 
-def _connect(target: Any) -> Client:
+def _connect(target: Any, keys: Security | None) -> Client:
     try:
         with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):
-            return Client(target, timeout=_CONNECT_SECONDS, set_as_default=False)
+            return Client(target, timeout=_CONNECT_SECONDS, set_as_default=False, security=keys)
     except ValueError as error:
         raise InputError(
             f"{target} is not a Dask scheduler's address ({error}); it looks like tcp://host:8786."

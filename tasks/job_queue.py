@@ -26,6 +26,7 @@ from sre_core.study.schema import ClusterSection
 from sre_tasks import slurm
 from sre_tasks.attrition import Attrition
 from sre_tasks.job_folder import JobFolder, log_of
+from sre_tasks.private import NO_PAGES
 from sre_tasks.watch import RESUME
 
 _COMMAND_SECONDS = 60
@@ -48,16 +49,19 @@ def job_queue(kind: Any, settings: ClusterSection) -> Iterator["JobQueue"]:
     shared = job_kind.config_name != "htcondor"  # Whose nodes often have no file system in common.
     logs = Path(setting("log_directory") or ".")
     parent = setting("shared_temp_directory") or (logs if shared else tempfile.gettempdir())
-    # The dashboard has neither TLS nor a password.
-    scheduler = {"dashboard_address": "127.0.0.1:0", **(setting("scheduler_options") or {})}
+    options = setting("scheduler_options") or {}
+    wants_pages = "dashboard_address" in options
+    scheduler = {"dashboard_address": "127.0.0.1:0", "dashboard": wants_pages, **options}
     chosen = {"protocol", "contact_address"} & {*arguments, *scheduler}
     certified = dask.config.get("distributed.comm.tls.ca-file")
     security = arguments.pop("security", shared and not chosen and not certified) or None
     least = settings.workers or arguments.get("n_workers") or 1
     with JobFolder(Path(os.path.expandvars(parent)).expanduser(), job_kind.cancel_command or "true") as folder:
         arguments |= {"scheduler_options": scheduler, "n_workers": 0}
+        with dask.config.set({} if wants_pages else NO_PAGES):
+            cluster = kind(**arguments, security=folder.new_keys() if security is True else security)
         with (
-            kind(**arguments, security=folder.new_keys() if security is True else security) as cluster,
+            cluster,
             closing(JobQueue(cluster, least, settings.maximum or least, folder, logs)) as queue,
         ):
             yield queue

@@ -5,33 +5,35 @@ and a calling script needs no `if __name__ == "__main__"` guard.
 """
 
 import os
+import pickle
 import signal
 import sys
 import tempfile
 import threading
 
 from sre_tasks.lifeline import when_orphaned
+from sre_tasks.private import private_cluster
 
 
-def main(workers: int, address_fd: int) -> None:
+def main(workers: int, answer_fd: int) -> None:
     orphaned = threading.Event()
     when_orphaned(orphaned.set)
+
     from distributed import LocalCluster
 
-    with (
-        tempfile.TemporaryDirectory(prefix="sre-dask-") as scratch,
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,  # With more, one task that kills its worker gets its neighbours blamed.
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False, "local_directory": scratch},
-            local_directory=scratch,
-            memory_limit=0,
-        ) as cluster,
-    ):
-        os.write(address_fd, f"{cluster.scheduler_address}\n".encode())
-        orphaned.wait()
+    with tempfile.TemporaryDirectory(prefix="sre-dask-") as scratch:
+        arguments = {
+            "n_workers": workers,
+            "threads_per_worker": 1,  # With more, one task that kills its worker gets its neighbours blamed.
+            "host": "127.0.0.1",
+            "scheduler_kwargs": {"local_directory": scratch},
+            "local_directory": scratch,
+            "memory_limit": 0,
+        }
+        with private_cluster(LocalCluster, arguments) as cluster:
+            with os.fdopen(answer_fd, "wb") as answer:
+                pickle.dump((cluster.scheduler_address, cluster.security), answer)
+            orphaned.wait()
     os.killpg(0, signal.SIGKILL)
 
 

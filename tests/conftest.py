@@ -31,17 +31,18 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def server():
     """A Prefect server, configured for this process and those it starts."""
-    from prefect.settings import PREFECT_API_URL, temporary_settings
+    from prefect.settings import temporary_settings
 
     from sre_flows.server import _drain, own_server
 
     with (
-        own_server() as url,
-        temporary_settings({PREFECT_API_URL: f"{url}/api"}),
+        own_server() as own,
+        temporary_settings(own.settings()),
         pytest.MonkeyPatch.context() as patch,
     ):
-        patch.setenv("PREFECT_API_URL", f"{url}/api")
-        yield url
+        for setting, value in own.settings().items():
+            patch.setenv(setting.name, value)
+        yield own
         _drain()
 
 

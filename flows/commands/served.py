@@ -32,6 +32,6 @@ def benchmark(out: Place, models: str | None, methods: str | None, budgets: str 
 
 def ui(port: int) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with suppress(KeyboardInterrupt), own_server(port) as url:
-        line(f"Prefect UI: {url} (Ctrl-C stops it)")
+    with suppress(KeyboardInterrupt), own_server(port) as server:
+        line(f"Prefect UI: {server.link} (Ctrl-C stops it)")
         threading.Event().wait()

@@ -1,5 +1,6 @@
 """Reaching a Prefect server, and doing without one that goes away."""
 
+import base64
 import os
 import re
 import socket
@@ -8,8 +9,11 @@ from contextlib import closing, suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import psutil
 import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
 
 from prefect_runs import Page
 from sre_core.errors import RunError
@@ -57,7 +61,7 @@ def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_c
     hold_at(bench, 10)
     command = ["sre", "run", bench.study, "--out", bench.out, "--scheduler", scheduler]
     with (
-        closing(Relay(server)) as relay,
+        closing(Relay(server.url)) as relay,
         Family(command, bench.folder / "log", os.environ | {"PREFECT_API_URL": relay.url, "PATH": PATH}) as family,
     ):
         wait_at_gate(bench)
@@ -85,11 +89,24 @@ def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_c
     assert page.tasks()["simulate: round 2"] == "Crashed"
 
 
+def test_our_server_admits_only_its_owner(server):
+    def status(**headers):
+        return httpx.post(f"{server.url}/api/flows/filter", headers=headers, trust_env=False).status_code
+
+    signed = f"Basic {base64.b64encode(server.password.encode()).decode()}"
+    assert [status(), status(Authorization=signed), status(Authorization=signed, Origin=server.url)] == [401, 200, 200]
+    assert {status(Authorization=signed, Origin=origin) for origin in ("http://127.0.0.1:1", "null")} == {403}
+    events = f"{server.url.replace('http', 'ws')}/api/events/out"
+    for options in ({}, {"subprotocols": ["prefect"], "origin": "http://127.0.0.1:1"}):
+        with pytest.raises(InvalidStatus, match="403"):
+            connect(events, **options)
+
+
 def test_a_wrong_address_is_one_message(bench, server):
     from prefect.settings import PREFECT_API_URL, temporary_settings
 
     nobody = f"http://me:secret@127.0.0.1:{free_port()}/api"
-    for url, expected in {nobody: "does not answer", f"{server}/api/none": "Check PREFECT_API_URL"}.items():
+    for url, expected in {nobody: "does not answer", f"{server.url}/api/none": "Check PREFECT_API_URL"}.items():
         with temporary_settings({PREFECT_API_URL: url}):
             code, _, errors = sre("run", bench.study, "--out", bench.out)
         assert (code, errors.count("\n"), expected in errors, "secret" in errors) == (1, 1, True, False)

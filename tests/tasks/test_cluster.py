@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from itertools import starmap
 
 import dask.config
+import httpx
 import numpy as np
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster, Security
 
 from sre_core.errors import RunError
 from sre_core.kernels.blocks import landmark_gram
@@ -27,6 +28,25 @@ def test_gram_blocks_on_dask_equal_a_loop(scheduler):
         np.testing.assert_array_equal(
             landmark_gram(kernel, paths, 30, cluster.map, 8), landmark_gram(kernel, paths, 30, starmap, 8)
         )
+
+
+@pytest.mark.parametrize("keys", [{}, {"class": "distributed.LocalCluster", "arguments": {"n_workers": 0}}])
+def test_a_local_cluster_admits_no_stranger(keys):
+    with Cluster(ClusterSection(workers=1, **keys)) as cluster:
+        assert list(cluster.map(abs, [(-1,)])) == [1]
+        about = cluster.client.scheduler_info()
+        assert about["workers"]
+        for address, server in {about["address"]: about, **about["workers"]}.items():
+            assert address.startswith("tls://127.0.0.1:")
+            for page in ("health", "metrics", "info/main/workers.html"):
+                url = f"http://127.0.0.1:{server['services']['dashboard']}/{page}"
+                assert httpx.get(url, trust_env=False).status_code == 404
+        for address, security in (
+            (about["address"].replace("tls", "tcp"), None),
+            (about["address"], Security.temporary()),
+        ):
+            with pytest.raises((OSError, TimeoutError)):
+                Client(address, security=security, timeout=1, set_as_default=False)
 
 
 def test_an_unreachable_scheduler_is_named(monkeypatch):
