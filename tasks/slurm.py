@@ -5,7 +5,10 @@ import subprocess
 from collections.abc import Collection
 from typing import Any
 
-_DOOMED = re.compile(r"PartitionTimeLimit|PerJob|DependencyNeverSatisfied|launch.failed")
+_DOOMED = re.compile(
+    r"PartitionTimeLimit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(Account|QOS)NotAllowed|"
+    r"Per(Job|Node)|MaxMemPerLimit|QOSMin|DependencyNeverSatisfied|launch.failed"
+)
 """Reasons for which a job is accepted, and then left in the queue for ever."""
 _ENDED = {"BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL", "OUT_OF_MEMORY", "TIMEOUT"}
 

@@ -25,7 +25,7 @@ def named_errors(path: Place) -> Iterator[None]:
 
 @contextmanager
 def _changing(path: Place) -> Iterator[None]:
-    """On a disk with no locks, the folder is held by a claim, which another process may have taken over."""
+    """The folder is held by a claim, which another process may have taken over."""
     with named_errors(path):
         if claim := claims.over(path):
             claim.confirm()

@@ -52,7 +52,7 @@ class ObjectPath:
         return self
 
     def exists(self) -> bool:
-        return self.is_file() or self.is_dir()
+        return self.is_dir() or self.is_file()
 
     def is_file(self) -> bool:
         return self._version() is not None
@@ -65,7 +65,7 @@ class ObjectPath:
         if rest and not re.search(r"[*?[]", first):
             yield from (self / first).glob(rest)
             return
-        for key in self._list(self._prefix):
+        for key in self._list():
             if (name := key.removeprefix(self._prefix).removesuffix("/")) and fnmatchcase(name, first):
                 yield from (self / name).glob(rest) if rest else [self / name]
 
@@ -90,7 +90,7 @@ class ObjectPath:
 
         def put(version: str | None) -> str:
             claim.confirm()
-            return s3.request("put_object", self.bucket, Key=self.key, Body=data, **s3.replacing(version))["ETag"]
+            return s3.replace(self.bucket, self.key, version, data)
 
         version = claim.versions.get(self.key)
         for _ in range(_CONFLICTS):
@@ -113,7 +113,11 @@ class ObjectPath:
 
     def contents(self) -> list["ObjectPath"]:
         """This object, or else every one below it, in order."""
-        return [self] if self.is_file() else [file for child in sorted(self.glob("*")) for file in child.contents()]
+        if not self.is_dir():
+            return [self] * self.is_file()
+        below = ((ObjectPath(self.bucket, key.removesuffix("/")), version) for key, version in self._list().items())
+        entries = sorted((entry for entry in below if entry[0] != self), key=lambda entry: entry[0])
+        return [file for path, version in entries for file in ([path] if version else path.contents())]
 
     @property
     def _prefix(self) -> str:
@@ -121,14 +125,17 @@ class ObjectPath:
 
     def _version(self) -> str | None:
         """By listing, since the answer to HEAD does not tell a missing object from a missing bucket."""
-        return self._list(self.key).get(self.key)
+        return self.parent._list().get(self.key)
 
-    def _list(self, prefix: str) -> dict[str, str | None]:
-        """The keys that start so, with their versions. A folder's ends in a slash, and has none."""
+    def _list(self) -> dict[str, str | None]:
+        """The keys in this folder, with their versions; a folder's has none.
+
+        The prefix always ends in a slash: a policy may allow no other, and some stores take no other.
+        """
         found: dict[str, str | None] = {}
         page: dict[str, str] = {}
         while True:
-            answer = self._request("list_objects_v2", Prefix=prefix, Delimiter="/", **page)
+            answer = self._request("list_objects_v2", Prefix=self._prefix, Delimiter="/", **page)
             found |= {one["Key"]: one["ETag"] for one in answer.get("Contents", ())}
             found |= {one["Prefix"]: None for one in answer.get("CommonPrefixes", ())}
             if not answer.get("IsTruncated"):

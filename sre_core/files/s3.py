@@ -67,9 +67,18 @@ def request(operation: str, bucket: str, **parameters: Any) -> dict[str, Any]:
     raise failure
 
 
-def replacing(version: str | None) -> dict[str, str]:
-    """The condition for a write that may replace only this version of an object, or with None, nothing."""
-    return {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+def replace(bucket: str, key: str, version: str | None, data: bytes) -> str:
+    """Write only over this version of the object, or with None, over nothing. Gives the new version.
+
+    HTTP puts a version in quotes, but Ceph and other stores match it only without them.
+    """
+    condition = {"IfMatch": version} if version else {"IfNoneMatch": "*"}
+    try:
+        return request("put_object", bucket, Key=key, Body=data, **condition)["ETag"]
+    except Conflict:
+        if not version or request("get_object", bucket, Key=key)["ETag"] != version:
+            raise
+    return request("put_object", bucket, Key=key, Body=data, IfMatch=version.strip('"'))["ETag"]
 
 
 def _meaning(code: str, response: dict[str, Any], store: str) -> Exception:
@@ -96,7 +105,10 @@ def _meaning(code: str, response: dict[str, Any], store: str) -> Exception:
 
 @lru_cache(maxsize=1)
 def _client(settings: frozenset[tuple[str, str]]) -> Any:
-    """A client reads the environment once, so there is a new one whenever the `settings` there change."""
+    """A client reads the environment once, so there is a new one whenever the `settings` there change.
+
+    AWS_REGION comes first, as for the `aws` command. boto3 itself knows only AWS_DEFAULT_REGION.
+    """
     try:
         import boto3
         from botocore.config import Config
@@ -106,7 +118,7 @@ def _client(settings: frozenset[tuple[str, str]]) -> Any:
     retries = {"mode": "standard", "total_max_attempts": 3}
     config = Config(connect_timeout=5, read_timeout=15, retries=retries, max_pool_connections=CONNECTIONS)
     try:
-        return boto3.Session().client("s3", config=config)
+        return boto3.Session(region_name=dict(settings).get("AWS_REGION") or None).client("s3", config=config)
     except BotoCoreError as error:
         raise Refused(f"The settings for s3:// are wrong ({type(error).__name__}). {_CREDENTIALS}") from None
     except ValueError:

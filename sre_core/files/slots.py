@@ -1,8 +1,9 @@
-"""Where a claim is kept: in a bucket, or on a file system that has no locks."""
+"""Where a claim is kept: in a bucket, or on a disk."""
 
 import errno
 import secrets
 import shutil
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from urllib.parse import quote, unquote
 from sre_core.errors import InputError
 from sre_core.files import s3
 from sre_core.files.objects import ObjectPath
+
+_RENAMING = threading.Lock()
+"""A listing may miss a file that is being renamed, and the holder would then take its own claim for lost."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class ObjectSlot:
                 )
 
     def _put(self, version: str | None, text: str) -> None:
-        s3.request("put_object", self.path.bucket, Key=self.path.key, Body=text.encode(), **s3.replacing(version))
+        s3.replace(self.path.bucket, self.path.key, version, text.encode())
 
 
 @dataclass(frozen=True)
@@ -50,12 +54,13 @@ class FolderSlot:
     path: Path
 
     def read(self) -> tuple[str, str | None]:
-        name = next((file.name for file in self.path.glob("*")), None)
+        with _RENAMING:
+            name = next((file.name for file in self.path.glob("*")), None)
         return unquote(name or ""), name
 
     def swap(self, version: str | None, text: str) -> None:
         name = quote(text, safe=", ")
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), _RENAMING:
             if version is None:
                 self._start(name)
             elif name:

@@ -43,15 +43,18 @@ def _in_bucket(path: ObjectPath) -> Iterator[None]:
 
 @contextmanager
 def _on_disk(path: Path) -> Iterator[None]:
-    """The operating system releases a flock when the process ends, however it ends."""
+    """A flock refuses a second writer at once, and ends with its process. But it is absent on many mounts of Lustre
+    and NFS, and reaches only this node on others, as on GPFS and BeeGFS. So every writer also holds a claim.
+    """
     path.mkdir(parents=True, exist_ok=True)
     with (path / ".lock").open("ab+", buffering=0) as file, ExitStack() as stack:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Busy.by((path / ".lock").read_text(), path) from None
-        except OSError:  # The file system has no locks, as on many mounts of Lustre and NFS.
-            stack.enter_context(claimed(path, FolderSlot(path / ".claims")))
+        except OSError:
+            pass
+        stack.enter_context(claimed(path, FolderSlot(path / ".claims")))
         file.truncate(0)
         with atomic.named_errors(path / ".lock"):
             file.write(this_process().encode())

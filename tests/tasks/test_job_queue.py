@@ -140,6 +140,15 @@ def test_what_squeue_says_of_a_job(jobs):
     assert slurm.states(["1"]) == {}
 
 
+def test_which_pending_jobs_can_never_start(jobs):
+    never = ["BadConstraints", "PartitionConfig", "InvalidAccount", "InvalidQOS", "AccountNotAllowed", "QOSNotAllowed"]
+    never += ["QOSMaxCpuPerNode", "AssocMaxMemPerNode", "MaxMemPerLimit"]
+    later = ["Priority", "QOSMaxJobsPerUserLimit", "QOSMaxNodePerUserLimit", "AssocGrpCpuLimit", "PartitionDown"]
+    lines = (f"echo {job} PENDING {reason}\n" for job, reason in enumerate(never + later))
+    (jobs / "squeue").write_text("#!/bin/sh\n" + "".join(lines))
+    assert [viable for _, viable in slurm.states(["0"]).values()] == [False] * len(never) + [True] * len(later)
+
+
 IN_A_THREAD = """
 import os, signal
 from concurrent.futures import ThreadPoolExecutor

@@ -53,7 +53,8 @@ class Slurm:
     """Its daemons listen on every interface, so they get a network of their own, which has only loopback."""
 
     def __init__(self, folder, stack):
-        self.env = {**os.environ, "PATH": PATH, "SLURM_CONF": str(folder / "slurm.conf")}
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_API_")}
+        self.env |= {"PATH": PATH, "SLURM_CONF": str(folder / "slurm.conf")}
         folder.chmod(0o711)  # As munge demands of its socket's folder.
         (folder / "slurm.conf").write_text(CONFIGURATION.format(folder=folder))
         (folder / "munge.key").touch(0o600)
@@ -139,7 +140,7 @@ def test_a_run_longer_than_the_wall_time_is_an_error(slurm, bench):
     ("arguments", "said"),
     [
         ('queue = "nowhere"', "sbatch: error: invalid partition specified: nowhere"),
-        ('queue = "short"\nwalltime = "01:00:00"', "is PENDING (PartitionTimeLimit)"),
+        ('queue = "short"\nwalltime = "01:00:00"', "is PENDING (Partition"),  # Config at first, then TimeLimit.
         ('python = "/no/python"', "/no/python: No such file or directory"),
         ('job_extra_directives = ["-o /no/folder/out", "-e /no/folder/err"]', "It left no log"),
     ],

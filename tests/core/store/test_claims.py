@@ -1,4 +1,4 @@
-"""One writer, in a bucket and on a disk that has no locks."""
+"""One writer, in a bucket and on a disk that has no locks, or has them for each node alone."""
 
 import errno
 import os
@@ -19,15 +19,25 @@ from support import until
 ELSEWHERE = "token,7,another machine,1,process 1 on node-9"
 
 
-@pytest.fixture(params=["bucket", "disk"])
+@pytest.fixture(params=["bucket", "bucket that matches bare versions", "disk", "disk with local locks"])
 def held(request, tmp_path, monkeypatch):
     """A folder, and the slot of its claim."""
     monkeypatch.setattr(claims, "RENEWAL_SECONDS", 0.1)
-    if request.param == "bucket":
+    if "bare" in request.param:  # As Ceph does.
+        real = s3.request
+
+        def picky(operation, bucket, **parameters):
+            if '"' in parameters.get("IfMatch", ""):
+                raise s3.Conflict
+            return real(operation, bucket, **parameters)
+
+        monkeypatch.setattr(s3, "request", picky)
+    if "bucket" in request.param:
         return (folder := request.getfixturevalue("remote")), ObjectSlot(folder / ".claim")
 
     def flock(*_):
-        raise OSError(errno.ENOSYS, "Function not implemented")
+        if request.param == "disk":
+            raise OSError(errno.ENOSYS, "Function not implemented")
 
     monkeypatch.setattr("fcntl.flock", flock)
     return tmp_path, FolderSlot(tmp_path / ".claims")
@@ -143,6 +153,10 @@ def test_a_write_whose_answer_is_lost_is_no_conflict(remote, monkeypatch):
 
 
 def test_a_store_that_ignores_conditions_is_refused(remote, monkeypatch):
-    monkeypatch.setattr(s3, "replacing", lambda _: {})
+    def careless(operation, bucket, IfMatch=None, IfNoneMatch=None, **parameters):
+        return request(operation, bucket, **parameters)
+
+    request = s3.request
+    monkeypatch.setattr(s3, "request", careless)
     with pytest.raises(InputError, match="ignores conditional writes"), locked(remote):
         pytest.fail("was not refused")
