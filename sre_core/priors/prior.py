@@ -1,5 +1,6 @@
 """The prior: a map from a standard normal vector z to named parameters, and back."""
 
+import ast
 import inspect
 import math
 import re
@@ -14,6 +15,7 @@ from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors import families
+from sre_core.priors.adapters import Listed, adapted, is_discrete, is_distribution
 
 Value: TypeAlias = bool | int | float | str
 
@@ -43,6 +45,8 @@ class Prior:
         self.fixed: dict[str, Value] = {name: entry for name, entry in entries.items() if isinstance(entry, Value)}
         self.distributions = {name: entry for name, entry in entries.items() if name not in self.fixed}
         self.names = tuple(self.distributions)
+        for name, value in self.fixed.items():
+            _refuse_formula(name, value, self.names)
         if not 1 <= len(self.names) <= limits.PARAMETERS:
             raise InputError(
                 f"A prior needs 1 to {limits.PARAMETERS} parameters with a distribution (a table with `dist`, "
@@ -60,10 +64,19 @@ class Prior:
             if not np.isfinite(probe[:, i]).all():
                 raise InputError(f"The prior of {self.names[i]} gives no finite values; check its arguments.")
         self.bounded = tuple(bool(np.isfinite(self._given(i, probe).support()).all()) for i in range(len(self)))
-        self.discrete = tuple(_is_discrete(self._given(i, probe)) for i in range(len(self)))
+        self.discrete = tuple(is_discrete(self._given(i, probe)) for i in range(len(self)))
+        self.whole = tuple(
+            discrete and not isinstance(self._given(i, probe), Listed) and not (probe[:, i] % 1).any()
+            for i, discrete in enumerate(self.discrete)
+        )
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def centre(self) -> dict[str, Any]:
+        """The parameters at z = 0, as a simulator receives them."""
+        return self.as_dict(self.from_normal(np.zeros((1, len(self))))[0])
 
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
         """n draws, as (n, d)."""
@@ -127,13 +140,13 @@ class Prior:
         return np.isfinite(values) & (values >= low - slack) & (values <= high + slack)
 
     def as_dict(self, values: Array) -> dict[str, Any]:
-        """One parameter vector as a simulator receives it, with the fixed values; discrete parameters are ints."""
-        drawn = zip(self.names, values, self.discrete, strict=True)
+        """One parameter vector as a simulator receives it, with the fixed values; whole numbers are ints."""
+        drawn = zip(self.names, values, self.whole, strict=True)
         return {name: int(value) if whole else float(value) for name, value, whole in drawn} | self.fixed
 
     def named(self, theta: Array) -> dict[str, Any]:
         """A column of (n, d) for each parameter, and the fixed values."""
-        columns = zip(self.names, theta.T, self.discrete, strict=True)
+        columns = zip(self.names, theta.T, self.whole, strict=True)
         return {name: column.astype(int) if whole else column for name, column, whole in columns} | self.fixed
 
     def describe(self) -> dict[str, Any] | None:
@@ -159,7 +172,7 @@ class Prior:
 
     def _parents_of(self, name: str) -> tuple[str, ...]:
         entry = self.distributions[name]
-        if hasattr(entry, "ppf"):
+        if is_distribution(entry):
             return ()
         parents = tuple(inspect.signature(entry).parameters)
         if unknown := [parent for parent in parents if parent not in (*self.names, *self.fixed)]:
@@ -168,10 +181,10 @@ class Prior:
 
     def _given(self, i: int, theta: Array) -> Any:
         entry = self.distributions[self.names[i]]
-        if hasattr(entry, "ppf"):
-            return entry
+        if is_distribution(entry):
+            return adapted(entry)
         known = {**dict(zip(self.names, theta.T, strict=True)), **self.fixed}
-        return entry(**{parent: known[parent] for parent in self._parents[self.names[i]]})
+        return adapted(entry(**{parent: known[parent] for parent in self._parents[self.names[i]]}))
 
 
 def _entry(name: str, entry: Any) -> Any:
@@ -185,13 +198,36 @@ def _entry(name: str, entry: Any) -> Any:
         # Taken as text, it would reach the simulator as a fixed value, and never be inferred.
         if isinstance(entry, str) and re.fullmatch(rf"(?i)\s*({'|'.join(families.FAMILIES)})\s*\(.*\)\s*", entry):
             raise ValueError(f"{entry!r} is text; write a distribution as {families.EXAMPLE}")
-        if not (isinstance(entry, Value) or hasattr(entry, "ppf") or callable(entry)):
+        if not (isinstance(entry, Value) or is_distribution(entry) or callable(entry)):
             raise ValueError(
                 f"must be {families.EXAMPLE}, a scipy.stats distribution, or a fixed number, string or boolean"
             )
     except (ValueError, OverflowError) as error:
         raise InputError(f"{name}: {error}.") from None
     return entry
+
+
+def _refuse_formula(name: str, value: Value, parameters: tuple[str, ...]) -> None:
+    """Text that relates parameters would reach the simulator as it stands, and constrain nothing."""
+    try:
+        tree = ast.parse(
+            re.sub(r"(?<![<>=!])=(?!=)", "==", str(value).strip().replace("≤", "<=").replace("≥", ">=")).replace(
+                "&&", "&"
+            )
+        )
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return
+    nodes = list(ast.walk(tree))
+    names = {node.id for node in nodes if isinstance(node, ast.Name)}
+    compares = any(isinstance(node, ast.Compare) for node in nodes)
+    # "rate-limited" is a word, and "data/rate" a path, but "1 - rate" is a sum.
+    computes = any(isinstance(node, ast.BinOp) for node in nodes) and names <= {*parameters, "exp", "log", "sqrt"}
+    if names & set(parameters) and (compares or computes):
+        raise InputError(
+            f"{name} = {value!r:.80} is text, which the simulator would get as it stands: the prior does not work it "
+            "out. Make one parameter's distribution depend on the other, with a `Prior` in Python "
+            '(python = "model.py:prior"); or give the prior a difference or a ratio, and let the simulator do the rest.'
+        )
 
 
 def changed_parameters(old: Mapping[str, list[float]], new: Mapping[str, list[float]]) -> list[str]:
@@ -202,10 +238,6 @@ def changed_parameters(old: Mapping[str, list[float]], new: Mapping[str, list[fl
 def _on_bound(distribution: Any, values: Array) -> Array:
     (low, high), slack = distribution.support(), _SLACK * np.abs(values)
     return (values <= low + slack) | (values >= high - slack)
-
-
-def _is_discrete(distribution: Any) -> bool:
-    return isinstance(getattr(distribution, "dist", distribution), stats.rv_discrete)
 
 
 def log_normal(z: Array) -> Array:

@@ -92,7 +92,7 @@ def _value(place: str, name: str, value: Any, prior: Prior) -> Value:
         close = difflib.get_close_matches(name, known, 1)
         remedy = f"Did you mean `{close[0]}`?" if close else "Add it there as a fixed value, with what the data had."
         raise InputError(f"{place} sets `{name}`, but [prior] has only {', '.join(known)}. {remedy}")
-    wanted, whole = _kind(prior.fixed.get(name, 0.0)), name in prior.names and prior.discrete[prior.names.index(name)]
+    wanted, whole = _kind(prior.fixed.get(name, 0.0)), name in prior.names and prior.whole[prior.names.index(name)]
     if _kind(value) != wanted or (whole and value % 1):
         raise InputError(f"{place}: {name} = {value!r:.80} must be {'a whole number' if whole else wanted}.")
     return value if name in prior.fixed else int(value) if whole else float(value)

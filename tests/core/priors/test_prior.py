@@ -68,3 +68,39 @@ def test_bounds_are_inside_and_the_rest_is_refused():
 def test_impossible_priors_are_named(entries, message):
     with pytest.raises(InputError, match=message):
         Prior(entries)
+
+
+@pytest.mark.parametrize("values", [[0.1, 0.5, 1.5], [0.5, 1, 2], [-3, 2, 40]])
+def test_listed_values_reach_the_simulator_as_they_are(values):
+    prior, rng = Prior({"a": stats.rv_discrete(values=(values, [0.2, 0.3, 0.5]))}), np.random.default_rng(0)
+    theta = prior.sample(4000, rng)
+    given = np.array([prior.as_dict(row)["a"] for row in theta])
+    assert [np.mean(given == value) for value in values] == pytest.approx([0.2, 0.3, 0.5], abs=0.03)
+    z = prior.to_normal(theta, rng)
+    assert stats.kstest(z[:, 0], "norm").pvalue > 0.01
+    np.testing.assert_array_equal(prior.from_normal(z), theta)
+
+
+def test_scipys_newer_distributions_equal_the_older():
+    new = {"a": stats.Normal(mu=1, sigma=2), "b": lambda a: stats.Uniform(a=a, b=a + 1), "c": stats.exp(stats.Normal())}
+    old = {"a": stats.norm(1, 2), "b": lambda a: stats.uniform(a, 1), "c": stats.lognorm(1)}
+    if hasattr(stats, "Binomial"):
+        new["d"], old["d"] = stats.Binomial(n=9, p=0.3), stats.binom(9, 0.3)
+    new, old = Prior(new), Prior(old)
+    np.testing.assert_allclose(theta := new.sample(200, 0), old.sample(200, 0))
+    np.testing.assert_allclose(*(prior.to_normal(theta, np.random.default_rng(0)) for prior in (new, old)))
+    np.testing.assert_allclose(new.log_density(theta), old.log_density(theta))
+    assert (new.bounded, new.whole) == (old.bounded, old.whole)
+
+
+@pytest.mark.parametrize(
+    "text", ["a < b", "a+b <= 1", "0 < a ≤ b", "a < b and b < 2", "a = 2 * b", "1 - a", "a<b && b<1"]
+)
+def test_a_relation_between_parameters_is_no_fixed_value(text):
+    with pytest.raises(InputError, match=r"is text.*depend on the other"):
+        Prior({"a": stats.norm(), "b": stats.norm(), "constraint": text})
+
+
+@pytest.mark.parametrize("text", ["a", "data/a", "a-type", "age > 65", "<none>", ""])
+def test_other_text_is(text):
+    assert Prior({"a": stats.norm(), "mode": text}).fixed == {"mode": text}
