@@ -22,6 +22,7 @@ from sre_core.files.places import Place
 from sre_core.run import identity
 from sre_core.run.experiment import problem_of
 from sre_core.run.preflight import validate_here
+from sre_core.series.header import Expected
 from sre_core.series.numbers import numbers
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection, TextFormat
@@ -108,7 +109,7 @@ class Request:
         if self.reference is None:
             return None
         (problem,) = self.problems.values()
-        table = read_table(self.reference, TextFormat(), problem.prior.names, limits.OBSERVED_BYTES)
+        table = read_table(self.reference, TextFormat(), Expected(problem.prior.names, limits.OBSERVED_BYTES))
         draws = numbers(
             table, [table.find(name, "It needs one for each parameter.") for name in problem.prior.names], TextFormat()
         )

@@ -13,6 +13,7 @@ from sre_core.errors import InputError, RunError
 from sre_core.priors.prior import Value
 from sre_core.run import reach
 from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.series.numbers import AmbiguousMark
 from sre_core.simulators.blame import in_brief
 from sre_core.simulators.output import as_series, ends_early
 from sre_core.simulators.program import Outcome
@@ -58,10 +59,10 @@ class Recorder:
         )
         if outcome.output is None:
             return record
-        section = self.study.spec.simulator
         try:
-            time, has_times = (section.time, bool(section.times)) if section else (None, False)
-            series = as_series(outcome.output, self.study.wanted, time, has_times)
+            series = as_series(outcome.output, self.study.wanted, self.study.spec.simulator)
+        except AmbiguousMark as error:
+            raise InputError(f"{self.study.source}: run {job.index}: in {error}") from None
         except Misfit as misfit:
             text = outcome.output[:2000].decode(errors="replace") if isinstance(outcome.output, bytes) else ""
             return replace(record, status="shape", message=f"{misfit}\n{text}".strip())

@@ -9,7 +9,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.series.numbers import MISSING, floats_or_none, is_number
 from sre_core.series.parts import mostly, part_of
-from sre_core.series.spelling import YEAR, is_dated, is_time_name, mentions_time
+from sre_core.series.spelling import YEAR, is_dated, is_time_name, mentions_time, words
 from sre_core.series.table import Table, matching, plain, quoted
 from sre_core.series.time_columns import is_regular
 
@@ -19,6 +19,10 @@ COUNTERS = {
 }
 _MAYBE_COUNTERS = {"x", "v1", "obs", "record", "objectid", "serial", "s/n", "sno", "s.no"}
 """R's names for its own row numbers, and others that are a channel's if the column does anything but count."""
+_PLACES = re.compile(
+    "id|(place|site|station|gauge|location|loc|country|region|province|county|district|city|town|geo|area|fips|river|"
+    "well|hospital|ward|school|farm|plot|subject|patient|animal)( (id|no|nr|code|name|number))?"
+)
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 
@@ -46,6 +50,8 @@ def holds_values(table: Table, column: int, time: Sequence[int]) -> bool:
     cells = table.columns[column]
     if not any(map(_STARTS_AS_NUMBER.match, set(cells))) or is_counter(table, column) or mostly(is_dated, cells):
         return False
+    if is_place(table.names[column]) and len(set(cells)) == 1:  # Its number.
+        return False
     # The year is left over when the weeks of one year are the time, and the month when the days of one month are.
     part = part_of(table, column)
     left_over = part == "year" or (part == "month" and len(set(cells)) == 1)
@@ -58,6 +64,11 @@ def unused(table: Table, columns: Sequence[int]) -> list[str]:
 
 def is_text(table: Table, column: int) -> bool:
     return not all(is_number(cell) or cell.casefold() in MISSING for cell in set(table.columns[column]))
+
+
+def is_place(name: str) -> bool:
+    """Whether a column's name says that it holds places or subjects."""
+    return bool(_PLACES.fullmatch(" ".join(words(name))))
 
 
 def is_counter(table: Table, column: int) -> bool:

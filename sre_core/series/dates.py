@@ -3,23 +3,27 @@
 import calendar
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from functools import partial
 from itertools import pairwise
 from statistics import median_low
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.cells import value_of
 from sre_core.series.settings import Weeks
+from sre_core.series.spelling import COMPACT_DATE
 from sre_core.series.table import Table, quoted
 
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _ISO = "ISO 8601"
 # pandas does not guess formats with a two-digit year, most with a month's name and no day, or 12:00:00 AM.
 _UNGUESSED = [
@@ -28,6 +32,8 @@ _UNGUESSED = [
     "%d%b%Y",
     *(f"{day}/%Y %I:%M:%S %p" for day in ("%m/%d", "%d/%m")),
 ]
+_PACKED_TIMES = {10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_END_OF_DAY = re.compile(r"(?<=[ T])24(?=:00(:00(\.0+)?)?([Z+-]|$))|(?<=^\d{8})24(?=0*$)")
 _FINER_THAN_WEEK = re.compile("%[aAcdHIjMSuwxX]")
 
 Readings = dict[tuple[datetime, ...], str]
@@ -42,21 +48,41 @@ class Clock:
     unit: str
     weeks: Weeks | None = None
     """How the observation's weeks are numbered, so that a simulator's are read alike."""
+    local: bool | None = None
+    """Whether times with a zone count on the local calendar, or else in UTC. The observation's dates settle it."""
 
     @classmethod
     def starting(cls, origin: date | float | None, unit: str) -> "Clock":
-        return cls(naive(origin) if isinstance(origin, date) else origin, unit)
+        return cls(origin if isinstance(origin, datetime) or not isinstance(origin, date) else naive(origin), unit)
 
     def started(self, dates: Sequence[datetime]) -> "Clock":
         """With the earliest of the dates as its origin, if it has none."""
-        return replace(self, origin=min(dates)) if self.origin is None else self
+        if self.local is not None:
+            return self
+        clock, origin = replace(self, local=_are_calendar_dates(dates)), self.origin
+        if isinstance(origin, datetime) and origin.tzinfo:
+            nearest = min(dates, key=lambda moment: abs(naive(moment) - naive(self.origin)))  # type: ignore[arg-type]
+            origin = clock._without_zones([origin.astimezone(nearest.tzinfo or origin.tzinfo)])[0]
+        return replace(clock, origin=min(clock._without_zones(dates)) if origin is None else origin)
+
+    def key(self) -> str:
+        """Equal for clocks that give dates the same times."""
+        return f"{self.unit}s since {self.origin}"
+
+    def _without_zones(self, dates: Sequence[datetime]) -> list[datetime]:
+        """An hour that the local clock shows twice counts a second later the second time, and so stays apart."""
+        if not self.local:
+            return list(map(naive, dates))
+        first: dict[datetime, datetime] = {}
+        shown = ((moment.replace(tzinfo=None), moment) for moment in dates)
+        return [wall + timedelta(seconds=first.setdefault(wall, moment) != moment) for wall, moment in shown]
 
     def read(self, dates: Sequence[datetime]) -> Array:
-        origin = self.origin
+        origin, dates = self.origin, self._without_zones(dates)
         if not isinstance(origin, datetime):
             raise InputError("These times are dates, so `origin` under [observed] must be a date, such as 2024-01-31.")
-        if self.unit in _SECONDS:
-            return np.array([(moment - origin).total_seconds() for moment in dates]) / _SECONDS[self.unit]
+        if self.unit in SECONDS:
+            return np.array([(moment - origin).total_seconds() for moment in dates]) / SECONDS[self.unit]
         months = np.array(
             [12 * (moment.year - origin.year) + moment.month - origin.month for moment in dates], dtype=float
         )
@@ -68,14 +94,20 @@ class Clock:
         """The inverse of `read`, for a clock whose origin is a date."""
         origin = self.origin
         assert isinstance(origin, datetime)
-        if self.unit in _SECONDS:
-            return origin + timedelta(seconds=round(float(time) * _SECONDS[self.unit], 3))
+        if self.unit in SECONDS:
+            return origin + timedelta(seconds=round(float(time) * SECONDS[self.unit], 3))
         # `read` gives every month 31 days.
         months, day = divmod(round(31 * float(time) * (12 if self.unit == "year" else 1)) + origin.day - 1, 31)
         year, month = divmod(12 * origin.year + origin.month - 1 + months, 12)
         last = calendar.monthrange(year, month + 1)[1]
         keeps_end = ends_month(origin) and day + 1 == origin.day
         return origin.replace(year, month + 1, last if keeps_end else min(day + 1, last))
+
+
+def _are_calendar_dates(dates: Sequence[datetime]) -> bool:
+    """Whether they keep to one time of day. Where summer time starts at midnight, a few days cannot."""
+    times = Counter(moment.time() for moment in set(dates))
+    return len(times) == 1 or times[time()] > 0.8 * times.total()
 
 
 def ends_month(moment: datetime) -> bool:
@@ -105,6 +137,7 @@ class Dates(NamedTuple):
     periods: bool
     """Whether their format names only a period, as "Jan 2020" does."""
     notes: tuple[str, ...] = ()
+    weeks: bool = False
 
 
 def is_iso(cell: str) -> bool:
@@ -113,7 +146,9 @@ def is_iso(cell: str) -> bool:
 
 def read_dates(table: Table, column: int, given: str | None) -> Dates:
     cells = table.columns[column]
-    distinct = list(dict.fromkeys(cells))
+    if not (distinct := list(dict.fromkeys(cell for cell in cells if _typed(cell) is None))):
+        return Dates([_typed(cell) for cell in cells], isinstance(value_of(cells[0]), pd.Period))
+    given = given or (_PACKED_TIMES.get(len(cells[0])) if COMPACT_DATE.fullmatch(cells[0]) else None)
     readings = {_ISO: _leading(datetime.fromisoformat, distinct)} if given is None else {}
     if given or len(readings[_ISO]) < len(distinct):
         for form in [given] if given else _guesses(distinct):
@@ -139,9 +174,17 @@ def read_dates(table: Table, column: int, given: str | None) -> Dates:
             f"Set {choices}."
         )
     ((dates, form),) = complete.items()
-    _refuse_lost_years(table, column, dates, form)
-    lookup = dict(zip(distinct, dates, strict=True))
-    return Dates([lookup[cell] for cell in cells], form != _ISO and not _FINER_THAN_WEEK.search(form), tuple(notes))
+    _refuse_lost_years(table, column, list(map(naive, dates)), form)
+    lookup, periods = dict(zip(distinct, dates, strict=True)), form != _ISO and not _FINER_THAN_WEEK.search(form)
+    return Dates([_typed(cell) or lookup[cell] for cell in cells], periods, tuple(notes))
+
+
+def _typed(cell: str) -> Any:
+    """The date of a cell that holds one as such, or a period's first day."""
+    value = value_of(cell)
+    return (
+        value.start_time.to_pydatetime() if isinstance(value, pd.Period) else value if isinstance(value, date) else None
+    )
 
 
 def _year_first(readings: Readings, cells: list[str]) -> Readings:
@@ -164,7 +207,7 @@ def _refuse_lost_years(table: Table, column: int, dates: Sequence[datetime], for
     start = f"{table.source}: the dates in the column {quoted(table.names[column])}"
     if "%y" in form and max(dates).year - min(dates).year > 80:
         raise InputError(f"{start} would run from {min(dates).year} to {max(dates).year}. Write the years in full.")
-    days = list(dict.fromkeys(moment.timetuple().tm_yday for moment in dates))
+    days = list(dict.fromkeys(moment.timetuple().tm_yday for moment in dates if moment.year == dates[0].year))
     if form != _ISO and not re.search("%[cGxyY]", form) and starts_again(days, 365):
         raise InputError(f"{start} pass a new year, so the later ones would come first. Write the year in each.")
 
@@ -181,7 +224,9 @@ def _parse(cell: str, form: str) -> datetime:
 
 
 def _guesses(cells: list[str]) -> list[str]:
-    sample = [cell for cell in cells[:40] if len(cell) < 100]  # The guess takes minutes on a long text.
+    sample = [
+        _END_OF_DAY.sub("00", cell) for cell in cells[:40] if len(cell) < 100
+    ]  # The guess takes minutes on a long text.
     with warnings.catch_warnings(action="ignore"):
         guessed = {guess_datetime_format(cell, dayfirst=first) for cell in sample for first in (True, False)}
     # Nobody writes the day between the year and the month.
@@ -189,11 +234,12 @@ def _guesses(cells: list[str]) -> list[str]:
 
 
 def _leading(parse: Callable[[str], datetime], cells: list[str]) -> list[datetime]:
-    """The dates of the cells before the first that does not parse."""
+    """The dates of the cells before the first that does not parse. 24:00 is the next day's midnight."""
     dates = []
     for cell in cells:
         try:
-            dates.append(naive(parse(cell)))
-        except (ValueError, re.error):
+            text, late = _END_OF_DAY.subn("00", cell)
+            dates.append(parse(text) + timedelta(late))
+        except (ValueError, OverflowError, re.error):
             break
     return dates

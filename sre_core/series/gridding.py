@@ -50,13 +50,15 @@ class Grid:
         return values + 0.0  # Turns −0 into 0.
 
     def _twice(self, one: int, other: int) -> InputError:
-        table, used = self.arranged.table, {*self.arranged.time, *self.arranged.channels.values()}
+        table = self.arranged.table
+        # By name, since each channel of a long table is a copy of its column of values.
+        used = {table.names[i] for i in (*self.arranged.time, *self.arranged.channels.values())}
         if table.lines[one] == table.lines[other]:
             return InputError(f"{table.place(other, 0)}: an earlier column has the same time. Delete one of them.")
         differing = [
             i
             for i, cells in enumerate(table.columns)
-            if i not in used and cells[one] != cells[other] and not is_counter(table, i)
+            if table.names[i] not in used and cells[one] != cells[other] and not is_counter(table, i)
         ]
         start = f"{table.source}: lines {table.lines[one]} and {table.lines[other]} have the same time"
         choices = (
@@ -64,7 +66,11 @@ class Grid:
             "only for replicates of the same quantities. If a column is a part of the time, list it under `time`."
         )
         if not differing:
-            return InputError(f"{start}. Delete one. {choices}")
+            return InputError(
+                f"{start}. If one is a copy or out of date, delete it. If they are repeated measurements, replace them "
+                "by their mean; or make each repeat a channel of its own, and give it the simulated one as `from` "
+                f"under [measurement]. {choices}"
+            )
         column = min(differing, key=lambda i: not is_text(table, i))
         name, label = (
             json.dumps(text[:60], ensure_ascii=False) for text in (table.names[column], table.columns[column][one])

@@ -15,8 +15,10 @@ from sre_core.series.table import TIME_NAMES, Row, Table, matching, plain, quote
 TOP = 100
 """The header is among this many rows."""
 
-_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d\s.,'’/:+eETWZ−-]*")
+_NUMERIC = re.compile(r"[-+−]?[.,]?\d[\d\s.,'’/:+eETWZ−-]*([dD][-+]\d+)?")
 _AGE_BAND = re.compile(r"\d{1,3} ?(- ?\d{1,3}|\+)")
+_FIELD_FORMAT = re.compile(r"\d{1,3}[sdn]")
+"""A width and a type, of which the US Geological Survey's tables have a row below their header."""
 
 
 class Expected(NamedTuple):
@@ -27,6 +29,8 @@ class Expected(NamedTuple):
     max_bytes: int
     footnotes: bool = False
     """Whether words below the header or the table are notes. In a program's output, they are more likely an error."""
+    time: list[str] | None = None
+    """The time columns, if the study names them."""
 
 
 def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, spare: Sequence[Row] = ()) -> Table:
@@ -37,17 +41,19 @@ def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, s
         raise InputError(f"{source} has {width:,} columns, which passes the limit of {limits.COLUMNS:,}.")
     if not any(_holds_data(cells) for _, cells in rows):
         raise InputError(f"{source} holds no rows of numbers. If it does, set `delimiter` or `encoding`.")
-    header = _header(rows, expected.names, spare)
+    rows = [row for i, row in enumerate(rows) if i >= TOP or not all(map(_FIELD_FORMAT.fullmatch, row[1]))]
+    header, notes = _header(rows, expected.names, spare), tuple[str, ...]()
     rows = [row for row in rows if row[0] > header[0]]
     if not rows:
         raise InputError(f"{source} holds no rows of data below its header.")
     if expected.footnotes:
-        rows = rows[_subheadings(rows, header[1]) : len(rows) - _footnotes(rows, header[1])]
+        rows, notes = _first_table(rows[_subheadings(rows, header[1]) :], header[1])
+        rows = rows[: len(rows) - _footnotes(rows, header[1])]
     names = _names(header, rows, delimiter, source)
     if len(names) * len(rows) > (most := limits.most_cells(expected.max_bytes)):
         raise InputError(f"{source} has more than the limit of {most:,} cells. Keep only the columns and rows in use.")
     columns = [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in range(len(names))]
-    return Table(source, names, list(columns), [number for number, _ in rows], delimiter)
+    return Table(source, names, list(columns), [number for number, _ in rows], delimiter, notes=notes)
 
 
 def holds_table(rows: list[Row]) -> bool:
@@ -157,6 +163,18 @@ def _is_data(cells: list[str]) -> bool:
     if values:
         return 2 * values >= len(filled) or _is_value(filled[0])
     return bool(filled) and all(map(is_bound, filled))
+
+
+def _first_table(rows: list[Row], names: list[str]) -> tuple[list[Row], tuple[str, ...]]:
+    """Up to a blank line with a title and another header below it. A header that merely comes again is dropped."""
+    for i, ((above, _), (number, cells)) in enumerate(pairwise(rows), 1):
+        if number == above + 1 or _holds_data(cells):
+            continue
+        words = [cells for _, cells in takewhile(lambda row: not _holds_data(row[1]), rows[i : i + TOP])]
+        is_header = sum(map(bool, words[-1])) > 1 or (len(names) == 1 and len(words) > 1)
+        if is_header and i + len(words) < len(rows) and words != [names]:
+            return rows[:i], (f"A second table, from line {number} on, was left out.",)
+    return [row for row in rows if row[1] != names] or rows, ()
 
 
 def _footnotes(rows: list[Row], names: list[str]) -> int:

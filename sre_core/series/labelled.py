@@ -1,13 +1,16 @@
 """A simulated series: labelling it, and reading it at an observation's times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
 from sre_core.arrays import Array
+from sre_core.series.dates import Clock
 from sre_core.series.observation import Observation
 from sre_core.series.table import matching
+from sre_core.series.times import times_of
 
 
 class Misfit(Exception):
@@ -25,6 +28,14 @@ class Series:
     times: Array
     channels: tuple[str, ...]
     values: Array
+    labels: tuple[str, ...] = ()
+    """The dates or durations that it gave, if any. `times` then follow from them, by the observation's clock."""
+
+    def on(self, clock: Clock) -> "Series":
+        if not self.labels:
+            return self
+        times = times_of(self.labels, clock)
+        return self if np.array_equal(times, self.times) else replace(self, times=times).labelled(times, ())
 
     def labelled(self, times: Array, channels: tuple[str, ...]) -> "Series":
         """With the given labels wherever it has none of its own, and in order of time."""
@@ -39,11 +50,19 @@ class Series:
         if not np.isfinite(times).all():
             raise Misfit("returned times that are not finite numbers.")
         order = np.argsort(times, kind="stable")
-        return Series(times[order], channels, self.values[order])
+        return Series(
+            times[order], channels, self.values[order], shared(self.labels and tuple(self.labels[i] for i in order))
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """As a user's function gets it."""
         return pd.DataFrame(np.c_[self.times, self.values], columns=["time", *self.channels])
+
+
+@lru_cache(64)
+def shared(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """One copy for all the runs that have these."""
+    return labels
 
 
 def align(series: Series, observation: Observation, ended_early: str | None) -> Array:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from typing import TypeGuard
 
 import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.cells import Cell
 from sre_core.series.settings import TextFormat
 from sre_core.series.table import Table, quoted
 
@@ -15,10 +17,14 @@ MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-"
 
 def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"(\d+|[1-9]\d{{0,2}}([{thousands} '’\xa0\u202f]\d{{3}})+)"
-    return re.compile(rf"[-+−]?(({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))")
+    # Fortran writes D for a double's exponent, and has no room for any letter beside one of three digits.
+    fortran = rf"\d?[{decimal}]\d+([dD][-+]?\d+|[-+]\d{{3}})"
+    usual = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][-+]?\d+)?"
+    return re.compile(rf"[-+−]?({usual}|{fortran}|(?i:inf|infinity))")
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PLAIN = r"-?\d+\.?\d*(e[-+]?\d+)?"
 
 
 def is_number(cell: str) -> bool:
@@ -39,24 +45,25 @@ def floats_or_none(cells: Sequence[str]) -> Array | None:
     return values if np.isfinite(values).all() else None
 
 
-def unambiguous(value: float, decimal: str) -> str:
-    """As text that `numbers` reads back as it was, with no doubt about its mark."""
-    text = repr(value).removesuffix(".0")
-    return (text + "0" * ("." in text and bool(_PATTERNS[","].fullmatch(text)))).replace(".", decimal)
-
-
 def markers(style: TextFormat) -> list[str]:
     """The user's own marks of a missing value."""
-    return [str(mark).casefold() for mark in (style.missing if isinstance(style.missing, list) else [style.missing])]
+    given = style.missing if isinstance(style.missing, list) else [style.missing]
+    return [str(mark).casefold() for mark in given if mark is not None]
+
+
+class AmbiguousMark(InputError):
+    """A number such as 1,234, which only `decimal` can settle."""
 
 
 def numbers(table: Table, columns: Sequence[int], style: TextFormat, typed_by_hand: bool = False) -> Array:
-    """The columns as (rows, columns), with NaN where a value is missing. Programs write no marks for thousands."""
+    """The columns as (rows, columns), with NaN where a value is missing."""
+    table.require_saved(columns)
     declared = markers(style)
     missing = MISSING | set(declared)
-    present = {c: {cell for cell in set(table.columns[c]) if cell.casefold() not in missing} for c in columns}
+    texts = {c: _texts(table, c) for c in columns}
+    present = {c: {cell for cell in texts[c] if cell.casefold() not in missing} for c in columns}
     cells = set().union(*present.values())
-    decimal = "." if table.delimiter is None else style.decimal or _decimal(table, present, cells, typed_by_hand)
+    decimal = style.decimal or _decimal(table, present, cells, typed_by_hand)
     if bad := {cell for cell in cells if not _PATTERNS[decimal].fullmatch(cell)}:
         place, cell = _first(table, columns, bad)
         raise InputError(
@@ -64,10 +71,36 @@ def numbers(table: Table, columns: Sequence[int], style: TextFormat, typed_by_ha
             "Correct it, list it under `missing`, or leave the column out of `channels`."
         )
     drop = str.maketrans({"−": "-", **dict.fromkeys(".,' ’\xa0\u202f"), decimal: "."})
-    values = {cell: float(cell.translate(drop)) for cell in cells}
-    result = np.array([[values.get(cell, np.nan) for cell in table.columns[c]] for c in columns]).T
-    result[np.isin(result, [float(m) for m in declared if re.fullmatch(r"-?\d+\.?\d*", m)])] = np.nan
+    values = {cell: _float(cell.translate(drop)) for cell in cells}
+    result = np.array(
+        [[c.value if _is_typed(c) else values.get(c, np.nan) for c in table.columns[i]] for i in columns], dtype=float
+    ).T
+    result[np.isin(result, [_float(mark) for mark in declared if re.fullmatch(_PLAIN, mark)])] = np.nan
     return result
+
+
+def _is_typed(cell: str) -> TypeGuard[Cell]:
+    return isinstance(cell, Cell) and isinstance(cell.value, float)
+
+
+def _texts(table: Table, column: int) -> set[str]:
+    """The cells that must be parsed."""
+    cells = table.columns[column]
+    return set(cells) if table.delimiter else {cell for cell in cells if not _is_typed(cell)}
+
+
+def _float(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return float(re.sub(r"[dD]|(?<=[\d.])(?=[-+])", "e", text))
+
+
+def decimal_mark(table: Table) -> str:
+    """That of a table that a program wrote, whose 1.234 is what it seems."""
+    present = {i: set(filter(is_number, set(cells))) for i, cells in enumerate(table.columns)}
+    cells = set().union(*present.values())
+    return _decimal(table, present, cells, False) if any("," in cell for cell in cells) else "."
 
 
 def _decimal(table: Table, present: Mapping[int, set[str]], cells: set[str], typed_by_hand: bool) -> str:
@@ -76,12 +109,12 @@ def _decimal(table: Table, present: Mapping[int, set[str]], cells: set[str], typ
     if point != comma:
         return "." if len(point) >= len(comma) else ","
     doubtful = {cell for cell in point if "," in cell or ("." in cell and table.delimiter == ";")}
-    for column in present.values() if typed_by_hand else ():
-        if _are_counts(column & point):
+    for i, column in present.items() if typed_by_hand else ():
+        if column and _are_counts(column & point | set(filter(str.isdigit, table.columns[i]))):
             doubtful |= {cell for cell in column & point if "." in cell}
     if doubtful:
         place, cell = _first(table, present, doubtful)
-        raise InputError(
+        raise AmbiguousMark(
             f"{place}: the mark in {quoted(cell)} could stand for decimals or for thousands. "
             'Set decimal = "." or decimal = ",".'
         )

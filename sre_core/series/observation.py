@@ -14,9 +14,11 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.censoring import Censoring, censored, without_signs
 from sre_core.series.dates import Clock
-from sre_core.series.frames import frame_table
+from sre_core.series.frames import SOURCE, frame_table
 from sre_core.series.gridding import Grid, too_long
+from sre_core.series.header import Expected
 from sre_core.series.layout import Layout
+from sre_core.series.mixtures import refuse_codes, refuse_other_rows
 from sre_core.series.numbers import MISSING, markers, numbers
 from sre_core.series.parts import JOINED
 from sre_core.series.settings import ObservedSection
@@ -48,6 +50,8 @@ class Observation:
     """What the reader decided without a key that says so."""
     blank_times: tuple[float, ...] = ()
     """Those of the rows without a value at the end, which ask for a forecast."""
+    converted: bool = False
+    """Whether the times were dates or durations, and so depend on `unit`."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -78,10 +82,15 @@ class Observation:
 
 def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Observation:
     if isinstance(data, pd.DataFrame):
-        table = frame_table(data, section.time_names)
+        if data.size > (most := limits.most_cells(limits.OBSERVED_BYTES)):
+            raise InputError(f"{SOURCE} holds more than the limit of {most:,} values.")
+        table = frame_table(data, section.time_names, SOURCE)
     else:
-        table = read_table(data, section, _header_names(section), limits.OBSERVED_BYTES, footnotes=True)
-    arranged = arrange(table, section)
+        expected = Expected(_header_names(section), limits.OBSERVED_BYTES, footnotes=True, time=section.time_names)
+        table = read_table(data, section, expected)
+    arranged, left_out = arrange(table, section), table.notes
+    if not arranged.time and section.time is None:  # One of them might have held the time.
+        table.require_saved(range(len(table.names)))
     table, columns = arranged.table, list(arranged.channels.values())
     if not 1 <= len(columns) <= limits.CHANNELS:
         raise InputError(
@@ -98,7 +107,10 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
     if np.isinf(cells).any():
         row, c = np.argwhere(np.isinf(cells))[0]
         raise InputError(f"{table.place(row, columns[c])}: the value is infinite. Correct it, or leave it blank.")
+    if section.missing != []:
+        refuse_codes(table, columns, np.where(signs == 0, cells, np.nan))
     values = grid.values(cells)
+    refuse_other_rows(arranged, times.values, members, np.isfinite(cells), section.where or ())
     seen = np.isfinite(values[0])
     if not seen.any(axis=0).all():
         raise InputError(
@@ -125,8 +137,9 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
         censoring,
         dropped=sum(cell.casefold() not in MISSING for cell in gaps if cell),
         periods=times.periods,
-        notes=(*arranged.notes, *times.notes),
+        notes=(*left_out, *arranged.notes, *times.notes),
         blank_times=tuple(grid.times[np.flatnonzero(rows)[-1] + 1 :].tolist()) if arranged.time else (),
+        converted=bool(times.labels),
     )
 
 
@@ -156,7 +169,7 @@ def _times(arranged: Arranged, members: Array, section: ObservedSection) -> Time
     start = f"{table.place(0, column)}: {quoted(table.columns[column][0])}"
     if isinstance(clock.origin, datetime):
         raise InputError(
-            f"{start} is a number, but `origin` is a date. "
+            f"{start} is no date, but `origin` is one. "
             "Save the column as dates, set `date_format`, or make `origin` a number."
         )
     if plain(table.names[column]) == "date" and clock.origin is None and 10_000 < times.values.min() < 80_000:

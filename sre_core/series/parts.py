@@ -29,6 +29,8 @@ _LABELS = {
     frozenset({"year", "other"}): "{year}-{other:02}",  # A week or a month, told apart as in one column.
     frozenset({"date"}): "{date}",
 }
+_IN_ORDER = ("year", "month", "day", "hour", "minute")
+"""What columns with no names are, after a year. Nobody writes the day between the year and the month."""
 _TIME_OF_DAY = {"hour", "minute", "clock"}
 
 
@@ -71,6 +73,8 @@ def joined(table: Table, columns: Sequence[int], has_format: bool) -> Table:
     name = JOINED.join(table.names[i] for i in columns)
     rows = list(zip(*(table.columns[i] for i in columns), strict=True))
     parts = [part_of(table, i) or _unnamed_part(table.columns[i]) for i in columns]
+    if not has_format and parts[0] == "year" and 3 <= len(parts) <= len(_IN_ORDER) and set(parts[1:]) == {"other"}:
+        parts = list(_IN_ORDER[: len(parts)])
     form = _LABELS.get(frozenset(parts) - _TIME_OF_DAY) if len(set(parts)) == len(parts) else None
     if has_format and (form is None or "other" in parts):
         return table.select([]).plus(name, [" ".join(row) for row in rows])

@@ -32,7 +32,7 @@ def read_periods(table: Table, column: int, clock: Clock, weeks: Weeks | None) -
         starts, clock = _weeks(table, column, labels, clock, weeks or clock.weeks)
     else:
         starts = {cell: _start(table, column, cell, label, kind) for cell, label in labels.items()}
-    return Dates([starts[cell] for cell in cells], True, tuple(notes)), clock
+    return Dates([starts[cell] for cell in cells], True, tuple(notes), kind == "week"), clock
 
 
 def are_seasons(labels: Sequence[Period]) -> bool:

@@ -19,7 +19,7 @@ class TextFormat(Section):
     delimiter: str | None = Field(default=None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     skip: int | None = Field(default=None, ge=0)
-    missing: str | float | list[str | float] = Field(default_factory=list)
+    missing: str | float | list[str | float] | None = None
     date_format: str | None = None
     weeks: Weeks | None = None
     sheet: str | None = None

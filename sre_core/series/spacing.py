@@ -8,6 +8,9 @@ from sre_core.arrays import Array
 from sre_core.series.dates import Clock, ends_month
 from sre_core.series.observation import Observation
 
+_ALIKE = 0.04
+"""Steps within this share of each other are the same, as months of 30 and 31 days are, or times that were rounded."""
+
 
 def month_steps(times: Array, clock: Clock) -> Array | None:
     """The months from each time to the next, if all dates fall on one day of the month, or all on its last.
@@ -21,14 +24,22 @@ def month_steps(times: Array, clock: Clock) -> Array | None:
     return steps if steps.all() and (len({date.day for date in dates}) == 1 or all(map(ends_month, dates))) else None
 
 
+def regular_step(times: Array) -> float | None:
+    """The step that the times keep to, apart from gaps; None if they are irregular samples.
+
+    Either most steps are alike, or the times fill at least half of the multiples of the shortest.
+    """
+    if not len(steps := np.diff(times)) or not steps.min() > 0:
+        return None
+    counts = steps / steps.min()
+    if np.abs(counts - counts.round()).max() < 5 * _ALIKE and counts.round().sum() <= 2 * len(steps):
+        return float(np.median(steps / counts.round()))
+    alike = steps[np.abs(steps / np.quantile(steps, 0.5, method="lower") - 1) < _ALIKE]
+    return float(alike.mean()) if 2 * len(alike) > len(steps) else None
+
+
 def absent_times(observation: Observation) -> int:
     """How many lie between the first and the last. None do in a series that keeps to no step."""
-    times, clock = observation.times, observation.clock
-    if (steps := month_steps(times, clock)) is None:
-        dated = isinstance(clock.origin, datetime)
-        steps = np.diff([(clock.date(time) - clock.date(0)).total_seconds() for time in times] if dated else times)
-    if not steps.min():
-        return 0
-    counts = np.round(steps / steps.min())
-    # The tolerance is for times such as 2001.083 and 2001.167, which were rounded.
-    return int(counts.sum()) - len(steps) if np.allclose(steps / steps.min(), counts, rtol=0.02) else 0
+    months = month_steps(observation.times, observation.clock)
+    times = observation.times if months is None else np.r_[0, months.cumsum()]
+    return int((np.round(np.diff(times) / step) - 1).clip(0).sum()) if (step := regular_step(times)) else 0

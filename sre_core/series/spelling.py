@@ -17,7 +17,7 @@ _DATE = re.compile(
     rf"|(?=.*\d\d)([a-z]{{3,9}},? )?[\d ,./-]*{MONTH_NAME}[\d ,./:-]*",
     re.IGNORECASE,
 )
-COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d")
+COMPACT_DATE = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])[0-3]\d(([01]\d|2[0-4])([0-5]\d){0,2})?")
 YEAR = re.compile(r"(1[5-9]|2[01])\d\d")
 
 _MARKS = {
@@ -80,7 +80,7 @@ def is_dated(cell: str) -> bool:
 
 
 def is_compact(cell: str) -> bool:
-    """Whether the cell is a number that could be a date or a period, such as 20201217 or 202051."""
+    """Whether the cell is a number that could be a date or a period, such as 20201217, 202012170930 or 202051."""
     return cell.isdigit() and bool(COMPACT_DATE.fullmatch(cell) or period(cell))
 
 

@@ -1,4 +1,4 @@
-"""A user's table as named columns of text, with the line that each row came from."""
+"""A user's table as named columns of text or typed `Cell`s, with the line that each row came from."""
 
 import re
 import unicodedata
@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-import pyarrow as pa
-
 from sre_core.errors import InputError
+from sre_core.series.cells import UNSAVED, value_of
 
 TIME_NAMES = ("time", "t", "date", "datetime", "timestamp", "day", "week", "month", "year", "step", "tick", "[step]")
 SHEET = ""
@@ -59,8 +58,8 @@ class Table:
     """None for a Parquet file or a DataFrame, whose rows have numbers instead of lines."""
     headings: Sequence[str] = ()
     """If the file had its times across: the column that each row came from."""
-    period_names: tuple[str, ...] = ()
-    """The columns of a DataFrame that held periods, and here hold their first days."""
+    notes: tuple[str, ...] = ()
+    """What was left out of the file."""
 
     def find(self, name: str, remedy: str) -> int:
         found = matching(name, self.names)
@@ -76,6 +75,14 @@ class Table:
         name = self.headings[row] if self.headings else self.names[column]
         return f"{self.source}, {'line' if self.delimiter else 'row'} {self.lines[row]}, column {quoted(name)}"
 
+    def require_saved(self, columns: Iterable[int]) -> None:
+        for column in columns if self.delimiter == SHEET else ():
+            if rows := [row for row, cell in enumerate(self.columns[column]) if value_of(cell) is UNSAVED]:
+                raise InputError(
+                    f"{self.place(rows[0], column)}: the formula has no saved value, as when a script wrote the "
+                    "workbook. Open it in a spreadsheet program, recalculate it, and save it again."
+                )
+
     def take(self, rows: Sequence[int]) -> "Table":
         return replace(
             self,
@@ -89,15 +96,3 @@ class Table:
 
     def plus(self, name: str, cells: Sequence[str]) -> "Table":
         return replace(self, names=[*self.names, name], columns=[*self.columns, cells])
-
-
-def from_arrow(table: pa.Table, source: str) -> Table:
-    columns = [column.cast(pa.string()).fill_null("").to_pylist() for column in table.columns]
-    # pandas stores an unnamed index under this name.
-    names = [
-        ("date" if pa.types.is_temporal(f.type) else "") if f.name.startswith("__index_level_") else f.name
-        for f in table.schema
-    ]
-    if not table.num_rows:
-        raise InputError(f"{source} holds no rows of data.")
-    return Table(source, names, columns, range(1, table.num_rows + 1), None)

@@ -15,7 +15,8 @@ from sre_core.series.header import TOP, Expected, table_of
 from sre_core.series.settings import TextFormat
 from sre_core.series.table import Row, Table
 
-_COMMENT = re.compile(r"\s*\"?#(?![,;\t\"]|N/A)")
+_COMMENT = re.compile(r"\s*\"?#(?![,;\t\"]|N/A|[A-Z/0]{3,7}[!?]|#*[,;\t])")
+"""A spreadsheet's error, such as #REF! or ####, starts a row and no comment."""
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 
 Line = tuple[int, str]

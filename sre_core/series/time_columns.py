@@ -11,6 +11,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.dates import starts_again
+from sre_core.series.durations import are_durations
 from sre_core.series.numbers import floats_or_none
 from sre_core.series.parts import mostly, number, part_of
 from sre_core.series.periods import are_seasons
@@ -141,6 +142,7 @@ class Search:
         found = found or [i for i in values if _are_calendar_numbers(columns[i]) and self._is_ordered(values[i])]
         if self.dated and not any(self.splits(self.dated, i) for i in found):
             found = self.dated
+        found = found or [i for i in self.free if len(names) > 1 and are_durations(columns[i]) and self._varies(i)]
         return self.completed(self._one(found)) if found else []
 
     def _is_axis(self, column: int, values: Array) -> bool:
@@ -236,4 +238,4 @@ def _are_calendar_numbers(cells: Sequence[str]) -> bool:
     if len(distinct) < 3 or not (all(map(YEAR.fullmatch, distinct)) or all(map(is_compact, distinct))):
         return False
     steps = np.diff(sorted(map(int, distinct)))
-    return len(cells[0]) == 8 or 2 * (steps == 1).sum() >= len(steps)
+    return len(cells[0]) >= 8 or 2 * (steps == 1).sum() >= len(steps)

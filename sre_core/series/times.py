@@ -3,17 +3,23 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
+
+from epiweeks import Week
 
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.cells import value_of
 from sre_core.series.dates import Clock, is_iso, read_dates
+from sre_core.series.durations import are_durations, read_durations
 from sre_core.series.numbers import MISSING, is_number, numbers
 from sre_core.series.parts import joined
 from sre_core.series.periods import read_periods
 from sre_core.series.settings import TextFormat
 from sre_core.series.spelling import COMPACT_DATE, LAST, period, words
 from sre_core.series.table import Table, plain, quoted
+from sre_core.series.zones import in_zones, is_zone
 
 _PACKED = re.compile(r"((?:19|20)\d\d\.?|\d\d(?=\d\d$))(\d\d?)")
 """A year with a week, month or quarter after it, as in 2020.51, 20203 and 2051."""
@@ -24,32 +30,52 @@ class Times(NamedTuple):
     clock: Clock
     """Dates start a clock that has no origin at the earliest of them."""
     dated: bool
-    """False for plain numbers, which the clock has not moved."""
+    """False for plain numbers and durations, which the clock has not moved."""
     periods: bool
     notes: tuple[str, ...] = ()
+    labels: Sequence[str] = ()
+    """Each date or duration in a form that `times_of` can put on any clock. Plain numbers have none."""
 
 
 def read_times(table: Table, columns: Sequence[int], style: TextFormat, clock: Clock) -> Times:
+    zone = next((i for i, name in enumerate(table.names) if is_zone(name)), None)
+    whole, columns = table, [i for i in columns if i != zone] or columns
+    table.require_saved(columns)
     for column in columns:
         if blank := {cell for cell in set(table.columns[column]) if cell.casefold() in MISSING}:
             row = min(map(table.columns[column].index, blank))
             raise InputError(f"{table.place(row, column)}: the time is missing. Fill it in, or delete the row.")
     table = table.select(columns) if len(columns) == 1 else joined(table, columns, bool(style.date_format))
-    cells = table.columns[0]
-    # A typed table's dates come out as ISO 8601, as do those of several columns, whatever other files look like.
-    typed = not table.delimiter or len(columns) > 1
-    form = None if typed and is_iso(cells[0]) and "-" in cells[0] else style.date_format
+    cells, lent = table.columns[0], False
+    # Several columns come out as ISO 8601, whatever other files look like.
+    form = None if len(columns) > 1 and is_iso(cells[0]) and "-" in cells[0] else style.date_format
+    if are_durations(cells) and not (form and value_of(cells[0]) is None):
+        return Times(read_durations(table, clock.unit), clock, False, False, (), list(map(str, cells)))
     if _are_periods(table, form, clock):
+        borrows = bool(clock.weeks) and not style.weeks
         dates, clock = read_periods(table, 0, clock, style.weeks)
+        lent = borrows and dates.weeks
     elif _are_numbers(table, form):
         _refuse_false_numbers(table)
         return Times(numbers(table, [0], style)[:, 0], clock, False, False)
     else:
         dates = read_dates(table, 0, form)
-    clock = clock.started(dates.values)
-    return Times(
-        clock.read(dates.values), clock, True, dates.periods or table.names[0] in table.period_names, dates.notes
-    )
+    moments = dates.values if zone is None else in_zones(dates.values, whole, zone)
+    clock, labels = clock.started(moments), {moment: _label(moment, clock, lent) for moment in set(moments)}
+    return Times(clock.read(moments), clock, True, dates.periods, dates.notes, [labels[moment] for moment in moments])
+
+
+@lru_cache(64)
+def times_of(labels: tuple[str, ...], clock: Clock) -> Array:
+    """A stored run's times, on today's clock."""
+    table = Table("A stored run", ["date"], [labels], range(1, len(labels) + 1), None)
+    return read_times(table, [0], TextFormat(), clock).values
+
+
+def _label(moment: datetime, clock: Clock, lent: bool) -> str:
+    """Weeks that were numbered as the observation's stay weeks, and so follow a change of that numbering."""
+    week = Week.fromdate(moment.date(), "iso" if clock.weeks == "iso" else "cdc") if lent else None
+    return f"{week.year}-W{week.week:02}" if week else moment.isoformat().removesuffix("T00:00:00")
 
 
 def _are_periods(table: Table, form: str | None, clock: Clock) -> bool:

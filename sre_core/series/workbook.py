@@ -2,14 +2,16 @@
 
 import io
 import zipfile
-from datetime import date
+from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from sre_core import limits
 from sre_core.errors import InputError
+from sre_core.series import formulas
+from sre_core.series.cells import UNSAVED, Cell, as_cell
+from sre_core.series.formulas import Position
 from sre_core.series.header import Expected, holds_table, named_row, table_of
-from sre_core.series.numbers import unambiguous
 from sre_core.series.settings import TextFormat
 from sre_core.series.table import SHEET, Row, Table, listed, matching, quoted
 
@@ -20,7 +22,7 @@ _UNPACKED = 10
 def read_workbook(data: bytes, source: str, style: TextFormat, expected: Expected) -> Table:
     try:
         sheets = _sheets(data, source, style, expected.max_bytes)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
         raise InputError(
             f"{source} cannot be read as a spreadsheet ({error!s:.200}). If it is an archive, unpack it; "
             "else save the table as CSV."
@@ -34,8 +36,8 @@ def read_workbook(data: bytes, source: str, style: TextFormat, expected: Expecte
 
 def _sheets(data: bytes, source: str, style: TextFormat, max_bytes: int) -> dict[str, list[Row]]:
     """The rows of the sheet that `style` names, or else of each visible one."""
-    parts = zipfile.ZipFile(io.BytesIO(data)).infolist() if data.startswith(b"PK") else []
-    if sum(part.file_size for part in parts) > _UNPACKED * max_bytes:
+    archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
+    if archive and sum(part.file_size for part in archive.infolist()) > _UNPACKED * max_bytes:
         raise InputError(
             f"{source} unpacks to more than the limit of {_UNPACKED * max_bytes >> 20} MB. Keep only the sheet in use."
         )
@@ -55,18 +57,16 @@ def _sheets(data: bytes, source: str, style: TextFormat, max_bytes: int) -> dict
                 f"{source} spans more than the limit of {limits.most_cells(max_bytes):,} cells. "
                 "Keep only the columns and rows in use."
             )
-        sheets[name] = _rows(sheet, style)
+        sheets[name] = _rows(sheet, formulas.unsaved(archive, name) if archive else [], style.skip or 0)
     return sheets
 
 
-def _rows(sheet: CalamineSheet, style: TextFormat) -> list[Row]:
-    grid = [[_text(cell, style.decimal or ".") for cell in row] for row in sheet.to_python()]
-    rows = enumerate(grid, sheet.start[0] + 1 if sheet.start else 1)
-    return [(number, cells) for number, cells in rows if any(cells) and number > (style.skip or 0)]
-
-
-def _text(cell: object, decimal: str) -> str:
-    """Cells are read like those of a text file, since a column may mix numbers with "<5", or with "1,234" as text."""
-    if isinstance(cell, float):
-        return unambiguous(cell, decimal)
-    return cell.isoformat() if isinstance(cell, date) else str(cell).strip()
+def _rows(sheet: CalamineSheet, unsaved: list[Position], skip: int) -> list[Row]:
+    top, left = sheet.start or (0, 0)
+    margin = max(0, left - min((column for _, column in unsaved), default=left))
+    rows = {i: [""] * margin + [as_cell(value) for value in row] for i, row in enumerate(sheet.to_python(), top)}
+    for i, j in unsaved:  # Spelt as a number, so that its column counts as one of values, and is refused if it is used.
+        cells, j = rows.setdefault(i, []), j - left + margin
+        cells += [""] * (j + 1 - len(cells))
+        cells[j] = Cell("0", UNSAVED)
+    return [(i + 1, cells) for i, cells in sorted(rows.items()) if any(cells) and i >= skip]

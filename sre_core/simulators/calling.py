@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Mapping
+from datetime import date, time, timedelta
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,20 +25,36 @@ def random_state(rng: np.random.Generator) -> str:
     return repr((rng.bit_generator.state, spawned, hash(random.getstate()), hash(np.asarray(key).tobytes()), position))
 
 
+BARE = ""
+"""The key of values (time, channels) that have no names, beside their times."""
+
+
 def plain_output(result: Any) -> dict[str, Array] | Array:
-    """Only numpy's own types, so that no class of the user's has to be importable elsewhere."""
+    """Only the types of numpy and of Python, so that no class of the user's has to be importable elsewhere."""
     if hasattr(result, "reset_index"):  # pandas
         result = result.reset_index() if result.index.nlevels > 1 else result
-        default = type(result.index).__name__ == "RangeIndex" and result.index.name is None and result.index.start == 0
+        index = result.index
+        counts = index.name is None and index.dtype.kind in "iu" and (np.diff(index) == 1).all()
         table = result if hasattr(result, "columns") or result.name is None else result.to_frame()
         if not hasattr(table, "columns") or not any(isinstance(name, str) for name in table.columns):
-            return np.array(table, dtype=float)
-        result = {**({} if default else {table.index.name or "index": table.index}), **dict(table.items())}
+            values = np.array(table, dtype=float)
+            return values if counts else {"time": _plain_column(index), BARE: values}
+        default = counts and type(index).__name__ == "RangeIndex" and index.start == 0
+        result = {**({} if default else {index.name or "index": index}), **dict(table.items())}
     if isinstance(result, Mapping):
-        columns = {str(name): np.array(column) for name, column in result.items()}
-        return {
-            name: column.astype(str) if column.dtype.kind not in "biuf" else column for name, column in columns.items()
-        }
+        return {str(name) or " ": _plain_column(column) for name, column in result.items()}
     if result is None:
         raise TypeError
     return np.array(result, dtype=float)
+
+
+def _plain_column(column: Any) -> Array:
+    values = np.array(column)
+    if values.dtype.kind in "biufmM":
+        return values
+    first = values.flat[0] if values.size else None
+    if values.ndim == 1 and (isinstance(first, date | time | timedelta) or hasattr(first, "start_time")):
+        from sre_core.series.cells import as_cell, value_of  # Only here, since it brings in pandas.
+
+        return np.array([value_of(as_cell(getattr(value, "start_time", value))) for value in values], dtype=object)
+    return values.astype(str)

@@ -56,7 +56,7 @@ def _restoring_globals() -> Iterator[None]:
 def _series(table: Any) -> Series:
     if isinstance(table, pd.DataFrame):  # Whatever its name, an index is never a channel.
         table = table.rename_axis("index") if table.index.nlevels == 1 else table.reset_index(drop=True)
-    series = as_series(plain_output(table), None, None)
+    series = as_series(plain_output(table), None)
     times = series.times if len(series.times) else np.arange(len(series.values))
     return series.labelled(times, tuple(map(str, range(series.values.shape[1]))))
 

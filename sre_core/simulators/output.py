@@ -1,52 +1,116 @@
 """From what a simulator returned to a series."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
 from typing import get_args
 
 import numpy as np
+import pandas as pd
 
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
+from sre_core.series.cells import cells_of
 from sre_core.series.columns import COUNTERS
 from sre_core.series.dates import Clock
+from sre_core.series.durations import are_durations
 from sre_core.series.header import Expected
 from sre_core.series.labelled import Misfit, Series
-from sre_core.series.numbers import MISSING
+from sre_core.series.numbers import MISSING, AmbiguousMark, decimal_mark, is_number, markers, numbers
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat, Unit
-from sre_core.series.spelling import YEAR, is_time_name, part_named
+from sre_core.series.spelling import COMPACT_DATE, YEAR, is_time_name, part_named
 from sre_core.series.table import Table, listed, matching, plain, quoted, step_instead, time_column
 from sre_core.series.text import parse_text
 from sre_core.series.time_columns import Search, are_dates
 from sre_core.series.times import read_times
+from sre_core.series.zones import is_zone
+from sre_core.simulators.calling import BARE
+from sre_core.simulators.settings import SimulatorSection
 
 _NO_TIMES = np.empty(0)
 _SOURCE = "its output"
+_NO_VALUE = re.compile(r"\*{2,}|[-+]?(1\.#\w+|nan(\(\w+\))?)", re.IGNORECASE)
+"""How Fortran and C print a number that does not fit its field, or is none."""
 
 
 def as_series(
-    output: dict[str, Array] | Array | bytes, observation: Observation | None, time: str | None, has_times: bool = False
+    output: dict[str, Array] | Array | bytes, observation: Observation | None, section: SimulatorSection | None = None
 ) -> Series:
     """The output with whatever labels it carries itself.
 
-    `time` names its time column, if the study does. `has_times` says that the study gives the times instead.
+    A number that could be read in two ways is an `AmbiguousMark`: it is no failure of the model.
     """
+    style = section or TextFormat()
     try:
-        lines = None
         if isinstance(output, bytes):
-            wanted = observation.channels if observation else ()
-            table = parse_text(output, _SOURCE, TextFormat(), Expected(wanted, limits.OUTPUT_BYTES))
-            output = {name: np.array(cells) for name, cells in zip(table.names, table.columns, strict=True) if name}
-            lines = table.lines
+            expected = Expected(observation.channels if observation else (), limits.OUTPUT_BYTES)
+            table = parse_text(output, _SOURCE, style, expected)
+            cells = {name: np.array(cells) for name, cells in zip(table.names, table.columns, strict=True) if name}
+            columns = _Columns(cells, style, table.lines, table.delimiter)
             if table.names[0] == "column 1":
-                output = np.column_stack([_numbers(name, column, lines) for name, column in output.items()])
-        if isinstance(output, dict):
-            return _from_columns(output, lines, observation, time, has_times)
-        return _from_array(output)
+                return _from_array(np.column_stack([columns.required(name) for name in cells]))
+            return _from_columns(columns, observation, section)
+        if not isinstance(output, dict):
+            return _from_array(output)
+        if BARE in output:
+            times, labels, _ = _times(_Columns({"time": output["time"]}, style), ["time"], observation, None)
+            return replace(_from_array(output[BARE]), times=times, labels=labels)
+        series = {name: column for name, column in output.items() if column.ndim}  # Single values are not series.
+        return _from_columns(_Columns(series, style), observation, section)
+    except AmbiguousMark as error:
+        raise AmbiguousMark(f"{str(error).removesuffix('.')} under [simulator].") from None
     except (InputError, ValueError) as error:
         raise Misfit(f"gave no table of numbers: {error}") from None
+
+
+@dataclass(frozen=True)
+class _Columns:
+    cells: dict[str, Array]
+    style: TextFormat
+    lines: Sequence[int] | None = None
+    delimiter: str | None = None
+
+    def table(self, names: Sequence[str]) -> Table:
+        columns = [self.cells[name] for name in names]
+        cells = [one.tolist() if one.dtype.kind == "U" else cells_of(pd.Series(one)) for one in columns]
+        return Table(_SOURCE, list(names), cells, self.lines or range(1, len(cells[0]) + 1), self.delimiter)
+
+    def floats(self, name: str) -> Array | None:
+        """None for a column of words or dates."""
+        if (column := self.cells[name]).dtype.kind != "U":
+            return column.astype(float) if column.dtype.kind in "biuf" else None
+        if not (self.style.decimal or self.style.missing):
+            with suppress(ValueError):
+                return column.astype(float)
+        if self._stray(name) is not None:
+            return None
+        table = self.table([name])
+        table = replace(table, columns=[["" if _NO_VALUE.fullmatch(cell) else cell for cell in table.columns[0]]])
+        return numbers(table, [0], self.style.model_copy(update={"decimal": self._decimal}))[:, 0]
+
+    def required(self, name: str) -> Array:
+        if (values := self.floats(name)) is None:
+            table, row = self.table([name]), self._stray(name) or 0
+            place = table.place(row, 0).removeprefix(f"{_SOURCE}, ")
+            raise Misfit(f"gave text where a number belongs: {place} holds {quoted(table.columns[0][row])}.")
+        return values
+
+    def _stray(self, name: str) -> int | None:
+        """The first row that holds a word."""
+        missing, cells = MISSING | set(markers(self.style)), self.table([name]).columns[0]
+        fine = (is_number(cell) or cell.casefold() in missing or _NO_VALUE.fullmatch(cell) for cell in cells)
+        return next((row for row, is_fine in enumerate(fine) if not is_fine), None)
+
+    @cached_property
+    def _decimal(self) -> str:
+        """Any number in the output may prove it. A program writes 1.234 for what it is."""
+        texts = [name for name, column in self.cells.items() if column.dtype.kind == "U"]
+        return self.style.decimal or decimal_mark(self.table(texts))
 
 
 def ends_early(series: Series | None, observation: Observation) -> bool:
@@ -61,62 +125,51 @@ def _from_array(values: Array) -> Series:
     return Series(_NO_TIMES, (), values.reshape(len(values), -1))
 
 
-def _from_columns(
-    columns: dict[str, Array],
-    lines: Sequence[int] | None,
-    observation: Observation | None,
-    time: str | None,
-    has_times: bool,
-) -> Series:
-    columns = {name: column for name, column in columns.items() if column.ndim}  # Single values are not series.
-    shapes = {name: column.shape for name, column in columns.items()}
+def _from_columns(columns: _Columns, observation: Observation | None, section: SimulatorSection | None) -> Series:
+    time, shapes = section.time if section else None, {name: column.shape for name, column in columns.cells.items()}
     if len(set(shapes.values())) != 1 or any(len(shape) > 1 or not shape[0] for shape in shapes.values()):
         raise Misfit(f"returned columns of the shapes {shapes}. Give every column one value per time.")
-    if time and not matching(time, list(columns)):
-        raise Misfit(f"returned the columns {list(columns)}, but not {time!r}. Correct `time` under [simulator].")
-    others = {
-        name: cells for name, cells in columns.items() if not (observation and matching(name, observation.channels))
-    }
-    times, time_names = _times(others, lines, observation, time)
-    numeric = {}
-    for name, column in columns.items():
-        if name not in others:
-            numeric[name] = _numbers(name, column, lines)
-        elif name not in time_names:
-            with suppress(ValueError):  # A column of words, such as a scenario's name.
-                numeric[name] = _floats(column)
-    if not numeric:
+    if time and not matching(time, list(shapes)):
+        raise Misfit(f"returned the columns {list(shapes)}, but not {time!r}. Correct `time` under [simulator].")
+    others = [name for name in shapes if not (observation and matching(name, observation.channels))]
+    times, labels, time_names = _times(columns, others, observation, time)
+    found = {n: columns.floats(n) if n in others else columns.required(n) for n in shapes if n not in time_names}
+    # A column of words, such as a scenario's name, is left out.
+    if not (numeric := {name: values for name, values in found.items() if values is not None}):
         raise Misfit("returned no column of numbers besides the time.")
-    series = Series(times, tuple(numeric), np.column_stack(list(numeric.values())))
+    series = Series(times, tuple(numeric), np.column_stack(list(numeric.values())), labels)
     if observation and time_names:
         _refuse_repeats(series)
-    elif observation and observation.time_name and not has_times:
-        _refuse_relabelling(others, observation)
+    elif observation and observation.time_name and not (section and section.times):
+        _refuse_relabelling(columns, others, observation)
     return series
 
 
 def _times(
-    columns: dict[str, Array], lines: Sequence[int] | None, observation: Observation | None, time: str | None
-) -> tuple[Array, list[str]]:
-    """The times, and the columns that they come from."""
-    names = list(columns)
+    columns: _Columns, names: list[str], observation: Observation | None, time: str | None
+) -> tuple[Array, tuple[str, ...], list[str]]:
+    """The times, their labels, and which of the named columns they come from."""
     found = time_column(names, time, "time", observation.time_name if observation else None)
     if (found := time_column(names, "index") if found is None else found) is None:
-        return _NO_TIMES, []
-    found = found if time else step_instead(names, found, len(np.unique(columns[names[found]])) > 1)
+        return _NO_TIMES, (), []
+    cells = columns.cells
+    found = found if time else step_instead(names, found, bool((cells[names[found]] != cells[names[found]][0]).any()))
     clock, chosen = observation.clock if observation else Clock(None, "day"), [names[found]]
     parts = [name for name in names if part_named(name)]
     if observation and observation.time_name and not time and chosen[0] in parts and len(parts) > 1:
-        table = _as_table(columns, parts, lines)
+        table = columns.table(parts)
         if _holds_years(table):
             search = Search(table, range(len(parts)), [()] * len(table.lines), observation.in_parts)
             chosen = [parts[i] for i in search.completed(parts.index(chosen[0]))]
-    # A number such as 202051 is a period only beside an observation of periods.
-    if len(chosen) == 1 and not (observation and observation.periods and str(columns[chosen[0]][0]).isdigit()):
-        with suppress(ValueError):
-            return _in_unit(_floats(columns[chosen[0]]), chosen[0], observation), chosen
-    read = read_times(_as_table(columns, chosen, lines), range(len(chosen)), TextFormat(), clock)
-    return read.values if read.dated else _in_unit(read.values, chosen[0], observation), chosen
+    # A number such as 202051 or 20210301 is a date only beside an observation of dates.
+    first, dated = str(cells[chosen[0]][0]), isinstance(clock.origin, datetime)
+    packed = (observation and observation.periods and first.isdigit()) or (dated and COMPACT_DATE.fullmatch(first))
+    plain_numbers = len(chosen) == 1 and not packed and not columns.style.date_format
+    if plain_numbers and (values := columns.floats(chosen[0])) is not None:
+        return _in_unit(values, chosen[0], observation), (), chosen
+    table = columns.table([*chosen, *(name for name in names if is_zone(name))])
+    read = read_times(table, range(len(chosen)), columns.style, clock)
+    return read.values if read.labels else _in_unit(read.values, chosen[0], observation), tuple(read.labels), chosen
 
 
 def _holds_years(table: Table) -> bool:
@@ -149,13 +202,11 @@ def _refuse_repeats(series: Series) -> None:
         )
 
 
-def _refuse_relabelling(columns: dict[str, Array], observation: Observation) -> None:
+def _refuse_relabelling(columns: _Columns, names: list[str], observation: Observation) -> None:
     """Output with no time column gets the observation's times, which is wrong if it has others of its own."""
-    for name, column in columns.items():
-        try:
-            values = _floats(column)
-        except ValueError:
-            suspect = are_dates(column.tolist())
+    for name in names:
+        if (values := columns.floats(name)) is None:
+            suspect = are_dates(cells := columns.table([name]).columns[0]) or are_durations(cells)
         else:
             steps = np.diff(values)
             even = len(steps) > 1 and steps[0] != 0 and np.allclose(steps, steps[0], atol=0)
@@ -165,34 +216,6 @@ def _refuse_relabelling(columns: dict[str, Array], observation: Observation) -> 
             suspect = bool(even or (is_time_name(name) and rising)) and not (same or row_numbers)
         if suspect:
             raise Misfit(
-                f"returned no known time column, only {listed(columns)}. If {quoted(name)} holds the time, name it "
+                f"returned no known time column, only {listed(names)}. If {quoted(name)} holds the time, name it "
                 "as `time` under [simulator]; if not, give the rows' `times` there."
             )
-
-
-def _as_table(columns: dict[str, Array], names: list[str], lines: Sequence[int] | None) -> Table:
-    cells: list[Sequence[str]] = [columns[name].astype(str).tolist() for name in names]
-    return Table(_SOURCE, names, cells, lines or range(1, len(cells[0]) + 1), "," if lines else None)
-
-
-def _numbers(name: str, column: Array, lines: Sequence[int] | None) -> Array:
-    """A column that must hold numbers."""
-    try:
-        return _floats(column)
-    except ValueError:
-        row = next(i for i in range(len(column)) if not _is_float(column[i : i + 1]))
-        place = _as_table({name: column}, [name], lines).place(row, 0).removeprefix(f"{_SOURCE}, ")
-        raise Misfit(f"gave text where a number belongs: {place} holds {quoted(str(column[row]))}.") from None
-
-
-def _is_float(cell: Array) -> bool:
-    with suppress(ValueError):
-        return bool(len(_floats(cell)))
-    return False
-
-
-def _floats(column: Array) -> Array:
-    """Programs write no marks for thousands, so a comma is a decimal mark."""
-    if column.dtype.kind != "U":
-        return column.astype(float)
-    return np.array([np.nan if cell.casefold() in MISSING else float(cell.replace(",", ".")) for cell in column])

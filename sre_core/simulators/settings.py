@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.files.section import Reference, Section
+from sre_core.series.settings import TextFormat
 
 
 class Times(Section):
@@ -26,7 +27,9 @@ class Times(Section):
         return self.start + self.step * np.arange(int((self.stop - self.start) / self.step + 1e-9) + 1)
 
 
-class SimulatorSection(Section):
+class SimulatorSection(TextFormat):
+    """The keys that it shares with [observed] say how to read a program's output."""
+
     python: Reference | None = None
     command: list[str] | None = Field(default=None, min_length=1)
     timeout: float | None = Field(default=None, gt=0)
@@ -34,6 +37,7 @@ class SimulatorSection(Section):
     times: Times | None = None
     channels: list[str] | None = None
     time: str | None = None
+    untracked: list[str] | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

@@ -66,7 +66,7 @@ def reading_tables(
         except Exception as error:
             hint = f"; its table has {columns}, and its params {list(params)}" * isinstance(error, KeyError)
             raise Misfit(f"gave no table: {one_line(error)}{hint}") from None
-        return as_series(output, observation, None)
+        return as_series(output, observation)
 
     return measure
 

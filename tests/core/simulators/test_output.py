@@ -14,6 +14,7 @@ from sre_core.simulators.calling import plain_output
 from sre_core.simulators.output import as_series
 from sre_core.simulators.placeholders import check_placeholders, unused_parameters
 from sre_core.simulators.runner import Runner
+from sre_core.simulators.settings import SimulatorSection
 from sre_core.store.results import write_table
 from sre_core.study.study import Study
 
@@ -31,9 +32,10 @@ def observed(**columns):
 YEARS, WEEKS = observed(year=[1960, 1961, 1962]), observed(YEAR=[2022, 2022, 2023], WEEK=[51, 52, 1])
 
 
-def series(output, observation=YEARS, time=None, has_times=False):
+def series(output, observation=YEARS, time=None, has_times=False, **keys):
     output = output.encode() if isinstance(output, str) else plain_output(output)
-    return as_series(output, observation, time, has_times)
+    section = SimulatorSection(command=["model"], time=time, times={"stop": 2} if has_times else None, **keys)
+    return as_series(output, observation, section)
 
 
 @pytest.mark.parametrize(
@@ -129,3 +131,30 @@ def test_no_name_starts_a_row_or_a_cell_of_its_own(tmp_path, name):
     text = path.read_bytes().decode()
     assert list(csv.reader(io.StringIO(text, newline=""))) == [[name, "policy"], ["0.5", name]]
     assert text.count(f'"{name}"') == 2
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "values"),
+    [
+        (["987", "1,234", "2,345"], {"decimal": "."}, [987, 1234, 2345]),
+        (["987", "1,234", "2,345"], {"decimal": ","}, [987, 1.234, 2.345]),
+        (["987", "1,234", "2,345,678"], {}, [987, 1234, 2345678]),
+        (["987.5", "1,234", "2,345"], {}, [987.5, 1234, 2345]),
+        (["0,987", "1,234", "2,345"], {}, [0.987, 1.234, 2.345]),
+        (["987", "1.234", "2.345"], {}, [987, 1.234, 2.345]),
+        (["1.5D+02", "-3.8-101", "********"], {}, [150, -3.8e-101, np.nan]),
+        (["5", "-999", "dry"], {"missing": [-999, "dry"]}, [5, np.nan, np.nan]),
+    ],
+)
+def test_a_programs_numbers(cells, keys, values):
+    found = series("year\tx\n" + "".join(f"{1960 + i}\t{cell}\n" for i, cell in enumerate(cells)), **keys)
+    np.testing.assert_array_equal(found.values.ravel(), values)
+
+
+def test_a_comma_that_could_mean_either_stops_the_study_and_is_no_failure(bench, run):
+    bench.model(result='{"time": t, "x": [f"{round(1000 + 50 * value):,}" for value in x]}')
+    with pytest.raises(InputError, match=r"'1,\d{3}' could stand for.*under \[simulator\]"):
+        run()
+    bench.settings(simulator='decimal = "."')
+    assert run()["simulations"]["failed"] == 0
+    assert min(series[0].min() for series in bench.stored().series) > 500
