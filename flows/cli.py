@@ -182,6 +182,10 @@ def import_runs(
     runs: Annotated[Path, typer.Argument(help="A long table: index, time, parameters, channels.")],
     out: OutFolder,
     accept_changes: Accept = False,
+    same_index: Annotated[
+        str | None,
+        typer.Option(help="replace or add: what to do with a stored run's index and parameters, but new results."),
+    ] = None,
     index: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column that numbers the runs.")] = None,
     time: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="The time column; repeat it for several.")
@@ -200,7 +204,7 @@ def import_runs(
 
     text = {"sheet": sheet, "skip": skip, "delimiter": delimiter, "encoding": encoding}
     cells = {"decimal": decimal, "missing": missing, "date_format": date_format, "weeks": weeks}
-    exchange.import_runs(study, runs, as_typed(out), accept_changes, index, time or (), **text, **cells)
+    exchange.import_runs(study, runs, as_typed(out), accept_changes, same_index, index, time or (), **text, **cells)
 
 
 @app.command()

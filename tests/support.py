@@ -93,6 +93,7 @@ class Bench:
         return [tuple(map(float, line.split())) for line in path.read_text().splitlines()] if path.exists() else []
 
     def repeated(self):
+        """The levels of runs that were made more than once. Adding to a folder does that to one, to compare."""
         return {level for level, count in Counter(level for level, _ in self.calls()).items() if count > 1}
 
     def stored(self, out=None):
@@ -102,11 +103,12 @@ class Bench:
         return json.loads((self.out / "summary.json").read_text())
 
 
-# While the gate is closed, the run after the one named in it hangs, and so in time does every worker.
+# While the gate is closed, the run after so many hangs, and so in time does every worker. The number is the gate's
+# size, since a file that the simulator read would be a part of it.
 GATE = """
 time.sleep(0.02)
 gate = FOLDER / "gate"
-while len((FOLDER / "calls").read_text().splitlines()) >= int(gate.read_text() or 0):
+while len((FOLDER / "calls").read_text().splitlines()) >= gate.stat().st_size:
     (FOLDER / f"waiting-{os.getpid()}").touch()
     time.sleep(0.05)
 """
@@ -116,7 +118,8 @@ def hold_at(bench, calls):
     for path in bench.folder.glob("waiting-*"):
         path.unlink()
     (bench.folder / "calls").touch()
-    (bench.folder / "gate").write_text(str(calls))
+    (bench.folder / "gate").touch()
+    os.truncate(bench.folder / "gate", calls)
 
 
 def wait_at_gate(bench, workers=2):

@@ -12,7 +12,7 @@ from sre_core.checks.warnings import poor_coverage
 from sre_core.errors import InputError
 from sre_core.files.places import Place
 from sre_core.rounds.plan import UNFITTED
-from sre_core.run import imports, loop
+from sre_core.run import imports, loop, merging
 from sre_core.run.executor import LocalExecutor
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
@@ -36,9 +36,18 @@ def design(path: Path, out: Place, after: Place | None, **overrides: int | None)
 
 
 def import_runs(
-    path: Path, runs: Path, out: Place, accept_changes: bool, index: str | None, time: Sequence[str], **options: object
+    path: Path,
+    runs: Path,
+    out: Place,
+    accept_changes: bool,
+    same_index: str | None,
+    index: str | None,
+    time: Sequence[str],
+    **options: object,
 ) -> None:
     """`options` are those keys of [observed] that say how to read a table."""
+    if same_index not in (None, "replace", "add"):
+        raise InputError(f"--same-index must be replace or add, not {same_index!r}.")
     study, planned = Study.load(path), planned_indices(out.resolve())
     _ = study.simulated, study.wanted  # So that their errors, which advise keys of the study, are left as they are.
     try:
@@ -46,13 +55,17 @@ def import_runs(
     except InputError as error:
         raise InputError(_with_flags(str(error))) from None
     with opened(study, out, accept_changes) as experiment:
-        result = imports.import_runs(experiment, records)
+        result = merging.import_runs(experiment, records, same_index)
     folder, z = experiment.folder, [z for _, z in experiment.finished()]
     held = [record for record in experiment.records.values() if record.purpose not in UNFITTED]
     failed = sum(record.status != "ok" for record in held)
     line(f"Imported {result.added} runs. {folder.path} now holds {len(held)}, of which {failed} failed.")
     if result.known:
         line(f"{result.known} runs were there already.")
+    if result.replaced:
+        line(
+            f"{result.replaced} runs replaced their earlier versions, which are in {folder.path / 'archive' / 'runs'}."
+        )
     if result.renumbered:
         line(f"{result.renumbered} runs got new indices, since theirs were taken.")
     for found in poor_coverage(np.array(z), study.simulated.names) if z else ():

@@ -9,7 +9,7 @@ from typing import Any
 
 from sre_core.files.places import Place
 from sre_core.report.tables import tables
-from sre_core.report.verdict import verdict
+from sre_core.report.verdict import left_out, verdict
 from sre_core.run.observer import Observer
 from sre_core.run.terminal import Terminal, busy
 from sre_flows.commands import display
@@ -32,6 +32,8 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     )
     if outside := summary["runs_outside_prior"]:
         line(f"{outside} of the runs lie outside the current prior. They stay stored, but were not fitted on.")
+    for sentence in left_out(summary):
+        line(sentence)
     for warning in summary["warnings"]:
         display.warning(**warning)
     line(f"Draws:  {out / 'posterior.csv'}")

@@ -9,7 +9,7 @@ from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.rounds.schedule import split
-from sre_core.run import advice, answerable
+from sre_core.run import advice, answerable, meaning
 from sre_core.run.preflight import validate_here
 from sre_core.run.records import Job, Recorder
 from sre_core.run.terminal import Terminal
@@ -97,10 +97,12 @@ def _try(study: Study) -> list[Caution]:
             f"One run took {duration(record.seconds)}, and gave {', '.join(series.channels)} at "
             f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
         )
+        meaning.require_clear(study, series)
         answerable.derivable(study, [record])
         _show_cost(study, record.seconds)
         doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
-        repeats = doubtful and advice.noiseless(study) and advice.same_output(series, made(2)[0].series)
+        telling = advice.noiseless(study) and advice.could_show_noise(study, series)
+        repeats = doubtful and telling and advice.same_output(series, made(2)[0].series)
     return [
         *advice.about_command(study),
         *advice.about_times(study, series),

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
+from scipy import stats
 from scipy.special import ndtr, softmax
 
 from sre_core.arrays import Array, spread
 from sre_core.checks.calibration import TESTED, Calibration
+from sre_core.checks.edge import pressing
 from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.panels import Disagreement
 from sre_core.checks.rounding import to_width
@@ -83,7 +85,9 @@ def contraction(posterior: Posterior) -> Array:
 
 def informed(posterior: Posterior) -> Array:
     """Data can also inform a parameter by moving it, or by splitting it into modes."""
-    return (np.abs(contraction(posterior) - 0.1) > 0.2) | (np.abs(posterior.z.mean(axis=0)) > 0.5)
+    # The largest gap between the two distribution functions. For a shift of half an sd it is 0.2.
+    reshaped = stats.kstest(posterior.z, "norm", axis=0).statistic > 0.2
+    return (np.abs(contraction(posterior) - 0.1) > 0.2) | (np.abs(posterior.z.mean(axis=0)) > 0.5) | reshaped
 
 
 def uninformed(posterior: Posterior) -> list[Caution]:
@@ -121,8 +125,8 @@ def prior_edge(posterior: Posterior, bounded: Sequence[bool]) -> list[Caution]:
 def failures(posterior: Posterior, z: Array, failed: Array, missing: Array) -> list[Caution]:
     """Fires if either kind of failure befalls a tenth of the runs where the posterior lies."""
     kinds = {
-        "fail (an error, a crash or non-finite output). The posterior allows for that, taking the observation to be a "
-        "run that succeeded. If the failures are bugs, see `sre status` and fix them.": failed,
+        "fail (an error, a crash, or non-finite or absurd output). The posterior allows for that, taking the "
+        "observation to be a run that succeeded. If the failures are bugs, see `sre status` and fix them.": failed,
         "time out or get killed, so the estimator has seen too few of the slow ones, and the posterior is "
         "biased if their output is what slows them. "
         "Raise `timeout`, or give killed runs more memory, and run again with --retry-failed.": missing,
@@ -180,10 +184,12 @@ def sampler_trouble(posterior: Posterior) -> list[Caution]:
     ]
 
 
-def truncated(posterior: Posterior, estimator: Estimator) -> list[Caution]:
-    """Fires if many draws lie within half a posterior sd of where the runs give out."""
-    steps = 0.5 * (posterior.z - posterior.z.mean(axis=0))[np.random.default_rng(0).permutation(len(posterior.z))]
-    if np.mean(~estimator.supports(posterior.z + steps)) < 0.1:
+def truncated(posterior: Posterior, estimator: Estimator, observed: Array) -> list[Caution]:
+    """Fires if many draws lie within half a posterior sd of where the runs give out.
+
+    The threshold is reached when a tenth to a fifth of an exact posterior, straight or curved, lies beyond the edge.
+    """
+    if pressing(posterior.z, estimator.supports, estimator.bind(observed)) < 0.02:
         return []
     message = (
         "The posterior presses against the edge of what was simulated, and is cut off there. "

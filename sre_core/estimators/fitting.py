@@ -22,6 +22,7 @@ from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
 from sre_core.room import require_room, short_of_memory
 from sre_core.rounds.proposal import Proposal
+from sre_core.series.absurd import are_absurd, bounds, extremes
 from sre_core.series.layout import Layout
 
 _REACH = 1.15
@@ -95,6 +96,8 @@ def fit(
     grid = np.arange(len(mask), dtype=float) if times is None else np.asarray(times, dtype=float)
     if grid.shape != (len(mask),) or not (np.diff(grid) > 0).all():
         raise InputError(f"times must be {len(mask)} increasing numbers, one for each row of a series.")
+    if (absurd := are_absurd(ends := extremes(values, mask), bounds(ends, panel))).any():
+        values = np.where(absurd[:, None, None], np.nan, values)
     runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
     runs = runs.take(prior.reaches(parameters))
     problem = Problem(prior, Layout(grid, mask), panel, method, seed, Options(negatives, summary, backend))

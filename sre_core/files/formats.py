@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from sre_core.errors import InputError
-from sre_core.files import atomic, from_format_1
+from sre_core.files import atomic, from_format_1, from_format_2
 from sre_core.files.places import Place
 
 Kind = Literal["manifest", "plan", "runs", "estimator", "summary", "figures"]
 """`runs` is an Arrow table; the others are JSON objects."""
 
-STEPS: list[Mapping[str, Callable[[Any], Any]]] = [from_format_1.STEP]
+STEPS: list[Mapping[str, Callable[[Any], Any]]] = [from_format_1.STEP, from_format_2.STEP]
 """STEPS[n − 1] takes each kind of file that changed from format n to n + 1."""
 
 

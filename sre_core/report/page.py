@@ -17,7 +17,7 @@ from sre_core.report.checklist import checklist
 from sre_core.report.reproducing import recipe
 from sre_core.report.tables import models, posterior, tables
 from sre_core.report.templates import template
-from sre_core.report.verdict import findings, next_step, verdict
+from sre_core.report.verdict import findings, left_out, next_step, verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
@@ -64,7 +64,7 @@ def render(folder: RunFolder, summary: Mapping[str, Any], drawn: Sequence[Figure
     return template("report.html").render(
         name=name_of(Path(study["path"])) if study["path"] else Path(study["home"]).name or "study",
         summary=summary,
-        notes=notes,
+        notes=[*notes, *left_out(summary)],
         verdict=verdict(summary),
         findings=findings(summary),
         step=step,
@@ -91,9 +91,9 @@ def fragment(summary: Mapping[str, Any], report: str) -> str:
     )
 
 
-def with_comparison(report: str, comparison: Mapping[str, Any]) -> str | None:
+def with_comparison(report: str, comparison: Mapping[str, Any] | None) -> str | None:
     """A rendered report, with this in its section on models; None if it has none. No user's text can hold the tags."""
-    table = template("table.html").render(table=models(comparison))
+    table = template("table.html").render(table=models(comparison)) if comparison else ""
     found, count = re.subn(r'(?s)(<section id="models">).*?(?=</section>)', lambda match: match[1] + table, report)
     return found if count else None
 

@@ -12,7 +12,7 @@ SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sample
 
 _TITLES = {
     "no_noise": "The model has no noise",
-    "unused_times": "The data may be totals",
+    "unused_times": "The data may be totals",  # Only in results of formats 1 and 2.
     "misspecified": "The model does not match the data",
     "heterogeneous": "The series disagree",
     "timeouts": "Runs that did not finish may bias the answer",
@@ -64,6 +64,12 @@ def verdict(summary: Mapping[str, Any]) -> tuple[str, str]:
 def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
     """A plain title and text for each warning, the most pressing first."""
     return [(_TITLES.get(one["code"], "Warning"), plain(one["message"])) for one in _ordered(summary)]
+
+
+def left_out(summary: Mapping[str, Any]) -> list[str]:
+    """A sentence on the absurd runs, if there are any. They are stored as ok, so no table of failures has them."""
+    text = "of the runs hold values far from the data and from all others, and were taken as failures."
+    return [f"{count} {text}"] if (count := summary.get("absurd_runs")) else []
 
 
 def plain(message: str) -> str:

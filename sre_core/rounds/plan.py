@@ -39,6 +39,8 @@ class Plan:
     """If the runs fill gaps that earlier ones left in the prior: up to this `Design.intensity`."""
     changes: dict[str, Value] | None = None
     """For a scenario: the values that the simulator gets in place of the study's. The baseline has none."""
+    shift: int = 0
+    """For imported runs: how far their indices were moved, because their own were taken."""
 
     @property
     def label(self) -> str:
@@ -50,7 +52,7 @@ class Plan:
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def to_json(self) -> dict[str, Any]:
-        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level", "changes")}
+        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level", "changes", "shift")}
         return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
     @classmethod
@@ -70,6 +72,7 @@ class Plan:
             stored["target"],
             stored["level"],
             stored.get("changes"),
+            stored["shift"],
         )
 
 

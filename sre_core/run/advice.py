@@ -3,16 +3,13 @@
 import numpy as np
 
 from sre_core.checks.warnings import Caution
-from sre_core.measurement.aggregating import Track
-from sre_core.measurement.declared import Channel, Declared
+from sre_core.measurement.declared import Declared
 from sre_core.run import reach
 from sre_core.series.labelled import Series, is_interpolated
+from sre_core.series.table import matching
 from sre_core.simulators.placeholders import unused_parameters
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
-
-_FINER = 1.5
-"""Output is finer than the data if even their shorter spacings hold so many steps. Gaps alone do not make it so."""
 
 
 def about_command(study: Study) -> list[Caution]:
@@ -36,32 +33,14 @@ def about_times(study: Study, series: Series) -> list[Caution]:
     """For a run that succeeded."""
     channels = study.measurement.channels if isinstance(study.measurement, Declared) else ()
     points = [channel for channel in channels if channel.periods is None]
-    found = [_unused(c, series) for c in points if c.section.over is None and _is_finer(series, c)][:1]
     if between := [channel for channel in points if is_interpolated(series, channel.observed)]:
         message = (
             "Some observed times fall between the simulator's, so its output was interpolated, which smooths its "
             "noise. If that matters, make it report at the observed times. "
             f'If it reports events, hold each value until the next: {between[0].place} over = "last".'
         )
-        found.append(Caution("interpolated", message))
-    return found
-
-
-def _is_finer(series: Series, channel: Channel) -> bool:
-    times = channel.observed.times
-    if not channel.observed.time_name or channel.seen.sum() < 2 or not Track.of(series.times, series.times).step:
-        return False
-    return bool(np.quantile(np.diff(times[channel.seen]), 0.25) >= _FINER * (series.times[1] - series.times[0]))
-
-
-def _unused(channel: Channel, series: Series) -> Caution:
-    message = (
-        f"Only {channel.seen.sum()} of the simulator's {len(series.times)} times are used: each value of "
-        f"{channel.name} is compared with the output at one time. If the values are totals over a period, such as a "
-        f'week, the answer is wrong until you add {channel.place} over = "sum" (or "mean", or "change"), which costs '
-        'no run. If they are readings at those times, say over = "point".'
-    )
-    return Caution("unused_times", message)
+        return [Caution("interpolated", message)]
+    return []
 
 
 def noiseless(study: Study) -> list[str]:
@@ -71,6 +50,12 @@ def noiseless(study: Study) -> list[str]:
         for name, noise in zip(study.observation.channels, study.measurement.noise, strict=False)
         if not noise.family
     ]
+
+
+def could_show_noise(study: Study, series: Series) -> bool:
+    """An epidemic that never starts is the same for every seed, however random the simulator."""
+    columns = [c for name in study.wanted.channels for c in matching(name, series.channels)]
+    return any(len(np.unique(x)) > 2 or (x % 1 > 0).any() for x in series.values.T[columns or slice(None)])
 
 
 def same_output(one: Series | None, other: Series | None) -> bool:

@@ -39,7 +39,7 @@ def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, f
         *disagreeing(estimator, observation, posterior),
         *warnings.overconfident(calibrated),
         *warnings.sampler_trouble(posterior),
-        *warnings.truncated(posterior, estimator),
+        *warnings.truncated(posterior, estimator, observation.values),
         *unexplored(experiment, posterior),
         *warnings.prior_edge(posterior, estimator.prior.bounded),
         *warnings.failures(simulated, drawn, np.r_[~valid, np.zeros(len(missing), bool)], is_missing),

@@ -2,22 +2,18 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from sre_core.errors import InputError, RunError
-from sre_core.files import atomic, formats
+from sre_core.errors import InputError
 from sre_core.files.places import Place, as_typed
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.comparison import Comparison, Entry, tabulate
 from sre_core.predictions.evidence.factors import rank
-from sre_core.report import page
+from sre_core.run import rivals
 from sre_core.run.finished import Finished
 from sre_core.run.result import Result
-from sre_core.store.lock import locked
-from sre_core.store.results import read_summary, write_table
+from sre_core.store.results import write_table
 
 
 def compare(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> Comparison:
@@ -36,22 +32,8 @@ def compare(folders: Iterable[str | Place | Result], out: str | Place | None = N
     comparison = tabulate(entries, ranking, observation.digest)
     if out is not None:
         write_table(as_typed(out), comparison.table)
-    for one in stored:
-        _note(one, comparison.to_json())
+    rivals.note(comparison.to_json(), [(one.folder.path, one.summary["result"]) for one in stored])
     return comparison
-
-
-def _note(one: Finished, comparison: dict[str, Any]) -> None:
-    """A folder that is read-only, in use, or from a release whose report has no place for this, is left as it is."""
-    path = one.folder.path
-    with suppress(InputError, RunError, OSError):
-        if page.with_comparison((path / "report.html").read_text("utf-8"), comparison) is None:
-            return
-        with locked(path):
-            summary, report = read_summary(path), (path / "report.html").read_text("utf-8")
-            if summary and summary["result"] == one.summary["result"]:
-                atomic.write_bytes(path / "report.html", str(page.with_comparison(report, comparison)).encode())
-                formats.write(path / "summary.json", summary | {"comparison": comparison})
 
 
 def read(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> list[Finished]:

@@ -9,12 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
+from sre_core.errors import InputError
 from sre_core.files import formats
 from sre_core.run import seed_probe
 from sre_core.run.executor import POLL, Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.observer import Observer
 from sre_core.run.outages import Watch
+from sre_core.run.reads import Ledger
 from sre_core.run.records import PATIENCE, Job, all_failed
 from sre_core.run.tally import Tally
 from sre_core.simulators.backlog import Backlog
@@ -24,6 +26,7 @@ from sre_core.store.simulations import Record
 _SAVE_SECONDS = 0.25
 """A kill loses the runs that arrived since the last save, and each save rewrites a file."""
 _QUIET_SECONDS = 2.0
+_STOPPING = "%s Stopping once the runs in flight end."
 
 
 @dataclass
@@ -49,6 +52,7 @@ class Dispatcher:
         self._new: list[_Batch] = []
         self._unsettled: set[int] = set()
         self._error: BaseException | None = None
+        self._refusal: InputError | None = None
         self._busy = self._sparing = self._closed = self._manifest_changed = False
         # What the dispatching thread keeps to itself.
         self._batches: list[_Batch] = []
@@ -57,6 +61,7 @@ class Dispatcher:
         self._failed: list[Record] = []
         self._first: Record | None = None
         self._probing: Iterator[bool] = iter(())
+        self._probed, self._ledger = False, Ledger(experiment.study, experiment.folder)
         self._any_succeeded = experiment.folder.has_success()
         # In the caller's context, so that its messages reach the log of the caller's flow run.
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=[self._work], daemon=True)
@@ -94,7 +99,7 @@ class Dispatcher:
             self._sparing = True
             if self._change.wait_for(lambda: self._reached(math.inf), _QUIET_SECONDS):
                 return
-        logging.getLogger("sre_core").warning("%s Stopping once the runs in flight end.", error)
+        logging.getLogger("sre_core").warning(_STOPPING, error)
         with self._change:
             self._change.wait_for(lambda: self._reached(math.inf))
 
@@ -106,7 +111,8 @@ class Dispatcher:
         self._thread.join()
 
     def _reached(self, before: float) -> bool:
-        return not self._busy or bool(self._error) or min(self._unsettled, default=math.inf) >= before != math.inf
+        settled = not self._refusal and min(self._unsettled, default=math.inf) >= before != math.inf
+        return not self._busy or bool(self._error) or settled
 
     def _work(self) -> None:
         try:
@@ -145,8 +151,9 @@ class Dispatcher:
                             saved_at = time.monotonic()
                         self._admit(backlog, stack)
             finally:
-                experiment.folder.simulations.put(self._unsaved)
-                self._unsaved = []
+                self._store()
+            if self._refusal:
+                raise self._refusal
             while (self._tend(watch) or watch.checking) and not self._closed:
                 self._save(watch.suspects)
             self._save(set())
@@ -172,11 +179,24 @@ class Dispatcher:
             experiment.recorder.require_shape(record)
             self._failed.append(record)
         experiment.refusals.add(record)
-        if record.status == "ok" and record.purpose != "scenario" and self._first is None:
+        if record.status != "ok" or not record.series:
+            return
+        if any([self._ledger.note(outcome.reads), seed_probe.clears(experiment, outcome)]):
+            with self._change:
+                self._manifest_changed = True
+        if record.purpose == "scenario":
+            return
+        if self._first is None:
             self._first = record
-            self._advise(record)
-            if seed_probe.is_wanted(experiment, outcome):
-                self._probing = stack.enter_context(closing(seed_probe.probe(experiment, self._executor, job, record)))
+            try:
+                self._advise(record)
+            except InputError as error:  # It is the study's fault, so the runs in flight are sound.
+                self._refusal, self._sparing = error, True
+                if record.seconds > _QUIET_SECONDS:
+                    logging.getLogger("sre_core").warning(_STOPPING, error)
+        if not self._probed and seed_probe.is_wanted(experiment, outcome, record.series):
+            self._probed = True
+            self._probing = stack.enter_context(closing(seed_probe.probe(experiment, self._executor, job, record)))
 
     def _tend(self, watch: Watch) -> bool:
         """Move the checks along, and raise if the study must stop. Gives whether the seed is still being probed."""
@@ -192,10 +212,16 @@ class Dispatcher:
             raise all_failed(failed, experiment.study.program.pickled is None, experiment.folder.path)
         return probed is not None
 
+    def _store(self) -> None:
+        """Runs that may have read something else than the others did are not kept."""
+        arrived, self._unsaved = self._unsaved, []
+        if arrived:
+            self._ledger.require_unchanged()
+        self._experiment.folder.simulations.put(arrived)
+
     def _save(self, suspects: set[int]) -> None:
         """A failure that may yet prove to be an outage is stored, but not settled."""
-        self._experiment.folder.simulations.put(self._unsaved)
-        self._unsaved = []
+        self._store()
         for batch in self._batches:
             batch.report()
             if batch.tally.done == batch.tally.total:

@@ -28,6 +28,7 @@ from sre_core.rounds.proposal import cover
 from sre_core.run import advice
 from sre_core.run.records import Job, Recorder
 from sre_core.run.unmeasurable import Refusals
+from sre_core.series.absurd import are_absurd, bounds, extremes
 from sre_core.series.labelled import EndedEarly, Misfit, Series
 from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
@@ -60,6 +61,22 @@ class Experiment:
     end: float = math.inf
     """Runs from this index on count as not made yet."""
     _seen: dict[int, Round] = field(default_factory=dict)
+    _extremes: dict[int, tuple[Record, Array]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.is_dated:
+            self.folder.simulations.put_on(self.study.observation.clock)
+
+    @property
+    def is_dated(self) -> bool:
+        return any(record.series and record.series.labels for record in self.records.values())
+
+    @property
+    def target(self) -> str:
+        """What rounds are aimed at: these data, as measured in this way, and on these dates if the runs have any."""
+        study = self.study
+        dates = hashlib.sha256(study.observation.clock.key().encode()).hexdigest()[:8] if self.is_dated else ""
+        return f"{study.observation.digest}{dates}-{study.measurement_digest}".removesuffix("-")
 
     @property
     def records(self) -> dict[int, Record]:
@@ -86,6 +103,11 @@ class Experiment:
     def call(self, job: Job) -> Call:
         params = self.study.simulated.as_dict(np.array(job.theta)) | dict(job.changes or {})
         return Call(job.index, params, job.seed, job.timeout)
+
+    def job_of(self, record: Record) -> Job:
+        """The one that makes it again."""
+        changes = next(plan.changes for plan in self.folder.plans if plan.round == record.round)
+        return Job(record.index, record.round, record.purpose, record.seed, record.theta, self.study.timeout, changes)
 
     def successes(self) -> list[Record]:
         """Of the model as it stands, and so not a scenario's."""
@@ -154,7 +176,38 @@ class Experiment:
                     self.recorder.require_shape(record)
 
     def finished(self, rounds: Sequence[Round] | None = None) -> list[tuple[Record, Array]]:
-        """The stored runs of these rounds (by default, of `rounds`) that lie in the prior, each with its z."""
+        """The stored runs of these rounds (by default, of `rounds`) that lie in the prior, each with its z.
+
+        Those that are absurd beside the others appear as failures.
+        """
+        found = self._stored(rounds)
+        absurd = self.absurd([record for record, _ in found])
+        return [(replace(r, status="nonfinite", series=None) if r.index in absurd else r, z) for r, z in found]
+
+    def absurd(self, records: Sequence[Record] | None = None) -> set[int]:
+        """The indices of such runs among these; by default, among those that are fitted on."""
+        fitted = [record for record, _ in self._stored(None) if record.status == "ok"]
+        tested = fitted if records is None else [record for record in records if record.status == "ok"]
+        if not (fitted and tested):
+            return set()
+        limits = bounds(np.array([self._extremes_of(record) for record in fitted]), self.study.observation.values)
+        far = are_absurd(np.array([self._extremes_of(record) for record in tested]), limits)
+        return {record.index for record, is_far in zip(tested, far, strict=True) if is_far}
+
+    def _extremes_of(self, record: Record) -> Array:
+        """Before any noise; but a user's function is tried once, with its parameters at the centre of their prior."""
+        if self._extremes.get(record.index, (None,))[0] is not record:
+            study, mask = self.study, self.study.observation.layout.mask
+            try:
+                if not isinstance(data := self.latent(record), np.ndarray):
+                    values = study.prior.centre | study.simulated.as_dict(np.array(record.theta))
+                    data = study.measurement.draw(np.array([data]), values, np.random.default_rng(0))[0]
+            except InputError:  # Whoever needs the run says what is wrong with it.
+                data = np.full(mask.shape, np.nan)
+            self._extremes[record.index] = record, extremes(data, mask)
+        return self._extremes[record.index][1]
+
+    def _stored(self, rounds: Sequence[Round] | None) -> list[tuple[Record, Array]]:
         pairs = (
             pair
             for one in (self.rounds if rounds is None else rounds)
@@ -197,14 +250,14 @@ class Experiment:
 
     def intensity(self, z: Array) -> Array:
         """`Design.intensity` of the runs that have been made."""
-        return self.design.intensity(z, [len(self.finished([one])) / max(len(one.z), 1) for one in self.rounds])
+        return self.design.intensity(z, [len(self._stored([one])) / max(len(one.z), 1) for one in self.rounds])
 
     def result_key(self) -> str:
         """Changes whenever the posterior could."""
         inference = self.study.inference
         keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {"budget", "predictive", "rounds"}
         content = (
-            self.study.target,
+            self.target,
             inference.model_dump(include=keys),
             self.study.rounds == 1,
             len(self.folder.manifest["accepted"]),

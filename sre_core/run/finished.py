@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,7 @@ from sre_core.priors.prior import Prior, Value, log_normal
 from sre_core.report.verdict import SERIOUS
 from sre_core.run.assessing import as_fitted
 from sre_core.run.experiment import Experiment
-from sre_core.series.dates import Clock
+from sre_core.series.dates import naive
 from sre_core.series.observation import Observation, read_observation
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import read_draws, require_summary
@@ -90,7 +91,7 @@ class Finished:
                     yield read_observation(path, section)
         # An estimator with rounds holds the values, but not whether there was a time column, nor what dates it had.
         if (values := self.estimator.aimed_at) is not None and len(values) == 1 and self._rows_are_times():
-            origin = Clock.starting(section.origin, section.unit).origin
+            origin = naive(section.origin) if isinstance(section.origin, date) else section.origin
             kept = {"values": values[0], "time_name": "time", "origin": origin, "unit": section.unit}
             yield observations.restored(kept | {"periods": False}, channels, layout, self.name)
 

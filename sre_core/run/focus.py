@@ -48,7 +48,7 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
     for one in reversed(rounds):
         if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
             break
-        current = one.native and one.plan.target == study.target
+        current = one.native and one.plan.target == experiment.target
         if current and _is_stocked(experiment, runs, one.plan.proposal, fewest_valid(d)):
             return fit(runs, one.plan.proposal)
     # Runs aimed under another prior or measurement may be most of what lies near this posterior.

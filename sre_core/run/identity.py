@@ -41,7 +41,7 @@ def _code(study: Study) -> dict[str, Any]:
         target, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
         if (file := target if target.endswith(".py") else target.replace(".", "/") + ".py") in trees:
             rest = ast.Module([node for node in trees[file].body if not _defines(node, name)], [])
-            if not any(_mentions(tree, name) for tree in (trees | {file: rest}).values()):
+            if not any(_mentions(tree, name) or _looks_names_up(tree) for tree in (trees | {file: rest}).values()):
                 apart[file] = apart.get(file, []) + [node for node in trees[file].body if _defines(node, name)]
                 trees[file] = rest
     entry = ast.Name(study.program.python.rpartition(":")[2] if study.program and study.program.python else "")
@@ -78,6 +78,19 @@ def _digest(tree: ast.AST) -> str:
 
 def _mentions(tree: ast.AST, name: str) -> bool:
     return any(name in (getattr(node, key, None) for key in ("id", "attr", "name")) for node in ast.walk(tree))
+
+
+def _looks_names_up(tree: ast.AST) -> bool:
+    """Whether it may reach a function that it does not mention."""
+    ways = ("globals", "vars", "locals", "eval", "exec", "__globals__", "modules", "import_module", "__import__")
+    imports = (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom))
+    modules = {name for node in imports for name in _bound(node)}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Name("getattr"), [ast.Name(name), *_]) | ast.Attribute(ast.Name(name), "__dict__"):
+                if name in modules:
+                    return True
+    return any(_mentions(tree, way) for way in ways)
 
 
 def _defines(node: ast.stmt, name: str) -> bool:

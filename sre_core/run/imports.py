@@ -1,7 +1,6 @@
 """Runs made elsewhere: the table that asks for them, and the one that brings them in."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +11,8 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.plan import Plan
-from sre_core.run.experiment import Experiment
-from sre_core.run.loop import first_plan
-from sre_core.series.labelled import Series
+from sre_core.series.header import Expected
+from sre_core.series.labelled import Series, shared
 from sre_core.series.numbers import MISSING, is_number, markers, numbers
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat
@@ -27,15 +25,8 @@ from sre_core.study.study import Study
 
 _INDEX_NAMES = ("index", "[run number]")
 """Ours, and BehaviorSpace's."""
-_ROUNDING = 1e-4
+ROUNDING = 1e-4
 """Parameters that another program printed with fewer digits are still the planned ones."""
-
-
-@dataclass(frozen=True)
-class Imported:
-    added: int
-    known: int
-    renumbered: int
 
 
 def design_table(plan: Plan, prior: Prior) -> pd.DataFrame:
@@ -57,7 +48,7 @@ def read_runs(
     """
     prior, observation = study.simulated, study.wanted
     given = given or TextFormat()
-    table = read_table(path, given, [*prior.names, *observation.channels], limits.IMPORT_BYTES)
+    table = read_table(path, given, Expected([*prior.names, *observation.channels], limits.IMPORT_BYTES))
     style = _style(table, given, study.spec.observed)
     remedy = "It needs a column for the run's `index`, the `time`, every parameter and every observed channel."
     index_name = index_name or next((name for name in _INDEX_NAMES if matching(name, table.names)), "index")
@@ -95,7 +86,7 @@ def read_runs(
             f"{path}, line {table.lines[row]}: {dict(zip(prior.names, theta[row].tolist(), strict=True))} "
             "lies outside the prior. Widen the prior, or delete that run."
         )
-    times = read_times(table, time, style, observation.clock).values
+    times, labels = (read := read_times(table, time, style, observation.clock)).values, read.labels
     order = np.lexsort((times, index))
     same = np.diff(index[order]) == 0
     _require(table, time[-1], _rows(order, ~same | (np.diff(times[order]) > 0)), "this run has that time twice")
@@ -109,56 +100,13 @@ def read_runs(
     seeds, seconds = (np.nan_to_num(known[name]) for name in ("seed", "seconds"))
 
     def record(rows: Array) -> Record:
-        i, series = rows[0], Series(times[rows], names, values[rows, len(keys) :])
+        i, series = (
+            rows[0],
+            Series(times[rows], names, values[rows, len(keys) :], shared(tuple(labels and (labels[i] for i in rows)))),
+        )
         return Record(int(index[i]), 0, int(seeds[i]), "ok", "import", seconds[i], "", tuple(theta[i].tolist()), series)
 
     return [record(rows) for rows in np.split(order, np.flatnonzero(~same) + 1)]
-
-
-def import_runs(experiment: Experiment, records: list[Record]) -> Imported:
-    """Store runs under the plan that asked for them, or else under a new one. Importing twice adds nothing."""
-    folder, study = experiment.folder, experiment.study
-    any_succeeded = folder.has_success() or any(
-        experiment.recorder.review(record, False).status == "ok" for record in records
-    )
-    records = [experiment.recorder.review(record, any_succeeded) for record in records]
-    for record in records:
-        if record.status == "shape":
-            raise InputError(f"The imported run {record.index} {record.message}")
-    stored = {_content(record) for record in experiment.records.values() if record.series}
-    plans = folder.plans or [first_plan(study)]
-    planned: list[Record] = []
-    unplanned: list[Record] = []
-    for record, plan in zip(records, _plans_of(records, plans), strict=True):
-        old = experiment.records.get(record.index)
-        if plan:
-            row = int(np.searchsorted(plan.indices, record.index))
-            record = replace(
-                record,
-                round=plan.round,
-                purpose=plan.purpose,
-                seed=int(plan.seeds[row]),
-                theta=tuple(plan.theta[row].tolist()),
-            )
-        if _content(record) in stored:
-            continue
-        (planned if plan and not (old and old.status == "ok") else unplanned).append(record)
-    if planned and not folder.plans:
-        folder.add(plans[0])
-    renumbered = 0
-    if unplanned:
-        shift = max(0, folder.next_index() - unplanned[0].index)
-        renumbered, number = len(unplanned) * bool(shift), folder.next_round()
-        unplanned = [
-            replace(record, index=record.index + shift, round=number, purpose="import") for record in unplanned
-        ]
-        indices, seeds, theta = (
-            np.array([getattr(record, name) for record in unplanned]) for name in ("index", "seed", "theta")
-        )
-        # They were drawn under no prior that we know of, so their z is worked out whenever they are used.
-        folder.add(Plan(number, "import", indices, seeds, theta, np.zeros_like(theta)))
-    folder.simulations.put(planned + unplanned)
-    return Imported(len(planned + unplanned), len(records) - len(planned + unplanned), renumbered)
 
 
 def _style(table: Table, given: TextFormat, observed: TextFormat) -> TextFormat:
@@ -184,24 +132,10 @@ def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], st
                     [plain(cell.strip('"')) in spellings or plain(cell) in spellings for cell in table.columns[column]]
                 )
             else:
-                same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=_ROUNDING, atol=0)
+                same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=ROUNDING, atol=0)
             same |= np.isin(table.columns[column], ["", "NA"])  # Not every mark of a gap: "none" may be a value.
             _require(table, column, same, f"the study fixes {name} at {value!r}, so this run is not one of its runs")
             yield column
-
-
-def _plans_of(records: list[Record], plans: list[Plan]) -> Iterator[Plan | None]:
-    wanted = {
-        index: (plan, theta) for plan in plans for index, theta in zip(plan.indices.tolist(), plan.theta, strict=True)
-    }
-    for record in records:
-        plan, theta = wanted.get(record.index, (None, np.nan))
-        yield plan if np.allclose(record.theta, theta, rtol=_ROUNDING, atol=0) else None
-
-
-def _content(record: Record) -> int:
-    assert record.series
-    return hash((record.theta, record.series.values.tobytes()))
 
 
 def _is_numeric(table: Table, column: int) -> bool:

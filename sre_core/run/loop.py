@@ -22,7 +22,7 @@ from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
 from sre_core.rounds.schedule import extend, split
 from sre_core.rounds.sobol import spread_over
-from sre_core.run import answerable, scenarios
+from sre_core.run import answerable, meaning, scenarios
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
 from sre_core.run.focus import broad_size, valid_within
@@ -53,7 +53,7 @@ def calibrate(
     """Resume or extend whatever the folder holds, and give the result's summary."""
     answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
-        stages = Stages(experiment, executor, observer)
+        (stages := Stages(experiment, executor, observer)).settle_doubts(accept_changes)
         if summary := standing(experiment, retry_failed):
             return stages.recall(summary)
         spend_budget(stages, retry_failed)
@@ -75,6 +75,7 @@ def update(
     """Follow an observation that grows, with at most `top_up` runs beyond the budget. None if nothing is new."""
     with opened(study, out, accept_changes) as experiment:
         stages, folder = Stages(experiment, executor, observer), experiment.folder
+        stages.settle_doubts(accept_changes)
         previous = read_summary(folder.path)
         # Once a study is under way, a horizon that has moved past the runs' end only shortens the forecast.
         spend_budget(stages, retry_failed, whole_horizon=not previous)
@@ -84,7 +85,7 @@ def update(
             return None
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
-        served = any(one.native and one.plan.target == study.target for one in experiment.rounds)
+        served = any(one.native and one.plan.target == experiment.target for one in experiment.rounds)
         moved = previous and previous["observation"]["digest"] != study.observation.digest
         if moved and top_up and study.program and not served:
             region = stages.propose(estimator, "top-up")
@@ -117,6 +118,7 @@ def spend_budget(stages: Stages, retry_failed: bool = False, whole_horizon: bool
 
 def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
     answerable.derivable(experiment.study, successes := experiment.successes())
+    meaning.require_of_runs(experiment.study, successes)
     if whole_horizon:
         answerable.far_enough(experiment.study, successes)
 
@@ -124,6 +126,7 @@ def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
 def begin(stages: Stages, count: int) -> None:
     """Make the first `count` runs and no more. A first round that is not planned yet grows to hold them."""
     experiment = stages.experiment
+    stages.settle_doubts()
     require_runs(experiment)
     if experiment.study.program and not experiment.rounds:
         size = max(count, _lay_out(experiment)[0])
@@ -146,6 +149,7 @@ def first_plan(study: Study) -> Plan:
 def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
     with opened(study, out) as experiment:
+        (stages := Stages(experiment, executor, observer)).settle_doubts()
         sizes, rounds = _lay_out(experiment), _budgeted(experiment)
         if rounds and rounds[-1].native and not experiment.finished(rounds[-1:]):
             return rounds[-1].plan
@@ -154,7 +158,7 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
                 f"{experiment.folder.path} has all {study.inference.budget} runs planned. "
                 "Raise the budget for another round."
             )
-        return _next_round(Stages(experiment, executor, observer), sizes[0], experiment).plan
+        return _next_round(stages, sizes[0], experiment).plan
 
 
 def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started: Set[int] = frozenset()) -> list[Job]:
@@ -225,7 +229,7 @@ def _next_round(stages: Stages, size: int, known: Experiment) -> Round:
 def _aimed_round(experiment: Experiment, size: int, purpose: str, region: Mixture) -> Round:
     study = experiment.study
     z = spread_over(region, size, round_generator(study.inference.seed, _new_indices(experiment, size)))
-    return _add(experiment, purpose, z, proposal=region, target=study.target)
+    return _add(experiment, purpose, z, proposal=region, target=experiment.target)
 
 
 def _new_indices(experiment: Experiment, size: int) -> Array:

@@ -11,7 +11,6 @@ from dataclasses import replace
 from sre_core.errors import RunError
 from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
-from sre_core.run.records import Job
 from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.blame import in_brief
 from sre_core.store.simulations import MISSING, OUTAGE, Record
@@ -87,7 +86,11 @@ class Watch:
         good = min(self._known, key=lambda record: (record.purpose == "import", record.seconds))
         bad, study = self._streak[0], self._experiment.study
         assert study.program
-        calls = [self._experiment.call(self._job(record)) for record in (good, bad) if record.status not in MISSING]
+        calls = [
+            self._experiment.call(self._experiment.job_of(record))
+            for record in (good, bad)
+            if record.status not in MISSING
+        ]
         for outcomes in self._executor.simulate(study.program, Backlog(calls), lambda: True):
             if good.index in outcomes and outcomes[good.index].status not in _GAVE_OUTPUT:
                 raise self._stop(f"Run {good.index}, which once succeeded, now fails too")
@@ -95,11 +98,6 @@ class Watch:
             if (again := outcomes.get(bad.index)) and again.status == "ok" and again.seeded:
                 raise self._stop(f"Run {bad.index} then succeeded, with the same parameters and seed")
             yield
-
-    def _job(self, record: Record) -> Job:
-        changes = next(plan.changes for plan in self._experiment.folder.plans if plan.round == record.round)
-        timeout = self._experiment.study.timeout
-        return Job(record.index, record.round, record.purpose, record.seed, record.theta, timeout, changes)
 
     def _stop(self, evidence: str) -> RunError:
         first = self._streak[0]

@@ -24,7 +24,7 @@ def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     study, plan = experiment.study, experiment.rounds[-1].plan
     # Runs that were aimed under other assumptions may crowd into a corner, so that their number says little.
     ordinary = plan.purpose == "fit" and plan.level is None and not experiment.is_lopsided
-    if ordinary and plan.target in (None, study.target):
+    if ordinary and plan.target in (None, experiment.target):
         d, count = len(study.simulated), 0
         wanted = max(smallest_round(d), len(plan.indices) // 2, _PER_PARAMETER * d if plan.proposal else 0)
         while count < len(plan.indices):

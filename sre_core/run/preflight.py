@@ -8,12 +8,13 @@ from sre_core.errors import InputError
 from sre_core.estimators.methods import METHODS
 from sre_core.files.places import Place
 from sre_core.room import require_room
-from sre_core.run import answerable
+from sre_core.run import answerable, meaning, redating
 from sre_core.run.experiment import Experiment, problem_of
 from sre_core.run.opening import opened
 from sre_core.run.standing import standing
 from sre_core.series.labelled import Misfit, Series
 from sre_core.simulators.runner import Runner
+from sre_core.store.results import read_summary
 from sre_core.study.study import Study
 
 
@@ -34,6 +35,8 @@ def validate(study: Study) -> None:
             study.measurement.latent(blank, study.inference.ended_early)
         except Misfit as misfit:
             raise InputError(f"{study.source}: by `times` and `channels`, the simulator {misfit}") from None
+        if section.times:
+            meaning.require_clear(study, blank)
 
 
 def require_memory(study: Study, output: int = 0) -> None:
@@ -62,6 +65,9 @@ def validate_here(study: Study) -> None:
 def require_runs(experiment: Experiment) -> None:
     """Stored runs must cover the observation, and without a simulator there must be some."""
     experiment.review()
+    meaning.require_of_runs(experiment.study, experiment.successes())
+    if not experiment.is_dated:
+        meaning.require_same_start(experiment.study, read_summary(experiment.folder.path))
     experiment.refusals.require_few()
     if experiment.study.program is None and not experiment.folder.spent():
         raise InputError(
@@ -75,6 +81,8 @@ def preflight(study: Study, out: str | Place, retry_failed: bool, accept_changes
     validate_here(study)
     answerable.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
+        if redating.in_doubt(experiment):  # The loop settles that first, with the simulator.
+            return None
         require_runs(experiment)
         answerable.far_enough(study, experiment.successes())
         return standing(experiment, retry_failed)

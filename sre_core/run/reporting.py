@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from pydantic import TypeAdapter
 
 from sre_core.checks import predictions
@@ -18,6 +19,7 @@ from sre_core.predictions.answers import Answers
 from sre_core.report import page
 from sre_core.report.charts import Figure
 from sre_core.report.pictures import Picture, picture
+from sre_core.run import rivals
 from sre_core.run.experiment import Experiment
 from sre_core.run.redrawing import redrawn
 from sre_core.run.standing import basis
@@ -25,7 +27,7 @@ from sre_core.run.summary import summarise
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
 from sre_core.store.lock import locked
-from sre_core.store.results import require_summary, write_results
+from sre_core.store.results import LINEAGE, read_summary, require_summary, write_results
 
 _PICTURED = ("fit", "posterior", "forecast", "scenarios")
 
@@ -47,8 +49,11 @@ def store(
     summary = summarise(experiment, estimator, posterior, found, seconds) | answered
     html = page.render(folder, summary, figures)
     formats.write(folder.path / "figures.json", {"of": _subject(summary), "figures": figures})
-    tables = {"posterior.csv": posterior.draws, **answers.files()}
-    return write_results(folder.path, estimator, tables, summary, html, basis(experiment)), pictures(figures)
+    tables = {"posterior.csv": posterior.draws, LINEAGE: pd.DataFrame({"row": posterior.lineage}), **answers.files()}
+    previous = read_summary(folder.path)
+    stored = write_results(folder.path, estimator, tables, summary, html, basis(experiment))
+    rivals.withdraw(folder, previous)
+    return stored, pictures(figures)
 
 
 def pictures(figures: Iterable[Figure]) -> list[Picture]:
@@ -59,7 +64,7 @@ def rewrite(path: str | Place) -> tuple[RunFolder, list[str]]:
     """Write `report.html` from the folder alone, and change nothing else. Also says what could not be drawn."""
     require_summary((folder := RunFolder(path)).path)  # Before the lock, which would make a folder of a mistyped name.
     with locked(folder.path):
-        folder, summary = RunFolder(path), require_summary(folder.path)
+        folder, summary = RunFolder(path), rivals.current(folder.path, require_summary(folder.path))
         figures, notes = (found, []) if (found := stored_figures(folder, summary)) else redrawn(folder, summary)
         with formats.parsing(folder.path / "summary.json"):
             html = page.render(folder, summary, figures, notes)

@@ -8,10 +8,11 @@ import pandas as pd
 from sre_core.files.places import Place
 from sre_core.report import tables
 from sre_core.report.verdict import verdict
-from sre_core.sampling.posterior import as_arviz
+from sre_core.run import rivals
+from sre_core.sampling.export import as_arviz
 from sre_core.store.folder import RunFolder
 from sre_core.store.predictions import read_table
-from sre_core.store.results import read_draws, require_summary
+from sre_core.store.results import LINEAGE, read_draws, require_summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,15 +30,25 @@ class Result:
     quantities: pd.DataFrame | None
     """The folder's `forecast.csv` and `quantities.csv`, if it has them."""
     _report: str
+    _lineage: pd.DataFrame | None
 
     @classmethod
     def load(cls, folder: str | Place) -> "Result":
         stored = RunFolder(folder)
-        path, summary = stored.path, require_summary(stored.path)
+        path, summary = stored.path, rivals.current(stored.path, require_summary(stored.path))
         forecast, quantities = read_table(path / "forecast.csv"), read_table(path / "quantities.csv")
         report = (path / "report.html").read_text("utf-8") if (path / "report.html").exists() else ""
         draws = read_draws(path, list(summary["parameters"]))
-        return cls(path, summary, draws, stored.simulations.to_frame(), forecast, quantities, report)
+        return cls(
+            path,
+            summary,
+            draws,
+            stored.simulations.to_frame(),
+            forecast,
+            quantities,
+            report,
+            read_table(path / LINEAGE),
+        )
 
     @property
     def warnings(self) -> list[dict[str, str]]:
@@ -50,8 +61,8 @@ class Result:
         return verdict(self.summary)[1]
 
     def to_arviz(self) -> Any:
-        """The draws as one ArviZ chain."""
-        return as_arviz(self.draws)
+        """The draws as ArviZ's chains."""
+        return as_arviz(self.draws, None if self._lineage is None else self._lineage["row"].to_numpy())
 
     def __repr__(self) -> str:
         posterior = tables.posterior(self.summary)

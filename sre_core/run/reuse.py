@@ -1,5 +1,6 @@
 """Using a run folder without changing it: `sre infer`, `sre status` and `sre replay`."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.files.places import Place
-from sre_core.run import identity
+from sre_core.run import identity, meaning, reads, recheck, redating
 from sre_core.run.advice import same_output
 from sre_core.run.assessing import as_fitted, disagreeing, unexplored
+from sre_core.run.executor import LocalExecutor
 from sre_core.run.experiment import Experiment
 from sre_core.run.records import Job
 from sre_core.sampling.posterior import Posterior
@@ -58,8 +60,12 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
             "Name that file in the study and `sre run` again, which reuses "
             "the runs; or use rounds = 1, which serves any observation."
         )
+    _date_old_runs(experiment)
     runs = as_fitted(experiment, estimator).within(estimator.region)
-    if not estimator.layout.matches(observation.layout):
+    meaning.require_of_runs(study, experiment.successes())
+    moved = experiment.is_dated and summary["observation"].get("clock") != observation.clock.key()
+    # Which runs are absurd depends on the data: those of one observation may be just like another.
+    if moved or summary.get("absurd_runs") or experiment.absurd() or not estimator.layout.matches(observation.layout):
         estimator = fit_runs(experiment.problem_after(estimator), runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
     found = against_runs(estimator, runs, observation.values, posterior.z)
@@ -69,6 +75,20 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
         *sampler_trouble(posterior),
         *unexplored(experiment, posterior),
     ]
+
+
+def _date_old_runs(experiment: Experiment) -> None:
+    """In memory, since the folder is not ours to change."""
+    study, folder = experiment.study, experiment.folder
+    if folder.manifest["undated"] == "unknown":
+        folder.manifest["undated"] = redating.survey(study, folder)
+    if redating.in_doubt(experiment):
+        at_hand = False
+        with suppress(InputError):
+            at_hand = study.program is not None
+        with LocalExecutor(1) as executor:
+            dated = redating.redated(experiment, recheck.remaking(experiment, executor) if at_hand else None, False)
+        folder.simulations.records |= {record.index: record for record in dated}
 
 
 def replay(path: Place, index: int) -> Replay:
@@ -96,4 +116,5 @@ def replay(path: Place, index: int) -> Replay:
         outcome = runner.run(experiment.call(job).params, job.seed, job.timeout)
     again = experiment.recorder.record(job, outcome, folder.has_success())
     before, now = folder.manifest["identity"], identity.for_folder(study)
-    return Replay(folder.simulations.records.get(index), again, identity.conflicts(before, now))
+    certain, possible = reads.changes(study, folder.manifest["reads"])
+    return Replay(folder.simulations.records.get(index), again, [*identity.conflicts(before, now), *certain, *possible])

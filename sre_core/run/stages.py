@@ -15,10 +15,11 @@ from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
+from sre_core.files import formats
 from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.room import short_of_memory
-from sre_core.run import advice, reporting
+from sre_core.run import advice, meaning, recheck, redating, reporting
 from sre_core.run.assessing import assess
 from sre_core.run.dispatching import Dispatcher
 from sre_core.run.executor import Executor
@@ -48,10 +49,27 @@ class Stages:
     started: set[int] = field(default_factory=set)
     """The indices of the runs that have been asked for."""
     _dispatcher: Dispatcher | None = None
+    _rechecked: bool = False
 
     def __post_init__(self) -> None:
         self.reused = len(self.experiment.successes())
         self.observer.opened(self.experiment.folder, self.experiment.records.values())
+
+    def settle_doubts(self, accepted: bool = False) -> None:
+        """Before the stored runs are used. It costs a run only if they may no longer be what they seem."""
+        experiment, folder = self.experiment, self.experiment.folder
+        if redating.in_doubt(experiment):
+            remake = recheck.remaking(experiment, self.executor) if experiment.study.program else None
+            folder.simulations.put(self._timed("recheck", "", partial(redating.redated, experiment, remake, accepted)))
+            folder.simulations.flush()
+            folder.manifest["undated"] = None
+            formats.write(folder.path / "manifest.json", folder.manifest)
+        if recheck.doubts(experiment):
+            self._recheck()
+
+    def _recheck(self) -> None:
+        self._timed("recheck", "", partial(recheck.recheck, self.experiment, self.executor))
+        self._rechecked = True
 
     @contextmanager
     def simulating(self) -> Iterator[None]:
@@ -64,6 +82,8 @@ class Stages:
         assert self._dispatcher
         if not self.started:
             METHODS[problem.method].require_device(problem.options, self.executor.map)
+            if not self._rechecked and recheck.witness(experiment):
+                self._recheck()
         self.started |= {job.index for job in jobs}
         later = max(0, experiment.study.inference.budget - experiment.folder.spent(self.started))
         self._dispatcher.add(jobs, Tally(f"Simulating {label}", len(jobs), reused=self.reused, later=later))
@@ -157,6 +177,7 @@ class Stages:
 
     def _advise(self, record: Record) -> None:
         require_memory(self.experiment.study, record.series.values.size if record.series else 0)
+        meaning.require_of_runs(self.experiment.study, [record])
         for caution in [*self.experiment.advice(record.series), *advice.about_horizon(self.experiment.study, record)]:
             if caution.code not in self.told:
                 self.told.add(caution.code)

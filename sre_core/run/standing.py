@@ -7,6 +7,7 @@ from typing import Any
 
 import sre_core
 from sre_core.files.places import find
+from sre_core.run import recheck, redating
 from sre_core.run.experiment import Experiment
 from sre_core.store.results import is_intact, read_summary
 
@@ -17,7 +18,9 @@ def standing(experiment: Experiment, retry_failed: bool) -> dict[str, Any] | Non
     if retry_failed or study.quantities or study.summary or (study.spec.measurement and study.spec.measurement.python):
         return None
     summary = read_summary(path)
-    return summary if summary and is_intact(path, summary, basis(experiment)) else None
+    if not summary or redating.in_doubt(experiment) or recheck.doubts(experiment):
+        return None
+    return summary if is_intact(path, summary, basis(experiment)) else None
 
 
 def basis(experiment: Experiment) -> str:
@@ -27,7 +30,7 @@ def basis(experiment: Experiment) -> str:
     damaged = [path.name for path in find(folder.path, "damaged/*/*")]
     asked = experiment.result_key(), study.questions_digest, study.to_json(), study.prior.quantiles()
     stored = str(folder.path), [plan.round for plan in folder.plans], runs, damaged
-    return repr((asked, stored, sorted(folder.manifest["versions"].items()), _code()))
+    return repr((asked, study.observation.clock.key(), stored, sorted(folder.manifest["versions"].items()), _code()))
 
 
 @cache

@@ -13,6 +13,7 @@ from sre_core.predictions.evidence import observations
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
+from sre_core.series.horizon import date_of
 from sre_core.store.folder import now
 from sre_core.store.results import parameter_summary
 
@@ -36,6 +37,7 @@ def summarise(
             **Counter(record.purpose for record in experiment.records.values() if record.purpose in UNFITTED),
         },
         "runs_outside_prior": experiment.outside(),
+        "absurd_runs": len(experiment.absurd()),
         "warnings": [asdict(warning) for warning in found.warnings],
         "checks": {
             "calibration": found.calibration.verdict,
@@ -62,6 +64,8 @@ def summarise(
             "series": len(observation.values),
             "points": len(observation.times),
             "last_time": float(observation.times[-1]),
+            "origin": date_of(0, observation.clock),
+            "clock": observation.clock.key(),
             "kept": observations.kept(observation),
         },
         "measurement": {"digest": study.measurement_digest, "channels": study.measurement.describe()},

@@ -10,6 +10,7 @@ from sre_core.run.observer import Observer, T
 from sre_core.run.tally import LOG_SECONDS, Tally
 
 _ACTIVITIES = {
+    "recheck": "Making a stored run again, to compare",
     "fit": "Fitting",
     "propose": "Proposing",
     "sample": "Sampling",

@@ -30,8 +30,7 @@ class Refusals:
 
     @cached_property
     def _centre(self) -> dict[str, Any]:
-        prior = self.study.prior
-        return prior.as_dict(prior.from_normal(np.zeros((1, len(prior))))[0])
+        return self.study.prior.centre
 
     def add(self, record: Record) -> None:
         """The measurement's own parameters are taken at the centre of their prior."""

@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from sre_core.arrays import Array
-from sre_core.errors import InputError
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
+from sre_core.sampling.export import as_arviz
 from sre_core.sampling.tempering import PARTICLES, LogDensity, Population, temper
 
 DRAWS = 4000
@@ -32,6 +32,8 @@ class Posterior:
     """How many independent draws they are worth, for the worst parameter."""
     converged: bool
     """Whether tempering reached the posterior within its limit of stages."""
+    lineage: Array | None = None
+    """The rows in an order that keeps those of one particle together, and the particles of one family."""
 
     def of(self, columns: Array) -> "Posterior":
         """Of some parameters alone."""
@@ -42,18 +44,8 @@ class Posterior:
         return self.z[numbers * _STRIDE % len(self.z)]
 
     def to_arviz(self) -> Any:
-        """The draws as one ArviZ chain."""
-        return as_arviz(self.draws)
-
-
-def as_arviz(draws: pd.DataFrame) -> Any:
-    """An `InferenceData` from ArviZ 0.x, or a `DataTree` from 1.x."""
-    try:
-        import arviz
-    except ImportError:
-        raise InputError("to_arviz() needs ArviZ: pip install arviz") from None
-    groups: Any = {"posterior": {name: column.to_numpy()[None] for name, column in draws.items()}}
-    return arviz.from_dict(**groups) if arviz.__version__.startswith("0.") else arviz.from_dict(groups)
+        """The draws as ArviZ's chains."""
+        return as_arviz(self.draws, self.lineage)
 
 
 def particles_for(series: int, parameters: int) -> int:
@@ -72,10 +64,12 @@ def sample(
         copies = [*copies, population.z][-needed:]
         if len(copies) == needed and (effective := _worth(np.array(copies), population)) >= _ENOUGH:
             break
-    z = rng.permutation(np.concatenate(copies))[:draws]
+    picks = rng.permutation(len(copies) * len(population.z))[:draws]
+    z, (copy, particle) = np.concatenate(copies)[picks], np.divmod(picks, len(population.z))
+    lineage = np.lexsort((copy, particle, population.families[particle]))
     frame = pd.DataFrame(prior.from_normal(z), columns=list(prior.names))
-    whole = {name: int for name, discrete in zip(prior.names, prior.discrete, strict=True) if discrete}
-    return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived)
+    whole = {name: int for name, is_whole in zip(prior.names, prior.whole, strict=True) if is_whole}
+    return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived, lineage)
 
 
 def _worth(copies: Array, population: Population) -> float:

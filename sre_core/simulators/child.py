@@ -26,6 +26,7 @@ from sre_core.simulators.calling import plain_output, random_state, seed_globals
 from sre_core.simulators.keeper import fork_and_keep
 from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.program import Outcome, Program, fill
+from sre_core.simulators.tracing import Trace
 
 OUTPUT = Path("run", "sre-output.csv")
 """Where in the scratch folder an executable writes."""
@@ -40,7 +41,7 @@ def main(fd: int, scratch: Path) -> None:
     signals = _handled_signals()
     start = time.perf_counter()
     try:
-        call = _prepare(program, scratch / "code")
+        call = _prepare(program, scratch / "code", trace := Trace(program, scratch))
     except BaseException as error:
         connection.send(disk_trouble(scratch) or Outcome("error", message=one_line(error)))
         return
@@ -55,7 +56,7 @@ def main(fd: int, scratch: Path) -> None:
             # A simulator that handles the signal may raise anything, or return what it has so far.
             if signal.SIGTERM in os.read(signals, 2**16):
                 outcome = replace(describe_exit(-signal.SIGTERM), seconds=outcome.seconds)
-        connection.send(outcome)
+        connection.send(replace(outcome, reads=trace.names(params.values())))
 
 
 def _handled_signals() -> int:
@@ -82,7 +83,7 @@ def _in_own_folder(program: Program, scratch: Path, call: Callable[[], Outcome])
     return replace(outcome, seconds=seconds)
 
 
-def _prepare(program: Program, code: Path) -> Callable[[dict[str, Any], int], Outcome]:
+def _prepare(program: Program, code: Path, trace: Trace) -> Callable[[dict[str, Any], int], Outcome]:
     shutil.rmtree(code, ignore_errors=True)
     code.mkdir()
     program.stage(code)
@@ -94,10 +95,11 @@ def _prepare(program: Program, code: Path) -> Callable[[dict[str, Any], int], Ou
         if name not in program.files and not shutil.which(program.command[0]):
             raise FileNotFoundError(f"there is no program {program.command[0]!r}, beside the study or on the PATH")
         first = f"./{name}" if name in program.files else program.command[0]
-        return partial(_execute, (first, *program.command[1:]))
+        return partial(_execute, (first, *program.command[1:]), trace)
     seed_globals(0)  # So that what a module draws on import is the same on every worker.
     # In place if possible, where it also finds the files beside it that the study does not list.
     at_home = program.is_at_home()
+    trace.start()
     if program.pickled:
         function = unpickle(program.pickled, program.search_path if at_home else (str(code), *program.search_path))
     else:
@@ -137,9 +139,10 @@ def _raised(error: BaseException) -> Outcome:
     return Outcome("killed" if killed else "error", message=one_line(error) + hint, raised=True)
 
 
-def _execute(command: tuple[str, ...], params: dict[str, Any], seed: int) -> Outcome:
+def _execute(command: tuple[str, ...], trace: Trace, params: dict[str, Any], seed: int) -> Outcome:
     output = Path.cwd() / OUTPUT.name
     arguments = [fill(argument, {**params, "seed": seed, "output": output}) for argument in command]
+    trace.ran(arguments)
     try:
         if any("{output}" in argument for argument in command):
             code = subprocess.call(arguments)

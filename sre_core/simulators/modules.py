@@ -1,8 +1,11 @@
 """The user's own Python modules, as opposed to installed libraries: where they are, and what they import."""
 
 import ast
+import hashlib
 import sys
 import sysconfig
+from importlib import metadata
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
@@ -23,6 +26,18 @@ def own_root(module: str) -> Path | None:
     places = spec.submodule_search_locations or ([spec.origin] if spec.has_location and spec.origin else [])
     roots = (Path(place).absolute().parent for place in places if not is_installed(place))
     return next((root for root in roots if module_files(root, module)), None)
+
+
+def installed_version(top: str) -> str | None:
+    """Of a library, by the name that it is imported under; None for Python's own modules, and the user's."""
+    if top in sys.stdlib_module_names or top == _PACKAGE.name or not (spec := PathFinder.find_spec(top)):
+        return None
+    if not spec.origin or not is_installed(spec.origin):
+        return None
+    try:
+        return metadata.version(top)
+    except metadata.PackageNotFoundError:  # It is installed under another name, which only a slow search would find.
+        return hashlib.sha256(Path(spec.origin).read_bytes()).hexdigest()[:16]
 
 
 def module_files(root: Path, dotted: str) -> list[Path]:

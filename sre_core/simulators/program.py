@@ -78,6 +78,8 @@ class Outcome:
     """False if the seed cannot have reached the output: no generator of ours was used, or no {seed} was passed."""
     raised: bool = False
     """Whether an exception left a Python simulator half-way, and so perhaps in a state that spoils later runs."""
+    reads: frozenset[str] = frozenset()
+    """The `dependencies` of this run and of the earlier ones in its process."""
 
 
 def fill(argument: str, values: Mapping[str, object]) -> str:

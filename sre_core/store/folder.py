@@ -21,6 +21,9 @@ _MANIFEST = {
     "accepted": list,
     "labels": dict,
     "schedule": list,
+    "reads": dict,
+    "overrides": dict,
+    "rivals": list,
 }
 
 

@@ -15,6 +15,9 @@ from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats, s3
 from sre_core.files.places import Place, find
 
+LINEAGE = "posterior_lineage.csv"
+"""The `row`s of posterior.csv, in the order of `Posterior.lineage`."""
+
 _TABLES = (
     "forecast.csv",
     "forecast_draws.parquet",
@@ -23,7 +26,7 @@ _TABLES = (
     "quantities_given_data.csv",
 )
 """Those that a result has only if its study asks for them."""
-_FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", *_TABLES)
+_FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", LINEAGE, *_TABLES)
 _SUMMARY = {"parameters", "simulations", "warnings", "observation", "study", "result", "finished"}
 
 

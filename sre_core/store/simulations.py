@@ -3,8 +3,8 @@
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import count, repeat
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from sre_core.errors import RunError
 from sre_core.files import atomic, formats, parquet, s3
 from sre_core.files.places import Place, find
-from sre_core.series.labelled import Series
+from sre_core.series.dates import Clock
+from sre_core.series.labelled import Series, shared
 
 _SCALARS = {
     "index": pa.int64(),
@@ -26,6 +27,8 @@ _SCALARS = {
     "message": pa.string(),
 }
 COLUMNS = (*_SCALARS, "times", "channels", "series")
+LABELS = "time_labels"
+"""One more column, in the files of runs that gave dates or durations."""
 
 OUTAGE = "outage"
 """The status of a run that failed while the machine was at fault. It is made again unasked."""
@@ -47,6 +50,11 @@ class Record:
     message: str
     theta: tuple[float, ...]
     series: Series | None
+
+    @property
+    def is_made_here(self) -> bool:
+        """As opposed to imported, even under one of our plans."""
+        return self.purpose != "import" and self.seconds > 0
 
 
 class Writer:
@@ -105,6 +113,11 @@ class Simulations:
             self.records = self.records | new
         self.writer.write((path, self._encoded(path)) for path in sorted(changed, key=str))
 
+    def put_on(self, clock: Clock) -> None:
+        """Count the runs' dates by this clock. Only in memory: their stored times are as they first came out."""
+        dated = {i: r for i, r in self.records.items() if r.series and r.series.labels}
+        self.records = self.records | {i: replace(r, series=r.series and r.series.on(clock)) for i, r in dated.items()}
+
     def flush(self) -> None:
         """Wait until all that was put is in the folder itself, and not only safe on this machine."""
         self.writer.flush()
@@ -113,12 +126,7 @@ class Simulations:
         return _table([self.records[index] for index in sorted(self.records)], self.parameters).to_pandas()
 
     def _encoded(self, path: Place) -> bytes:
-        buffer = io.BytesIO()
-        table = _table([self.records[index] for index in sorted(self._members[path])], self.parameters)
-        pq.write_table(
-            table, buffer, use_dictionary=["status", "purpose", "times.list.element"], write_page_checksum=True
-        )
-        return buffer.getvalue()
+        return encoded([self.records[index] for index in sorted(self._members[path])], self.parameters)
 
     def _room_for(self, record: Record) -> Place:
         path, size = self._latest.get(record.round, (None, 0))
@@ -128,6 +136,14 @@ class Simulations:
             self._members[path] = []
         self._latest[record.round] = path, size + (record.series.values.size if record.series else 0)
         return path
+
+
+def encoded(records: list[Record], parameters: Sequence[str]) -> bytes:
+    repeating = ["status", "purpose", "times.list.element", f"{LABELS}.list.element"]
+    pq.write_table(
+        _table(records, parameters), buffer := io.BytesIO(), use_dictionary=repeating, write_page_checksum=True
+    )
+    return buffer.getvalue()
 
 
 def _contents(paths: Sequence[Place]) -> Iterator[tuple[Place, bytes]]:
@@ -151,6 +167,8 @@ def _table(records: list[Record], parameters: Sequence[str]) -> pa.Table:
     columns["times"] = pa.array([s and s.times for s in series], pa.list_(pa.float64()))
     columns["channels"] = pa.array([s and s.channels for s in series], pa.list_(pa.string()))
     columns["series"] = pa.array([s and list(s.values.T) for s in series], pa.list_(pa.list_(pa.float64())))
+    if any(s and s.labels for s in series):
+        columns[LABELS] = pa.array([s and s.labels for s in series], pa.list_(pa.string()))
     return pa.table(columns, metadata={_FORMAT_KEY: str(formats.current())})
 
 
@@ -160,11 +178,14 @@ def _records(table: pa.Table, parameters: Sequence[str]) -> list[Record]:
     scalars = table.select(list(_SCALARS)).to_pylist()
     theta = zip(*(table[name].to_pylist() for name in parameters), strict=True)
     nested = (table[name].to_numpy() for name in ("times", "channels", "series"))
+    labels = (shared(tuple(one.as_py() or ())) for one in table[LABELS]) if LABELS in table.column_names else repeat(())
     return [
         Record(
             **row,
             theta=values,
-            series=None if series is None else Series(times, tuple(channels), np.column_stack(series)),
+            series=None if series is None else Series(times, tuple(channels), np.column_stack(series), own),
         )
-        for row, values, times, channels, series in zip(scalars, theta, *nested, strict=True)
+        for (row, values, times, channels, series), own in zip(
+            zip(scalars, theta, *nested, strict=True), labels, strict=False
+        )
     ]

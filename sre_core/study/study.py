@@ -27,7 +27,7 @@ from sre_core.simulators.gather import gather
 from sre_core.simulators.loading import load_quietly, one_line
 from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
-from sre_core.store.simulations import COLUMNS
+from sre_core.store.simulations import COLUMNS, LABELS
 from sre_core.study import keywords, measuring, questions, schema
 from sre_core.study.toml_file import read_toml
 
@@ -49,6 +49,8 @@ class Study:
     spec: schema.StudyFile
     objects: Mapping[str, Any]
     """The parts that were given as Python objects. Each is None in a study that was read from a run folder."""
+    overrides: Mapping[str, Mapping[str, Any]] = {}
+    """The keys of [inference] that were `given` for this run, each with what the study itself has `written`."""
 
     def __init__(
         self,
@@ -81,16 +83,21 @@ class Study:
     def load(cls, path: str | Path, **overrides: Any) -> "Study":
         """Read a study file. Overrides are keys of [inference], or `workers` or `scheduler`; None changes nothing."""
         path = Path(path).expanduser().resolve()
-        content = read_toml(path)
-        return cls._of(path, path.parent, schema.checked(_overridden(content, overrides), path), {})
+        replaced = _override(content := read_toml(path), overrides)
+        study = cls._of(path, path.parent, schema.checked(content, path), {})
+        study.overrides = replaced
+        return study
 
     @classmethod
     def given(cls, study: "Study | str | Path", **overrides: Any) -> "Study":
         """The study for one run. An object is copied, so that its files and functions are read as they are now."""
         if not isinstance(study, Study):
             return cls.load(study, **overrides)
-        content = _overridden(study.spec.model_dump(exclude_unset=True, by_alias=True), overrides)
-        return cls._of(study.path, study.home, schema.checked(content, study.source), study.objects)
+        replaced = _override(content := study.spec.model_dump(exclude_unset=True, by_alias=True), overrides)
+        copy = cls._of(study.path, study.home, schema.checked(content, study.source), study.objects)
+        again = {key: {**one, "given": replaced.get(key, one)["given"]} for key, one in study.overrides.items()}
+        copy.overrides = replaced | again
+        return copy
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Study":
@@ -157,7 +164,7 @@ class Study:
             prior = keywords.as_prior(found, place, entries)
         else:
             prior = keywords.as_prior(entries, place)
-        taken = [name for name in prior.names if name in (*COLUMNS, "output", "")]
+        taken = [name for name in prior.names if name in (*COLUMNS, LABELS, "output", "")]
         if taken := taken + [name for name in prior.fixed if name in ("index", "seed", "output", "")]:
             raise InputError(
                 f"{place} {taken[0]!r} is the name of a stored column or a placeholder. Rename the parameter."
@@ -197,11 +204,6 @@ class Study:
     def measurement_digest(self) -> str:
         """Empty if there is no measurement."""
         return measuring.digest(self.prior, self._measured, self._measure if self._measured.python else None)
-
-    @property
-    def target(self) -> str:
-        """What rounds are aimed at: these data, as measured in this way."""
-        return f"{self.observation.digest}-{self.measurement_digest}".removesuffix("-")
 
     @property
     def _measured(self) -> MeasurementSection:
@@ -310,10 +312,12 @@ def name_of(path: Path) -> str:
     return path.parent.name if path.stem == "study" else path.stem
 
 
-def _overridden(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _override(content: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Change the content, and give the record of that for `Study.overrides`."""
     given = {k: v.item() if isinstance(v, np.generic) else v for k, v in overrides.items() if v is not None}
     if cluster := {key: given.pop(key) for key in ("workers", "scheduler") if key in given}:
         content["cluster"] = cluster
-    if isinstance(content.setdefault("inference", {}), dict):
-        content["inference"] |= given
-    return content
+    if not isinstance(written := content.setdefault("inference", {}), dict):
+        return {}
+    content["inference"] = written | given
+    return {key: {"given": value, "written": written.get(key)} for key, value in given.items()}

@@ -80,7 +80,7 @@ def test_the_forms_the_password_and_a_cancelled_run_that_resumes(bench, service,
     assert cancelled.tasks() == {"simulate: round 1": "Cancelled"}
 
     hold_at(bench, 10**6)
-    assert run()["simulations"]["ok"] == len(bench.calls()) == 40
+    assert run()["simulations"]["ok"] == len(bench.calls()) - 1 == 40
 
 
 @pytest.mark.slow

@@ -42,7 +42,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
         until(lambda: not family.members(), 5)
     assert not bench.repeated()
     with closing(sqlite3.connect(next(bench.folder.glob("sre-prefect-*/prefect.db")))) as database:
-        ((message,),) = database.execute("select message from flow_run_state where name = 'Interrupted'")
+        ((message,),) = database.execute("select message from flow_run_state where name = 'Cancelled'")
     assert message.startswith(f"{len(bench.stored())} finished runs are kept in {bench.out}")
 
     hold_at(bench, 75)
@@ -63,7 +63,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     assert killed.run.state.is_running()
     assert calibrate(bench.study, bench.out, workers=1)["simulations"]["failed"] == 0
     assert killed.run.state.is_crashed()
-    assert len(bench.calls()) == calls + 120 - stored
+    assert len(bench.calls()) == calls + 120 - stored + 1  # With the recheck.
     run(bench.folder / "calm")
     assert_same_results(bench, bench.out, bench.folder / "calm")
 
@@ -80,7 +80,7 @@ def test_a_kill_in_full_flight_repeats_little_and_stops_remote_simulators(bench,
     assert all(level in stored for level, finished in bench.calls() if finished < killed_at - 1)
     hold_at(bench, 10**6)
     assert run()["simulations"]["ok"] == 200
-    assert not stored & bench.repeated()
+    assert len(stored & bench.repeated()) == 1
 
 
 def test_without_prefect_ctrl_c_and_a_kill_during_the_fit_lose_nothing(bench, run):
@@ -98,7 +98,7 @@ def test_without_prefect_ctrl_c_and_a_kill_during_the_fit_lose_nothing(bench, ru
         until(lambda: len(bench.stored()) == 40)
         family.process.kill()
         until(lambda: not family.members(), 30)
-    assert run()["simulations"]["ok"] == len(bench.calls()) == 40
+    assert run()["simulations"]["ok"] == len(bench.calls()) - 1 == 40
 
 
 def test_killing_a_scenarios_runs_loses_none(bench, run):
@@ -112,6 +112,6 @@ def test_killing_a_scenarios_runs_loses_none(bench, run):
         until(lambda: not family.members(), 30)
     hold_at(bench, 10**6)
     effect = run()["scenarios"]["flat"]["effects"]["last x"]
-    assert len(bench.calls()) == 40 + 2 * 20
+    assert len(bench.calls()) == 40 + 2 * 20 + 1  # With the recheck.
     baseline = bench.stored().slope[40:60]
     assert (effect["pairs"], effect["difference"]["mean"]) == pytest.approx((20, -1.1 * baseline.mean()))

@@ -26,17 +26,17 @@ def test_a_study_that_ends_before_its_server_is_up_is_told_in_full(bench, server
         yield server
 
     monkeypatch.setattr(server_module, "own_server", late)
-    bench.model("t = np.arange(0, 12, 0.1); x = np.resize(x, len(t))")
+    bench.model("t = np.arange(-0.5, 12); x = np.resize(x, len(t))")
     bench.settings(budget=40, rounds=2)
     code, output, errors = sre("run", bench.study, "--out", bench.out)
     assert code == 0, errors
     assert output.startswith("Reading the study\n")
-    with temporary_settings({PREFECT_API_URL: f"{server}/api"}):
+    with temporary_settings({PREFECT_API_URL: f"{server.url}/api"}):
         (page,) = Page.of_folder(bench.out)
         assert page.run.state.is_completed()
         assert page.run.parameters["out"] == str(bench.out)
         assert "0 stored runs are reused" in page.log()
-        assert page.log().count("Only 10 of the simulator's") == 2  # At the first run, and with the result.
+        assert page.log().count("output was interpolated, which") == 2  # At the first run, and with the result.
         assert [percent for percent, _ in page.bars()] == [100, 100]
         stages = ["simulate: round 1", "fit: round 1", "simulate: round 2", "sample", "check", "report"]
         until(lambda: page.tasks().items() >= dict.fromkeys(stages, "Completed").items(), 60)

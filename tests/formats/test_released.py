@@ -5,6 +5,7 @@ import re
 import runpy
 import shutil
 import tarfile
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,7 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.observer import Observer
 from sre_core.run.opening import opened
 from sre_core.run.stages import Stages
+from sre_core.simulators.runner import Runner
 from sre_core.store import simulations
 from sre_core.store.folder import RunFolder
 from support import contents, other_constants, sre
@@ -36,11 +38,20 @@ FOLDERS = (*KINDS, "rounds", "panel", "python-prior", "monitored", "imported", "
 ESTIMATORS = [f"folders/{name}" for name in FOLDERS] + [f"estimators/{name}" for name in KINDS]
 
 
-@pytest.fixture(scope="module", params=sorted(HERE.glob("format-*.tar.xz")), ids=lambda path: path.name.split(".")[0])
-def release(request, tmp_path_factory):
-    with tarfile.open(request.param) as archive:
-        archive.extractall(top := tmp_path_factory.mktemp("release"), filter="data")
-    return top
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    @cache
+    def of(version):
+        with tarfile.open(HERE / f"format-{version}.tar.xz") as archive:
+            archive.extractall(top := tmp_path_factory.mktemp("release"), filter="data")
+        return top
+
+    return of
+
+
+@pytest.fixture(params=range(1, 1 + len(list(HERE.glob("format-*.tar.xz")))), ids="format-{}".format)
+def release(request, unpacked):
+    return unpacked(request.param)
 
 
 @pytest.fixture
@@ -72,19 +83,25 @@ def test_the_log_ratio_is_the_same(release, name):
     assert_as_released(release, name)
 
 
+def estimators(release):
+    """All that it holds. Later releases have more than those that every one has."""
+    return [str(path.parent.relative_to(release)) for path in sorted(release.glob("*/*/expected.json"))]
+
+
 @pytest.mark.filterwarnings("ignore:.*does not record its prior")
 def test_the_log_ratio_owes_nothing_to_todays_constants(release):
     with other_constants() as changed:
         assert {"POINTS", "_DEGREES", "_LAGS", "_SIZES", "_REGION"} < changed
-        for name in ESTIMATORS:
+        for name in estimators(release):
             assert_as_released(release, name)
 
 
 @pytest.mark.filterwarnings("ignore:.*does not record its prior")
 def test_the_fixtures_give_every_head_some_weight(release):
-    ratios = [load(release, name).ratio for name in ESTIMATORS]
-    weights = np.array([[w.max() for w in ratio.weights] for ratio in ratios if hasattr(ratio, "heads")])
-    assert (weights.max(axis=0) > 0.01).all()
+    ratios = [load(release, name).ratio for name in estimators(release)]
+    pools = [ratio for ratio in ratios if hasattr(ratio, "heads")]
+    weighed = [(type(head), w.max()) for pool in pools for head, w in zip(pool.heads, pool.weights, strict=False)]
+    assert {kind for kind, weight in weighed if weight > 0.01} == {kind for kind, _ in weighed}
 
 
 @pytest.mark.parametrize("name", FOLDERS)
@@ -126,14 +143,52 @@ def test_a_resumed_folder_keeps_its_posterior_and_its_predictive_runs(copy):
     assert (after.draws.std() < 1.1 * before.draws.std()).all()  # A later method may do better.
 
 
-def test_indices_that_a_release_reused_are_paired_with_their_own_parameters(copy):
-    folder = copy("narrowed")
+def test_indices_that_format_1_reused_are_paired_with_their_own_parameters(unpacked, tmp_path):
+    folder = shutil.copytree(unpacked(1) / "folders/narrowed", tmp_path / "narrowed")
     first, second = (json.loads(path.read_text())["indices"] for path in sorted(folder.glob("out/plans/*")))
     assert set(first) & set(second)
     study = Study.load(folder / "study.toml")
     found = Experiment(study, RunFolder(folder / "out")).runs()
     np.testing.assert_allclose(study.prior.from_normal(found.z), found.theta)
     assert len(found) == (runs(folder / "out").level < 0.72).sum()
+
+
+@pytest.mark.parametrize("name", ["measured", "half-measured"])
+def test_format_2s_measurements_and_answers_open_and_resume(unpacked, tmp_path, name, no_figures):
+    folder = shutil.copytree(unpacked(2) / "folders" / name, tmp_path / name)
+    assert_as_released(unpacked(2), f"folders/{name}")
+    before = Result.load(folder / "out")
+    assert (before.forecast is not None, "comparison" in before.summary) == (name == "measured", name != "measured")
+    with pytest.warns(UserWarning, match="without the order of its draws"):
+        before.to_arviz()
+    after = run_study(folder / "study.toml", folder / "out")
+    pd.testing.assert_frame_equal(after.runs, before.runs)
+    assert ((after.draws.mean() - before.draws.mean()).abs() < 0.2 * before.draws.std()).all()
+
+
+@pytest.mark.parametrize(("name", "calls"), [("kept", 0), ("moved", 1), ("mixed", 2)])
+def test_dated_runs_that_format_2_stored_as_numbers_come_out_right(
+    unpacked, tmp_path, monkeypatch, name, calls, no_figures
+):
+    folder, made, real = shutil.copytree(unpacked(2) / "calendars" / name, tmp_path / name), [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda *arguments: made.append(1) or real(*arguments))
+    assert (Result.load(folder / "out").draws.level.mean() == pytest.approx(0.5, abs=0.02)) == (name == "kept")
+    for _ in range(2):
+        assert run_study(folder / "study.toml", folder / "out").draws.level.mean() == pytest.approx(0.5, abs=0.02)
+    assert len(made) == calls
+
+
+def test_they_do_for_another_observation_too(unpacked, tmp_path):
+    folder, later = unpacked(2) / "calendars/kept", unpacked(2) / "calendars/moved/observed.csv"
+    summary = json.loads(
+        (folder := shutil.copytree(folder, tmp_path / "kept")).joinpath("out/summary.json").read_text()
+    )
+    code, _, errors = sre("infer", folder / "out", later, "--out", tmp_path / "draws.csv")
+    assert (code, "without their dates" in errors) == (2, True)  # The simulator is no longer where it was.
+    summary["study"]["path"] = str(folder / "study.toml")
+    (folder / "out/summary.json").write_text(json.dumps(summary))
+    assert sre("infer", folder / "out", later, "--out", tmp_path / "draws.csv")[0] == 0
+    assert pd.read_csv(tmp_path / "draws.csv").level.mean() == pytest.approx(0.5, abs=0.02)
 
 
 def test_a_benchmark_resumes(release):
@@ -145,7 +200,8 @@ def test_a_benchmark_resumes(release):
     assert list(Results(folder / "out").rows) == request.cells()
 
 
-def test_a_prior_that_format_1_did_not_record_is_checked_or_else_doubted(release):
+def test_a_prior_that_format_1_did_not_record_is_checked_or_else_doubted(unpacked):
+    release = unpacked(1)
     other = Prior({"level": stats.uniform(0, 2), "pull": lambda level: stats.uniform(-level, 2 * level)})
     for name in ("signature", "python-prior"):
         with pytest.raises(InputError, match="fitted with another prior of level, pull"):

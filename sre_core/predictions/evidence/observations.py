@@ -28,6 +28,8 @@ def kept(observation: Observation) -> dict[str, Any] | None:
         "time_name": observation.time_name,
         "origin": origin.isoformat() if isinstance(origin, datetime) else origin,
         "unit": observation.clock.unit,
+        "weeks": observation.clock.weeks,
+        "local": observation.clock.local,
         "periods": observation.periods,
     }
 
@@ -35,7 +37,8 @@ def kept(observation: Observation) -> dict[str, Any] | None:
 def restored(stored: Mapping[str, Any], channels: Sequence[str], layout: Layout, source: str) -> Observation:
     """The inverse of `kept`."""
     origin, values = stored["origin"], np.array([stored["values"]], dtype=float)
-    clock = Clock(datetime.fromisoformat(origin) if isinstance(origin, str) else origin, stored["unit"])
+    origin = datetime.fromisoformat(origin) if isinstance(origin, str) else origin
+    clock = Clock(origin, stored["unit"], stored.get("weeks"), stored.get("local"))
     parts = layout.times, tuple(channels), values, stored["time_name"], clock, ("",), layout.censoring
     return Observation(source, *parts, periods=stored["periods"])
 

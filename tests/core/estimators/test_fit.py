@@ -43,7 +43,7 @@ def test_recovers_a_known_posterior_and_the_prior_of_an_idle_parameter(estimator
     assert posterior.draws.a.mean() == pytest.approx(0.8, abs=0.15)
     assert posterior.draws.a.std() == pytest.approx(0.447, rel=0.2)
     assert_prior(posterior.draws.b)
-    np.testing.assert_array_equal(posterior.to_arviz().posterior["a"][0], posterior.draws.a)
+    np.testing.assert_array_equal(np.sort(posterior.to_arviz().posterior["a"], None), np.sort(posterior.draws.a))
     assert estimator.log_ratio(observation(), [[1, 0], [-1, 0]]).argmax() == 0
 
 

@@ -103,7 +103,7 @@ def test_aimed_and_failed_runs_give_the_known_factor_with_the_study_files_gone(c
     assert table.probability.tolist() == pytest.approx(softmax(table.log_bayes_factor))
     assert 0.1 < table.error[1] < 0.8
     changed = {Path(name).name for name, data in contents(tmp_path).items() if data != before.get(name)}
-    assert changed - {".lock"} == {"models.csv", "summary.json", "report.html"}
+    assert changed - {".lock"} == {"models.csv", "summary.json", "report.html", "manifest.json"}
     assert Result.load(moved[0]).summary["comparison"]["table"][1]["probability"] == pytest.approx(table.probability[1])
     compare(moved[::-1])
     assert Path(moved[0], "report.html").read_text().count("<td>[b]aimed</td>") == 1

@@ -57,14 +57,14 @@ def test_the_next_step_runs_and_keeps_what_flags_had_set(bench, run):
     before = run(budget=20, seed=3, method="k2")
     assert next_step(before, bench.out).changes["budget"] == 40
     assert paste(bench.out, "next") == bench.out
-    assert (bench.summary()["method"], len(bench.calls())) == ("k2", 40)
+    assert (bench.summary()["method"], len(bench.calls())) == ("k2", 40 + 1)  # With the recheck.
 
     bench.edit("mean = 0, sd = 1 }\nslope", "mean = 0, sd = 0.8 }\nslope")
     run(seed=3, method="k2")
     assert "because the prior of level changed" in section(bench.out, "reproduce")
     draws = (bench.out / "posterior.csv").read_bytes()
     assert paste(bench.out, "reproduce") == bench.out
-    assert ((bench.out / "posterior.csv").read_bytes(), len(bench.calls())) == (draws, 40)
+    assert ((bench.out / "posterior.csv").read_bytes(), len(bench.calls())) == (draws, 40 + 1)
 
 
 def test_a_python_study_gets_python(bench, no_figures):

@@ -36,7 +36,7 @@ def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
     summary = run(budget=225)
     assert_near(summary, *bench.exact(level_precision=0))
     assert not {"truncated", "prior_coverage", "prior_edge"} & set(codes(summary))
-    assert (len(bench.calls()), bench.repeated()) == (225, set())
+    assert (len(bench.calls()), len(bench.repeated())) == (225 + 1, 1)
     assert contents(bench.out, "*/round-*").items() > before.items()
     assert (bench.stored().query(f"round == {rounds + 1}").level.abs() > 1).all()
 

@@ -109,23 +109,19 @@ def overdispersed(totals):
     return stats.nbinom.logpmf(totals, 1 / k, 1 / (1 + k * MEANS)).sum(axis=-1)
 
 
-def test_weekly_totals_are_warned_of_at_once_and_right_once_declared(weekly):
+def test_weekly_totals_are_asked_about_at_once_and_right_once_declared(weekly):
     weekly.model("rng.poisson(mean)")
     renamed = 'channels = { new = "cases" }'
     weekly.declare("", observed=renamed, budget=120, rounds=1)
     for command in ["check", weekly.study], ["run", weekly.study, "--out", weekly.out, "--no-prefect"]:
-        code, output, _ = sre(*command)
-        assert code == 0
-        before = output.partition("parameter      mean")[0].partition("Simulating")[0]
-        assert "Only 8 of the simulator's 57 times are used" in before
-        assert '[measurement.new] over = "sum"' in before
-    assert "The data may be totals" in (weekly.out / "report.html").read_text()
-    calls, result = weekly.calls(), weekly.run(WEEKLY, budget=120, rounds=1)
+        code, _, errors = sre(*command)
+        assert (code, '[measurement.new], set over = "sum"' in errors) == (2, True)
+    assert weekly.calls() < 10
+    result = weekly.run(WEEKLY, budget=120, rounds=1)
     assert result.warnings == []
     assert (result.draws.quantile(0.05) < [20, 0.03]).all()
     assert (result.draws.quantile(0.95) > [20, 0.03]).all()
     assert result.draws.level.std() < 3
-    assert weekly.calls() == calls
 
 
 def test_declared_noise_is_exact_and_changing_it_costs_no_run(weekly):
@@ -305,14 +301,14 @@ def test_a_few_such_runs_are_named_and_count_as_failures(weekly):
 
 def test_the_first_runs_are_drawn_against_the_data_and_count_towards_the_budget(weekly):
     weekly.declare(OVERDISPERSED, K, budget=80)
-    for count in 12, 12, 30:
+    for count, calls in (12, 12), (12, 12), (30, 31):  # Adding runs costs a recheck.
         code, output, _ = sre("check", weekly.study, "--runs", count, "--out", weekly.out)
-        assert (code, weekly.calls(), "Warning" in output) == (0, count, False)
+        assert (code, weekly.calls(), "Warning" in output) == (0, calls, False)
     assert "cases is the simulator's new, summed over" in output
     assert (weekly.out / "prior_runs.png").read_bytes().startswith(b"\x89PNG")
     direct = run_study(weekly.study, weekly.folder / "direct", 2)
     pd.testing.assert_frame_equal(run_study(weekly.study, weekly.out, 2).draws, direct.draws)
-    assert weekly.calls() == 160
+    assert weekly.calls() == 162
     weekly.observe(TOTALS * 10_000)
     assert "lie outside the prior's 12 runs" in sre("check", weekly.study, "--runs", 12, "--out", weekly.out)[1]
     assert "go together" in sre("check", weekly.study, "--runs", 12)[2]

@@ -38,7 +38,7 @@ def test_an_outage_in_a_later_round_stops_the_study_and_leaves_no_trace(bench, r
     assert not (bench.out / "summary.json").exists()
     (bench.folder / "down").unlink()
     assert run()["simulations"]["by_status"] == {"ok": 60}
-    assert not bench.repeated()
+    assert len(bench.repeated()) == 1
     run(bench.folder / "calm")
     assert_same_results(bench, bench.out, bench.folder / "calm")
 

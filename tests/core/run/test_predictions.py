@@ -164,7 +164,7 @@ def test_a_horizon_beyond_the_simulator_is_refused_at_the_first_result_and_eithe
     shutil.copytree(walk.out, walk.folder / "copy")
 
     assert walk.run(FORECAST, budget=40).forecast.time.max() == 30
-    assert walk.calls() - 1 <= 40 + made - 1
+    assert walk.calls() - 1 <= 40 + made  # With the recheck.
     with pytest.raises(InputError, match=named):
         walk.run("[forecast]\nuntil = 35", budget=60)
     assert len(Result.load(walk.out).runs) == 40
@@ -196,7 +196,7 @@ def test_scenarios_pair_up_with_the_baseline_and_are_never_fitted_on(walk):
     assert code == 0, errors
     assert "share the data's parameters but not its path" in output
     result = Result.load(walk.out)
-    assert walk.calls() == 60 + 3 * 30
+    assert walk.calls() == 60 + 3 * 30 + 1  # With the recheck.
     pd.testing.assert_frame_equal(result.draws, before.draws)
     assert result.summary["simulations"] == before.summary["simulations"] | {"scenario": 90}
 
@@ -213,7 +213,7 @@ def test_scenarios_pair_up_with_the_baseline_and_are_never_fitted_on(walk):
 
     calls = walk.calls()
     more = walk.run(asked.format(40, "renamed") + "same = { brake = 0 }", 60).quantities
-    assert walk.calls() == calls + 2 * 10
+    assert walk.calls() == calls + 2 * 10 + 1
     assert more[more.scenario == "renamed"]["last"].tolist()[:30] == wide["last"].slow.tolist()
     assert len(walk.run(asked.format(5, "renamed"), 60).quantities) == 2 * 5
 

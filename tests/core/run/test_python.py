@@ -43,7 +43,7 @@ def test_a_closure_is_isolated_timed_out_and_warned_about(tmp_path, caplog):
     assert result.verdict in repr(result)
     assert result.draws.dtypes.to_dict() == {"level": float, "count": int}
     assert (result.forecast, result.quantities) == (None, None)
-    np.testing.assert_array_equal(result.to_arviz().posterior["level"][0], result.draws.level)
+    np.testing.assert_array_equal(np.sort(result.to_arviz().posterior["level"], None), np.sort(result.draws.level))
 
     FRAME.to_csv(tmp_path / "other.csv", index=False)
     assert sre("infer", result.folder, tmp_path / "other.csv", "--out", tmp_path / "draws.csv")[0] == 0
@@ -151,7 +151,7 @@ def test_a_frame_is_read_as_its_file_would_be(tmp_path, observed):
         ({"observed": pd.Series([1, 2])}, "has no name"),
         ({"observed": FRAME[["x"]].dropna()}, "may or may not hold the times"),
         ({"observed": FRAME.assign(x="many")}, "row 1, column 'x'"),
-        ({"observed": FRAME.assign(time=DAYS - DAYS[0])}, "holds durations"),
+        ({"observed": FRAME.assign(x=DAYS - DAYS[0])}, "column 'x'.*is not a number"),
         ({"observed": FRAME[:0]}, "no rows"),
         ({"cluster": {"scheduler": "tcp://127.0.0.1:1"}}, "names a Dask cluster"),
     ],

@@ -42,11 +42,13 @@ def test_counts_in_thousands_are_not_whole(tmp_path):
     assert "cases holds fractions" in result.warnings[0]["message"]
 
 
-def regions(betas, rounds, out):
+def regions(betas, rounds, out, seed=0):
     rng = np.random.default_rng(0)
     table = pd.concat(pd.DataFrame(outbreak({"beta": b}, rng)).assign(region=k) for k, b in enumerate(betas))
     observed = {"file": table, "time": "time", "group": "region"}
-    return run_study(Study(outbreak, {"beta": stats.uniform(0.2, 1)}, observed, budget=100, rounds=rounds), out)
+    return run_study(
+        Study(outbreak, {"beta": stats.uniform(0.2, 1)}, observed, budget=100, rounds=rounds, seed=seed), out
+    )
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 3])
@@ -56,10 +58,11 @@ def test_regions_that_disagree_are_named(tmp_path, rounds):
     assert result.verdict.startswith("Do not trust")
 
 
-def test_a_large_panel_that_agrees_is_sharp_and_holds_the_truth(tmp_path):
-    result = regions([0.6] * 40, 3, tmp_path)
-    assert result.warnings == []
-    assert result.summary["checks"]["panels"]["size"] == 40
-    # One series gives an sd of 0.025, so forty give 0.004; the runs' own noise adds to that.
-    assert 0.004 < result.draws.beta.std() < 0.009
-    assert result.draws.beta.quantile(0.005) < 0.6 < result.draws.beta.quantile(0.995)
+def test_a_large_panel_that_agrees_is_sharp_and_holds_the_truth(tmp_path, no_figures):
+    results = [regions([0.6] * 40, 3, tmp_path / str(seed), seed) for seed in range(3)]
+    for result in results:
+        assert result.warnings == []
+        assert result.summary["checks"]["panels"]["size"] == 40
+        assert result.draws.beta.quantile(0.005) < 0.6 < result.draws.beta.quantile(0.995)
+    # One series gives an sd of 0.025, so forty give 0.004. The runs' own noise adds to that, by more or less.
+    assert 0.004 < np.median([result.draws.beta.std() for result in results]) < 0.009

@@ -3,26 +3,53 @@
 import sys
 
 import numpy as np
-import pandas as pd
 import pytest
+from scipy import stats
 
-from sre_core import InputError
-from sre_core.sampling.posterior import as_arviz
+from sre_core import InputError, Prior, Result
+from sre_core.priors.gaussian import Gaussian
+from sre_core.priors.prior import log_normal
+from sre_core.sampling.posterior import sample
+from sre_core.sampling.tempering import Population
 
-DRAWS = pd.DataFrame({"rate": np.random.default_rng(0).normal(3, 1, 400), "people": np.arange(400) % 5})
+
+def posterior(*names, width=0.5):
+    prior = Prior({name: stats.randint(0, 5) if name == "people" else stats.norm() for name in names})
+    start = Gaussian(np.zeros(len(names)), np.eye(len(names)))
+    return sample(lambda z: log_normal(z / width), start, prior, np.random.default_rng(0))
 
 
-def test_arviz_reads_the_draws_as_one_chain():
+def diagnostics(data):
     import arviz
 
-    data = as_arviz(DRAWS)
-    assert dict(data.posterior.sizes) == {"chain": 1, "draw": 400}
-    np.testing.assert_array_equal(data.posterior["people"][0], DRAWS.people, strict=True)
-    means = arviz.summary(data, kind="stats")["mean"].astype(float)
-    assert means.to_dict() == pytest.approx(DRAWS.mean().to_dict(), abs=0.05)
+    return arviz.summary(data, kind="diagnostics").astype(float)
+
+
+def test_draws_that_mixed_make_chains_that_agree():
+    data = (found := posterior("rate", "people")).to_arviz()
+    assert dict(data.posterior.sizes) == {"chain": 4, "draw": 1000}
+    np.testing.assert_array_equal(np.sort(data.posterior["people"], None), np.sort(found.draws.people), strict=True)
+    assert (diagnostics(data).r_hat <= 1.01).all()
+    assert (diagnostics(data).ess_bulk > 2000).all()
+
+
+def test_draws_that_did_not_mix_are_seen_not_to(monkeypatch):
+    monkeypatch.setattr(Population, "_move", lambda *_: None)
+    found = diagnostics(posterior("a", "b", width=0.05).to_arviz())
+    assert (found.ess_bulk < 100).all()
+    assert (found.r_hat > 1.05).any()
+
+
+def test_no_name_is_lost():
+    assert set(posterior("draw", "chain", "draw_").to_arviz().posterior.data_vars) == {"draw__", "chain_", "draw_"}
+
+
+def test_a_stored_result_keeps_its_chains(bench, run):
+    run()
+    assert (diagnostics(Result.load(bench.out).to_arviz()).r_hat <= 1.01).all()
 
 
 def test_its_absence_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "arviz", None)
     with pytest.raises(InputError, match="pip install arviz"):
-        as_arviz(DRAWS)
+        posterior("a").to_arviz()

@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -46,22 +47,22 @@ def test_killed_twice_and_cut_off_a_study_gives_the_posterior_that_it_gives_on_d
         assert (code, "is being written by process" in errors) == (2, True)
 
     with Family(command, tmp_path / "second.log") as second:
-        run_up_to(10)
+        run_up_to(11)  # One of them is an old run, made again to compare.
         line.cut()
         run_up_to(14)
         until(lambda: "Cannot reach s3://studies" in second.log.read_text())
         line.mend()
-        until(lambda: len(stored()) == len(bench.calls()))
+        until(lambda: len(stored()) == len(bench.calls()) - 1)
         uploaded = set(stored())
         line.cut()
         run_up_to(18)
-        until(lambda: len(uploaded | kept()) == len(bench.calls()))
+        until(lambda: len(uploaded | kept()) == len(bench.calls()) - 1)
     line.mend()
     assert stored() == uploaded
 
     hold_at(bench, 1000)
     run(remote)
-    assert (len(bench.calls()), bench.repeated(), kept()) == (50, set(), set())
+    assert (len(bench.calls()), kept()) == (52, set())
     run()
     there, here = Result.load(str(remote)), Result.load(bench.out)
     assert (remote / "posterior.csv").read_bytes() == (bench.out / "posterior.csv").read_bytes()
@@ -228,3 +229,25 @@ def test_a_listing_is_read_to_its_last_page(remote, monkeypatch):
     request = s3.request
     monkeypatch.setattr(s3, "request", lambda *where, **what: request(*where, **what, MaxKeys=1))
     assert find(remote, "*") == [remote / "a", remote / "b", remote / "d"]
+
+
+def test_a_study_lists_only_whole_prefixes_inside_its_folder(bench, run, remote, monkeypatch):
+    real, listed = s3.request, set()
+
+    def noting(operation, bucket, **parameters):
+        listed.update([parameters["Prefix"]] if "Prefix" in parameters else [])
+        return real(operation, bucket, **parameters)
+
+    monkeypatch.setattr(s3, "request", noting)
+    for level in (0.5, 1):
+        bench.observe(level)
+        run(out=remote)
+    assert len(listed) > 3
+    assert all(prefix.startswith(f"{remote.key}/") and prefix.endswith("/") for prefix in listed)
+
+
+def test_the_region_is_found_as_the_aws_command_finds_it(line, monkeypatch):
+    for name, region in (("AWS_DEFAULT_REGION", "eu-west-1"), ("AWS_REGION", "eu-north-1")):
+        monkeypatch.setenv(name, region)
+        settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+        assert s3._client(settings).meta.region_name == region
