@@ -16,13 +16,13 @@ from sre_core.files.claims import Busy
 from sre_core.files.places import locate
 from sre_core.run import loop
 from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening import as_last_run, opened
 from sre_core.run.preflight import preflight, validate, validate_here
 from sre_core.run.standing import standing
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
 from sre_core.study.study import Study, name_of
-from sre_flows.endings import concluded, in_a_line, observed
+from sre_flows.endings import SKIPPED, UNCHANGED, concluded, in_a_line, observed
 from sre_flows.form import OptionalText, Place, StudyOrPath, path_field, run_name
 from sre_flows.relay import Relay
 from sre_flows.served import ServedFlow, served_flow
@@ -43,7 +43,7 @@ def _on_dask(study: Study) -> Any:
 
 
 def _check_calibrate(study: Path, out: str, retry_failed: bool, accept_changes: bool, **overrides: Any) -> State | None:
-    summary = preflight(Study.given(study, **overrides), out, retry_failed, accept_changes)
+    summary = preflight(as_last_run(Study.given(study, **overrides), out), out, retry_failed, accept_changes)
     return concluded(summary, locate(out)) if summary else None
 
 
@@ -64,11 +64,11 @@ def calibrate(
     """Calibrate a study, resuming or extending whatever the run folder holds. Returns its summary.
 
     Args:
-        budget: Simulator runs in all. Leave empty for the study's.
-        rounds: 1 gives an estimator for any observation. Leave empty for the study's.
-        seed: Leave empty for the study's.
-        method: Leave empty for the study's.
-        predictive: Extra runs at posterior draws, for the predictive bands.
+        budget: Simulator runs in all. Empty keeps the one last given for this folder, or else the study's.
+        rounds: 1 gives an estimator for any observation. Empty keeps the last, likewise.
+        seed: Fixes every run. Empty keeps the last, likewise.
+        method: Empty keeps the last, likewise.
+        predictive: Extra runs at posterior draws, for the predictive bands. Empty keeps the last, likewise.
         workers: The size of a local Dask cluster.
         scheduler: The address of a running Dask scheduler.
         retry_failed: Rerun the runs that gave no output; those that timed out get longer.
@@ -77,7 +77,7 @@ def calibrate(
     overrides = {"budget": budget, "rounds": rounds, "seed": seed, "method": method, "predictive": predictive}
 
     def work(observer: PrefectObserver) -> State:
-        validate(loaded := Study.given(study, workers=workers, scheduler=scheduler, **overrides))
+        validate(loaded := as_last_run(Study.given(study, workers=workers, scheduler=scheduler, **overrides), out))
         with _on_dask(loaded) as executor:
             summary = loop.calibrate(loaded, out, executor, observer, retry_failed, accept_changes)
         return concluded(summary, locate(out))
@@ -102,7 +102,7 @@ def mirror(relay: Relay, study: Path, out: str, **options: Any) -> None:
 
 def _check_monitor(study: Path, out: str, scheduler: str | None, retry_failed: bool, **_: Any) -> State | None:
     folder = locate(out)
-    validate_here(loaded := Study.given(study, scheduler=scheduler))
+    validate_here(loaded := as_last_run(Study.given(study, scheduler=scheduler), folder))
     if is_configured() or not RunFolder.exists(folder):
         return None
     with suppress(InputError):  # The flow run says what is wrong with the folder.
@@ -111,13 +111,13 @@ def _check_monitor(study: Path, out: str, scheduler: str | None, retry_failed: b
                 has_history = (folder / "history.csv").exists()
                 return _unchanged(folder) if has_history and standing(experiment, retry_failed) else None
         except Busy as busy:
-            return Completed(name="Skipped", message=str(busy))
+            return Completed(name=SKIPPED, message=str(busy))
     return None
 
 
 def _unchanged(folder: places.Place) -> State:
     stands = in_a_line(require_summary(folder), folder)
-    return Completed(name="Unchanged", message=f"Nothing has changed since the last result. {stands}")
+    return Completed(name=UNCHANGED, message=f"Nothing has changed since the last result. {stands}")
 
 
 @served_flow(_check_monitor, name="monitor", flow_run_name=_run_name)
@@ -141,13 +141,13 @@ def monitor(
     """
 
     def work(observer: PrefectObserver) -> State:
-        validate(loaded := Study.given(study, scheduler=scheduler))
+        validate(loaded := as_last_run(Study.given(study, scheduler=scheduler), out))
         folder = locate(out)
         try:
             with _on_dask(loaded) as executor:
                 summary = loop.update(loaded, folder, executor, observer, top_up, retry_failed, accept_changes)
         except Busy as busy:
-            return Completed(name="Skipped", message=for_form(str(busy), observer.fields))
+            return Completed(name=SKIPPED, message=for_form(str(busy), observer.fields))
         observer.history()
         return concluded(summary, folder) if summary else _unchanged(folder)
 

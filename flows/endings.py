@@ -1,9 +1,14 @@
 """How a flow run ends: in a state that says what happened, in one message."""
 
+import re
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any
+from uuid import UUID
 
 from prefect import runtime
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.events import emit_event
 from prefect.exceptions import Abort, TerminationSignal
 from prefect.states import Cancelled, Completed, Failed, State
 
@@ -19,7 +24,11 @@ from sre_tasks.wording import for_form
 
 NAMES = {"good": "Completed", "caution": "Use with care", "bad": "Do not trust"}
 """A finished study is of the type COMPLETED whatever its verdict, since running it again would change nothing."""
-INTERRUPTED = "Interrupted"
+UNCHANGED, SKIPPED, INTERRUPTED = "Unchanged", "Skipped", "Interrupted"
+_LABELS = (NAMES["caution"], NAMES["bad"], UNCHANGED, SKIPPED, INTERRUPTED)
+
+OUTCOMES: ContextVar[list[str]] = ContextVar("outcomes")
+"""Where a caller in Python learns the name of the state that the work ended in."""
 
 _IMPATIENT, _WATCHED, _UNATTENDED = 5, 20, 600
 """Seconds to wait for a server that does not answer, once the work is over."""
@@ -38,7 +47,7 @@ def observed(work: Callable[[PrefectObserver], State], screen: Observer | None =
     observer, patience = PrefectObserver(courier, list(runtime.flow_run.parameters), screen or Terminal()), _IMPATIENT
     try:
         with run_log(courier):
-            state = _ending(work, observer)
+            state = _labelled(_ending(work, observer), courier)
         if not state.is_cancelled():
             patience = _UNATTENDED if deployed else _WATCHED
     finally:
@@ -55,6 +64,35 @@ def concluded(summary: Mapping[str, Any], folder: Place) -> State:
 def in_a_line(summary: Mapping[str, Any], folder: Place) -> str:
     reasons = "".join(f" {title}." for title in dict.fromkeys(title for title, _ in findings(summary)))
     return f"{verdict(summary)[1]}.{reasons} Report: {folder / 'report.html'}"
+
+
+def _labelled(state: State, courier: Courier) -> State:
+    """The state under Prefect's own name for it, since a deployment's page lists no other.
+
+    Ours goes in front of the run's name, into a tag, and out as the event that an automation would follow.
+    """
+    label, run = str(state.name), UUID(runtime.flow_run.id)
+    OUTCOMES.get([]).append(label)
+
+    def relabel(client: SyncPrefectClient) -> None:
+        found, own = client.read_flow_run(run), [label] * (label in _LABELS)
+        own += [NAMES["bad"]] * (label == UNCHANGED and NAMES["bad"] in str(state.message))  # It still stands.
+        name = re.sub(f"^(({'|'.join(_LABELS)}): )+", "", found.name)  # A retry finds that of the last try.
+        client.update_flow_run(run, name=": ".join([*own, name]), tags=[*sorted(set(found.tags) - {*_LABELS}), *own])
+
+    courier.send(relabel)
+    if label not in _LABELS:
+        return state
+    resource = {"id": f"prefect.flow-run.{run}", "name": str(runtime.flow_run.name)}
+    about = {
+        "prefect.state-message": str(state.message),
+        "prefect.state-name": label,
+        "prefect.state-type": state.type.value,
+    }
+    emit_event(
+        f"prefect.flow-run.{label}", {f"prefect.resource.{key}": value for key, value in resource.items()} | about
+    )
+    return state.model_copy(update={"name": state.type.value.title()})
 
 
 def _ending(work: Callable[[PrefectObserver], State], observer: PrefectObserver) -> State:

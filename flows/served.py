@@ -15,7 +15,7 @@ from prefect.utilities.callables import get_call_parameters
 
 from sre_core.errors import RunError
 from sre_core.study.study import Study
-from sre_flows.endings import INTERRUPTED, ServerLost
+from sre_flows.endings import INTERRUPTED, OUTCOMES, ServerLost
 from sre_flows.form import as_text
 from sre_flows.server import is_configured, prefect_server
 
@@ -41,6 +41,8 @@ class ServedFlow(Flow[..., Any]):
         state: Any = self.preflight(**get_call_parameters(self.fn, args, kwargs))
         if isinstance(state, State) and not is_configured():
             return state if return_state else _result(state)
+        outcomes: list[str] = []
+        token = OUTCOMES.set(outcomes)
         try:
             with prefect_server():
                 state = super().__call__(*args, return_state=True, wait_for=wait_for, **kwargs)
@@ -53,6 +55,10 @@ class ServedFlow(Flow[..., Any]):
         except httpx.TransportError as error:
             _abandon_queues()
             raise RunError(f"Lost the Prefect server ({error}). What had finished is stored; run again.") from None
+        finally:
+            OUTCOMES.reset(token)
+        if outcomes and not (state.is_failed() or state.is_crashed()):
+            state.name = outcomes[-1]
         if state.name == INTERRUPTED:
             raise KeyboardInterrupt
         return state if return_state else _result(state)

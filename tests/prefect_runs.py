@@ -31,6 +31,10 @@ class Page:
     def run(self):
         return self._read("read_flow_run", self.id)
 
+    def events(self):
+        about = {"filter": {"resource": {"id": [f"prefect.flow-run.{self.id}"]}}}
+        return [one["event"] for one in self._read("request", "POST", "/events/filter", json=about).json()["events"]]
+
     def log(self):
         lines = self._read("read_logs", LogFilter(flow_run_id={"any_": [self.id]}))
         return "\n".join(line.message for line in lines)

@@ -23,7 +23,9 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
     page, report, stored = Page(state), str(bench.out / "report.html"), bench.stored()
 
     assert state.result() == bench.summary()
-    assert (page.run.state.is_completed(), page.run.state.name) == (True, "Do not trust")
+    assert (state.name, page.run.state.name, page.run.tags) == ("Do not trust", "Completed", ["Do not trust"])
+    assert page.run.name.startswith("Do not trust: my study in")
+    until(lambda: "prefect.flow-run.Do not trust" in page.events(), 60)
     assert re.match("Do not trust this posterior yet. .*does not match the data", page.run.state.message)
     assert all(report in text for text in (page.run.state.message, page.log(), page.artifact("verdict").data))
     assert f"Run folder: {bench.out}" in page.log()
@@ -41,15 +43,17 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
     until(lambda: page.tasks().items() >= dict.fromkeys(stages, "Completed").items(), 60)
 
     with browser_page() as browser:
-        browser.goto(f"{server}/runs/flow-run/{page.id}")
+        browser.goto(server.link)
+        browser.wait_for_url("**/dashboard*")
+        browser.goto(f"{server.url}/runs/flow-run/{page.id}")
         browser.get_by_text(report).first.wait_for()
         assert browser.get_by_text("Do not trust", exact=True).first.is_visible()
-        browser.goto(f"{server}/artifacts/artifact/{page.artifact('verdict').id}")
+        browser.goto(f"{server.url}/artifacts/artifact/{page.artifact('verdict').id}")
         browser.get_by_role("cell", name=HOSTILE).wait_for()
         heading, table = browser.get_by_role("heading", name="Do not trust").last, browser.locator("table").first
         assert heading.bounding_box()["y"] < table.bounding_box()["y"]
         assert browser.locator("img[onerror], td em, td a").count() == 0
-        browser.goto(f"{server}/artifacts/artifact/{page.artifact('plots').id}")
+        browser.goto(f"{server.url}/artifacts/artifact/{page.artifact('plots').id}")
         browser.get_by_role("heading", name="Forecast").wait_for()
         images = browser.locator("img[src^='data:image/svg']")
         assert (
@@ -94,8 +98,23 @@ def test_errors_are_one_message_that_the_form_can_follow(bench, server, schedule
     assert [row["Runs ok"] for row in page.rows("history")] == ["40", str(40 - failed)]
     assert "data:image/svg" in page.artifact("history-plot").data
     again = Page(monitor(**options))
-    assert (again.run.state.name, again.rows("history")) == ("Unchanged", page.rows("history"))
+    assert (again.run.state.name, again.run.tags, again.rows("history")) == (
+        "Completed",
+        ["Unchanged"],
+        page.rows("history"),
+    )
     assert str(bench.out / "report.html") in again.run.state.message
+
+
+def test_what_a_form_gave_holds_until_it_or_the_study_says_otherwise(bench, server, scheduler, no_figures):
+    bench.settings(budget=60)
+    options = {"study": bench.study, "out": bench.out, "scheduler": scheduler}
+    first = calibrate(**options, budget=40, seed=3)
+    assert calibrate(**options, retry_failed=True)["result"] == first["result"]
+    assert monitor(**options, top_up=0, return_state=True).name == "Unchanged"
+    assert len(bench.calls()) == 40
+    bench.settings(budget=50)
+    assert calibrate(**options)["study"]["settings"]["inference"].items() >= {"budget": 50, "seed": 3}.items()
 
 
 def test_folders_of_one_name_are_told_apart_and_white_space_makes_no_new_one(tmp_path, server, scheduler, no_figures):
