@@ -65,7 +65,7 @@ def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_c
         Family(command, bench.folder / "log", os.environ | {"PREFECT_API_URL": relay.url, "PATH": PATH}) as family,
     ):
         wait_at_gate(bench)
-        (page,) = Page.of_folder(bench.out)
+        (page,) = until(lambda: Page.of_folder(bench.out))  # The runs do not wait for it.
         until(lambda: "time left not" not in (page.bars() or [(0, "time left not")])[0][1])
         assert " left. 30 more runs follow" in page.bars()[0][1]
         relay.open.clear()  # Any call to the server now hangs, so the runs can finish only if none waits for it.

@@ -33,6 +33,7 @@ from sre_core.store.folder import RunFolder
 from support import contents, other_constants, sre
 
 HERE = Path(__file__).parent
+VERSIONS = range(1, 1 + len(list(HERE.glob("format-*.tar.xz"))))
 KINDS = ("signature", "signature-paper", "k2", "gru-resnet", "bespoke-resnet")
 FOLDERS = (*KINDS, "rounds", "panel", "python-prior", "monitored", "imported", "narrowed")
 ESTIMATORS = [f"folders/{name}" for name in FOLDERS] + [f"estimators/{name}" for name in KINDS]
@@ -49,7 +50,7 @@ def unpacked(tmp_path_factory):
     return of
 
 
-@pytest.fixture(params=range(1, 1 + len(list(HERE.glob("format-*.tar.xz")))), ids="format-{}".format)
+@pytest.fixture(params=VERSIONS, ids="format-{}".format)
 def release(request, unpacked):
     return unpacked(request.param)
 
@@ -104,7 +105,16 @@ def test_the_fixtures_give_every_head_some_weight(release):
     assert {kind for kind, weight in weighed if weight > 0.01} == {kind for kind, _ in weighed}
 
 
-@pytest.mark.parametrize("name", FOLDERS)
+# The paper's methods differ only in their estimators, so one format of their folders will do for a quick run.
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        pytest.param(version, name, marks=[pytest.mark.slow] * (version > 1 and name in KINDS[1:]))
+        for version in VERSIONS
+        for name in FOLDERS
+    ],
+    indirect=["release"],
+)
 def test_a_folder_opens_whole_resumes_and_extends(copy, name, no_figures):
     folder = copy(name)
     out, before, old = folder / "out", contents(folder / "out"), runs(folder / "out")

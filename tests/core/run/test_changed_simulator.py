@@ -9,6 +9,11 @@ import pytest
 
 from sre_core import InputError, Study, run_study
 from sre_core.errors import RunError
+from sre_core.run import loop
+from sre_core.run.executor import LocalExecutor
+from sre_core.run.observer import Observer
+from sre_core.run.opening import opened
+from sre_core.run.stages import Stages
 from support import Bench, sre
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -87,13 +92,25 @@ def world(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_a_change_is_refused_until_it_is_undone(world, tmp_path, way):
-    first = run_study(path := world(*WAYS[way], k=0), out := tmp_path / "out", 1)
+    def make(count):
+        with opened(Study.load(path), out) as experiment, LocalExecutor(1) as executor:
+            loop.begin(Stages(experiment, executor, Observer()), count)
+
+    path, out = world(*WAYS[way], k=0), tmp_path / "out"
+    make(3)
     world(*WAYS[way], k=1)
-    for budget in (20, 30):
-        with pytest.raises(InputError, match=r"(changed|no longer gives).*--accept-changes"):
-            run_study(Study.load(path, budget=budget), out, 1)
-    assert len(pd.read_parquet(out / "simulations")) == 20
-    assert run_study(world(*WAYS[way], k=0), out, 1).summary["finished"] == first.summary["finished"]
+    with pytest.raises(InputError, match=r"(changed|no longer gives).*--accept-changes"):
+        make(3)  # With no run to add.
+    world(*WAYS[way], k=0)
+    make(4)
+    assert len(pd.read_parquet(out / "simulations")) == 4
+
+
+@pytest.mark.parametrize("way", ["a module on the path", "a program's forcing"])
+def test_a_finished_study_does_not_give_its_old_result(world, tmp_path, way):
+    run_study(world(*WAYS[way], k=0), tmp_path / "out", 1)
+    with pytest.raises(InputError, match="--accept-changes"):
+        run_study(world(*WAYS[way], k=1), tmp_path / "out", 1)
 
 
 def test_a_function_that_is_looked_up_by_name_is_a_part_of_the_simulator(world, tmp_path):
@@ -132,6 +149,7 @@ def test_a_simulator_that_does_not_repeat_itself_is_tried_once(bench, run):
     assert len(bench.calls()) == 62
 
 
+@pytest.mark.slow
 def test_a_stopwatch_among_the_channels_hides_no_change(bench, run, unseen):
     model = bench.folder / "model.py"
     model.write_text(model.read_text().replace('"x": x}', '"x": x, "wall": t + 1e3 * (time.time() % 1)}'))

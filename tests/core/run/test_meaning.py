@@ -99,7 +99,7 @@ def threshold(params, rng):
     return rng.poisson(20 * (params["r0"] - 1), 20)
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_output_that_is_mostly_zero_has_noise(seed):
     frame = pd.DataFrame({"x": threshold({"r0": 1.3}, np.random.default_rng(0))})
     assert "no_noise" not in codes(
