@@ -73,11 +73,6 @@ class Prior:
     def __len__(self) -> int:
         return len(self.names)
 
-    @property
-    def centre(self) -> dict[str, Any]:
-        """The parameters at z = 0, as a simulator receives them."""
-        return self.as_dict(self.from_normal(np.zeros((1, len(self))))[0])
-
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
         """n draws, as (n, d)."""
         return self.from_normal(np.random.default_rng(rng).standard_normal((n, len(self))))

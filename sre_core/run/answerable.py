@@ -52,7 +52,7 @@ def derivable(study: Study, records: Sequence[Record]) -> None:
     """Given runs that succeeded. The measurement's parameters are taken at the centre of their prior."""
     if study.quantities is None or not records:
         return
-    centre = study.prior.centre
+    centre = study.centre
     tried = [(r.series, centre | study.simulated.as_dict(np.array(r.theta))) for r in records[:_TRIED] if r.series]
     try:
         if not any(study.quantities(*one) for one in tried):

@@ -194,7 +194,7 @@ class Dispatcher:
                 self._refusal, self._sparing = error, True
                 if record.seconds > _QUIET_SECONDS:
                     logging.getLogger("sre_core").warning(_STOPPING, error)
-        if not self._probed and seed_probe.is_wanted(experiment, outcome, record.series):
+        if not (self._probed or self._refusal) and seed_probe.is_wanted(experiment, outcome, record.series):
             self._probed = True
             self._probing = stack.enter_context(closing(seed_probe.probe(experiment, self._executor, job, record)))
 

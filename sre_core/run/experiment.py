@@ -200,7 +200,7 @@ class Experiment:
             study, mask = self.study, self.study.observation.layout.mask
             try:
                 if not isinstance(data := self.latent(record), np.ndarray):
-                    values = study.prior.centre | study.simulated.as_dict(np.array(record.theta))
+                    values = study.centre | study.simulated.as_dict(np.array(record.theta))
                     data = study.measurement.draw(np.array([data]), values, np.random.default_rng(0))[0]
             except InputError:  # Whoever needs the run says what is wrong with it.
                 data = np.full(mask.shape, np.nan)

@@ -5,8 +5,6 @@ Either way their stored status stays `ok`, since another measurement may take th
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -28,10 +26,6 @@ class Refusals:
     """Why, by the run's index."""
     seen: set[int] = field(default_factory=set)
 
-    @cached_property
-    def _centre(self) -> dict[str, Any]:
-        return self.study.prior.centre
-
     def add(self, record: Record) -> None:
         """The measurement's own parameters are taken at the centre of their prior."""
         study, measurement = self.study, self.study.measurement
@@ -43,7 +37,7 @@ class Refusals:
         ):
             return
         self.seen.add(record.index)
-        values = self._centre | study.simulated.as_dict(np.array(record.theta))
+        values = study.centre | study.simulated.as_dict(np.array(record.theta))
         try:
             measurement.require_measurable(measurement.latent(record.series, study.inference.ended_early), values)
         except Unmeasurable as error:

@@ -61,7 +61,8 @@ class Clock:
             return self
         clock, origin = replace(self, local=_are_calendar_dates(dates)), self.origin
         if isinstance(origin, datetime) and origin.tzinfo:
-            nearest = min(dates, key=lambda moment: abs(naive(moment) - naive(self.origin)))  # type: ignore[arg-type]
+            instant = naive(origin)
+            nearest = min(dates, key=lambda moment: abs(naive(moment) - instant))
             origin = clock._without_zones([origin.astimezone(nearest.tzinfo or origin.tzinfo)])[0]
         return replace(clock, origin=min(clock._without_zones(dates)) if origin is None else origin)
 
@@ -224,9 +225,8 @@ def _parse(cell: str, form: str) -> datetime:
 
 
 def _guesses(cells: list[str]) -> list[str]:
-    sample = [
-        _END_OF_DAY.sub("00", cell) for cell in cells[:40] if len(cell) < 100
-    ]  # The guess takes minutes on a long text.
+    # The guess takes minutes on a long text.
+    sample = [_END_OF_DAY.sub("00", cell) for cell in cells[:40] if len(cell) < 100]
     with warnings.catch_warnings(action="ignore"):
         guessed = {guess_datetime_format(cell, dayfirst=first) for cell in sample for first in (True, False)}
     # Nobody writes the day between the year and the month.

@@ -172,6 +172,11 @@ class Study:
         return prior
 
     @cached_property
+    def centre(self) -> dict[str, Any]:
+        """The prior's entries at z = 0. Not kept in the prior, which a simulator may capture and be hashed with."""
+        return self.prior.as_dict(self.prior.from_normal(np.zeros((1, len(self.prior))))[0])
+
+    @cached_property
     def observation(self) -> Observation:
         data = self._object("observed") if "observed" in self.objects else self.home / self.spec.observed.file
         return read_observation(data, self.spec.observed)
