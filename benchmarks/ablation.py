@@ -14,12 +14,12 @@ from suite.models import MODELS
 from wide import study_of
 
 from sre_core import Estimator, fit, models, simulate
-from sre_core.estimators import pooling
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.held_out import HeldOut, information
 from sre_core.estimators.methods import METHODS, Method
+from sre_core.estimators.pool import pooling
+from sre_core.estimators.pool.weighing import cross_weighed, pool_weights
 from sre_core.estimators.training import Ratio, Training
-from sre_core.estimators.weighing import cross_weighed, pool_weights
 from sre_core.run.experiment import Experiment
 from sre_core.store.folder import RunFolder
 

@@ -12,7 +12,7 @@ from suite.models import MODELS
 
 from sre_core import Posterior, Study, run_study
 from sre_core.priors.gaussian import Gaussian
-from sre_core.run.bands import predictive
+from sre_core.run.concluding.bands import predictive
 from sre_core.run.experiment import Experiment
 from sre_core.store.folder import RunFolder
 

@@ -19,7 +19,7 @@ from sre_core import models, simulate
 from sre_core.benchmark.metrics import wasserstein
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.signature import SignatureKernel
-from sre_core.run.reuse import infer
+from sre_core.run.reusing.reuse import infer
 from sre_core.study.schema import ClusterSection
 from sre_tasks.cluster import Cluster
 

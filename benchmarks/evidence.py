@@ -20,7 +20,8 @@ from sre_core import Prior, Study, compare, run_study
 from sre_core.arrays import Array
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.predictions.evidence.factors import Factor, log_bayes_factors
-from sre_core.run.comparing import read
+from sre_core.run.reusing.candidates import candidate_of
+from sre_core.run.reusing.comparing import read
 
 BUDGET = 200
 OBSERVATIONS = {1: 50, 4: 10}
@@ -194,7 +195,7 @@ def factors(out: Path, pair: str, rounds: int, numbers: list[int]) -> list[Facto
         return [Factor(row.log_bayes_factor, row.error, row.bound != "no")]
     # Runs from the prior serve any observation, so one pair of studies and one classifier serve them all.
     stored = read(studies(out, pair, rounds, 0))
-    first, second = (replace(one.candidate([0]), misfit=False, doubted=False, design_error=0) for one in stored)
+    first, second = (replace(candidate_of(one, [0]), misfit=False, doubted=False, design_error=0) for one in stored)
     observed = np.array([observation(pair, number) for number in numbers])[:, :, None]
     layout = stored[0].estimator.layout
     if not (first.exact and second.exact):

@@ -17,8 +17,8 @@ from suite.futures import FUTURES, Future
 from sre_core import Estimator, Study, run_study
 from sre_core.arrays import Array
 from sre_core.predictions.scoring import crps, quantiles
+from sre_core.run.concluding.predicting import forecast_from
 from sre_core.run.experiment import Experiment
-from sre_core.run.predicting import forecast_from
 from sre_core.store.folder import RunFolder
 
 STUDIES = 5

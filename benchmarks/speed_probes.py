@@ -13,7 +13,7 @@ from scipy import stats
 
 import sre_core
 from sre_core import Prior, fit
-from sre_core.estimators import views
+from sre_core.estimators.pool import views
 
 CAP = 4_800_000_000
 WAVES = Prior({"size": stats.norm(), "slope": stats.norm()})

@@ -15,10 +15,10 @@ from sre_core.files import places
 from sre_core.files.claims import Busy
 from sre_core.files.places import locate
 from sre_core.run import loop
-from sre_core.run.observer import Observer
-from sre_core.run.opening import as_last_run, opened
-from sre_core.run.preflight import preflight, validate, validate_here
-from sre_core.run.standing import standing
+from sre_core.run.opening.folder import as_last_run, opened
+from sre_core.run.opening.up_to_date import up_to_date
+from sre_core.run.preflight.requirements import preflight, validate, validate_here
+from sre_core.run.progress.observer import Observer
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
 from sre_core.study.study import Study, name_of
@@ -109,7 +109,7 @@ def _check_monitor(study: Path, out: str, scheduler: str | None, retry_failed: b
         try:
             with opened(loaded, folder) as experiment:
                 has_history = (folder / "history.csv").exists()
-                return _unchanged(folder) if has_history and standing(experiment, retry_failed) else None
+                return _unchanged(folder) if has_history and up_to_date(experiment, retry_failed) else None
         except Busy as busy:
             return Completed(name=SKIPPED, message=str(busy))
     return None

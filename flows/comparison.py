@@ -16,8 +16,8 @@ from sre_core.files.places import locate
 from sre_core.report.pictures import Picture
 from sre_core.report.plots import data_uri
 from sre_core.run.loop import spend_budget
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
 from sre_core.run.stages import Stages
 from sre_core.store.lock import locked
 from sre_flows import endings

@@ -15,8 +15,8 @@ from prefect.states import Cancelled, Completed, Failed, State
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.report.verdict import findings, verdict
-from sre_core.run.observer import Observer
-from sre_core.run.terminal import Terminal
+from sre_core.run.progress.observer import Observer
+from sre_core.run.progress.terminal import Terminal
 from sre_tasks.courier import Courier
 from sre_tasks.logs import run_log
 from sre_tasks.observer import PrefectObserver

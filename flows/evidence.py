@@ -7,7 +7,7 @@ from prefect.states import Completed, State
 from sre_core.files.places import locate
 from sre_core.report.tables import models
 from sre_core.report.verdict import plain
-from sre_core.run import comparing
+from sre_core.run.reusing import comparing
 from sre_flows.endings import NAMES, observed
 from sre_flows.form import OptionalPlace, Place, path_field
 from sre_flows.served import served_flow

@@ -8,9 +8,9 @@ from functools import partial
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
-from sre_core.run.observer import Observer, T
-from sre_core.run.tally import Tally
-from sre_core.run.terminal import Terminal, log_to
+from sre_core.run.progress.observer import Observer, T
+from sre_core.run.progress.tally import Tally
+from sre_core.run.progress.terminal import Terminal, log_to
 
 if TYPE_CHECKING:
     from sre_core.report.pictures import Picture

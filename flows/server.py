@@ -22,7 +22,7 @@ from prefect.logging.handlers import APILogWorker
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, get_current_settings, temporary_settings
 
 from sre_core.errors import InputError, RunError
-from sre_core.run.terminal import busy, say
+from sre_core.run.progress.terminal import busy, say
 from sre_core.store.lock import locked
 from sre_flows.database import home_for
 from sre_flows.local_server import ENTRANCE

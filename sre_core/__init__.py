@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from sre_core.kernels.signature import signature_gram
     from sre_core.predictions.evidence.comparison import Comparison
     from sre_core.priors.prior import Prior
-    from sre_core.run.comparing import compare
     from sre_core.run.local import run_study
     from sre_core.run.result import Result
+    from sre_core.run.reusing.comparing import compare
     from sre_core.sampling.posterior import Posterior
     from sre_core.simulators.inline import simulate
     from sre_core.study.study import Study
@@ -46,7 +46,7 @@ _HOMES = {
     "Prior": "priors.prior",
     "Result": "run.result",
     "Study": "study.study",
-    "compare": "run.comparing",
+    "compare": "run.reusing.comparing",
     "fit": "estimators.fitting",
     "run_study": "run.local",
     "signature_gram": "kernels.signature",

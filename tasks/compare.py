@@ -14,10 +14,10 @@ from sre_core.benchmark.request import Request
 from sre_core.estimators.runs import Runs
 from sre_core.rounds.plan import seeds_for
 from sre_core.run.experiment import measuring_of
-from sre_core.run.observer import Observer
-from sre_core.run.records import Job, Recorder
-from sre_core.run.tally import Tally
-from sre_core.run.terminal import busy
+from sre_core.run.progress.observer import Observer
+from sre_core.run.progress.tally import Tally
+from sre_core.run.progress.terminal import busy
+from sre_core.run.simulating.records import Job, Recorder
 from sre_core.sampling.abc import smc_abc
 from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Call

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from distributed import Future, KilledWorker
 
-from sre_core.run.executor import POLL
+from sre_core.run.simulating.executor import POLL
 from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Call, Outcome, Program
 from sre_core.simulators.runner import Runner

@@ -9,7 +9,7 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.logging.handlers import set_api_log_sink
 
-from sre_core.run.terminal import log_to
+from sre_core.run.progress.terminal import log_to
 from sre_tasks.courier import Courier
 
 

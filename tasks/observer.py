@@ -15,8 +15,8 @@ from sre_core.errors import InputError, RunError
 from sre_core.report import tables
 from sre_core.report.pictures import Picture
 from sre_core.report.verdict import findings, verdict
-from sre_core.run.observer import Observer, T
-from sre_core.run.tally import LOG_SECONDS, Tally
+from sre_core.run.progress.observer import Observer, T
+from sre_core.run.progress.tally import LOG_SECONDS, Tally
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 from sre_core.store.simulations import OUTAGE, Record

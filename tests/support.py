@@ -143,7 +143,9 @@ def other_constants():
     changed = set()
     with pytest.MonkeyPatch.context() as patch:
         for name, module in list(sys.modules.items()):
-            if name.startswith(("sre_core.estimators", "sre_core.priors.gaussian")):
+            if name.startswith(
+                ("sre_core.estimators", "sre_core.regression", "sre_core.emulator", "sre_core.priors.gaussian")
+            ):
                 for key, value in list(vars(module).items()):
                     if key.isupper() and key not in ("METHODS", "FAMILIES"):
                         # Half is still a valid size for a chunk of work. Anything else fails as soon as it is read.

@@ -10,7 +10,7 @@ from sklearn.preprocessing import QuantileTransformer
 
 from sre_core import simulate
 from sre_core.arrays import Array, spread
-from sre_core.series.scaling import coarsen
+from sre_core.series.values.scaling import coarsen
 from suite.models import Model
 
 _LAGS = (1, 2, 3, 5, 8, 12)

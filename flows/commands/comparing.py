@@ -2,8 +2,8 @@
 
 from sre_core.files.places import Place
 from sre_core.report.tables import models
-from sre_core.run import comparing
-from sre_core.run.terminal import busy
+from sre_core.run.progress.terminal import busy
+from sre_core.run.reusing import comparing
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 

@@ -10,8 +10,8 @@ from rich.text import Text
 
 from sre_core.errors import RunError
 from sre_core.report import tables
-from sre_core.run.tally import unit_of
-from sre_core.run.terminal import terminal_display
+from sre_core.run.progress.tally import unit_of
+from sre_core.run.progress.terminal import terminal_display
 
 console = Console(markup=False, highlight=False, emoji=False)
 

@@ -12,10 +12,11 @@ from sre_core.checks.warnings import poor_coverage
 from sre_core.errors import InputError
 from sre_core.files.places import Place
 from sre_core.rounds.plan import UNFITTED
-from sre_core.run import imports, loop, merging
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run import loop
+from sre_core.run.exchange import imports, merging
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.series.settings import TextFormat
 from sre_core.store.folder import planned_indices
 from sre_core.store.results import write_table
@@ -56,7 +57,7 @@ def import_runs(
         raise InputError(_with_flags(str(error))) from None
     with opened(study, out, accept_changes) as experiment:
         result = merging.import_runs(experiment, records, same_index)
-    folder, z = experiment.folder, [z for _, z in experiment.finished()]
+    folder, z = experiment.folder, [z for _, z in experiment.stored_runs()]
     held = [record for record in experiment.records.values() if record.purpose not in UNFITTED]
     failed = sum(record.status != "ok" for record in held)
     line(f"Imported {result.added} runs. {folder.path} now holds {len(held)}, of which {failed} failed.")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sre_core.run.executor import Executor
 from sre_core.run.local import executor_here
+from sre_core.run.simulating.executor import Executor
 from sre_core.study.study import Study
 from sre_tasks.address import with_default_scheduler
 

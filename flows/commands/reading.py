@@ -6,7 +6,7 @@ import numpy as np
 
 from sre_core.series.observation import Observation
 from sre_core.series.spacing import absent_times
-from sre_core.series.table import listed
+from sre_core.series.tables.table import listed
 from sre_flows.commands.display import line, table
 
 _EACH_END = 3

@@ -1,7 +1,7 @@
 """`sre report`."""
 
 from sre_core.files.places import Place
-from sre_core.run.reporting import rewrite
+from sre_core.run.concluding.reporting import rewrite
 from sre_flows.commands.display import line
 
 

@@ -10,8 +10,8 @@ from typing import Any
 from sre_core.files.places import Place
 from sre_core.report.tables import tables
 from sre_core.report.verdict import left_out, verdict
-from sre_core.run.observer import Observer
-from sre_core.run.terminal import Terminal, busy
+from sre_core.run.progress.observer import Observer
+from sre_core.run.progress.terminal import Terminal, busy
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 from sre_flows.relay import Relay
@@ -54,7 +54,7 @@ def _calibrate(
     with ExitStack() as stack:
         with busy("Reading the study"):
             from sre_core.run import loop
-            from sre_core.run.preflight import validate
+            from sre_core.run.preflight.requirements import validate
             from sre_core.study.study import Study
             from sre_flows.commands.executors import executor_for
 

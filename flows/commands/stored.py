@@ -9,7 +9,7 @@ from sre_core.checks.failures import causes
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.rounds.plan import UNFITTED
-from sre_core.run import reuse
+from sre_core.run.reusing import reuse
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import parameter_summary, read_summary, write_table
 from sre_flows.commands import display

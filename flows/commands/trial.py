@@ -9,11 +9,11 @@ from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.rounds.schedule import split
-from sre_core.run import advice, answerable, meaning
-from sre_core.run.preflight import validate_here
-from sre_core.run.records import Job, Recorder
-from sre_core.run.terminal import Terminal
-from sre_core.run.unmeasurable import Refusals
+from sre_core.run.preflight import advice, meaning, questions
+from sre_core.run.preflight.requirements import validate_here
+from sre_core.run.progress.terminal import Terminal
+from sre_core.run.simulating.records import Job, Recorder
+from sre_core.run.simulating.unmeasurable import Refusals
 from sre_core.series.horizon import spoken
 from sre_core.simulators.runner import Runner
 from sre_core.store.simulations import Record
@@ -28,7 +28,7 @@ def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
         raise InputError("--runs N and --out DIR go together, and not with --no-run: the runs are kept in that folder.")
     study = Study.load(path)
     validate_here(study)
-    answerable.still_ahead(study)
+    questions.still_ahead(study)
     prior, observation, settings = study.prior, study.observation, study.inference
     quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
     table(
@@ -98,7 +98,7 @@ def _try(study: Study) -> list[Caution]:
             f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
         )
         meaning.require_clear(study, series)
-        answerable.derivable(study, [record])
+        questions.derivable(study, [record])
         _show_cost(study, record.seconds)
         doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
         telling = advice.noiseless(study) and advice.could_show_noise(study, series)

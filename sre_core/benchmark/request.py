@@ -19,14 +19,14 @@ from sre_core.estimators.fitting import Problem
 from sre_core.estimators.methods import METHODS
 from sre_core.files import atomic, formats
 from sre_core.files.places import Place
-from sre_core.run import identity
 from sre_core.run.experiment import problem_of
-from sre_core.run.preflight import validate_here
-from sre_core.series.header import Expected
-from sre_core.series.numbers import numbers
+from sre_core.run.opening import identity
+from sre_core.run.preflight.requirements import validate_here
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection, TextFormat
-from sre_core.series.sources import read_table
+from sre_core.series.tables.header import Expected
+from sre_core.series.tables.numbers import numbers
+from sre_core.series.tables.sources import read_table
 from sre_core.study.schema import ClusterSection
 from sre_core.study.study import Study
 

@@ -16,8 +16,8 @@ import numpy as np
 from sre_core.arrays import Array, squared_distances
 from sre_core.estimators.heads.step import misfits
 from sre_core.series.layout import Layout
-from sre_core.series.scaling import Scaling
-from sre_core.series.stabilising import is_whole
+from sre_core.series.values.scaling import Scaling
+from sre_core.series.values.stabilising import is_whole
 
 _LEVEL = 0.015
 """Of each test."""

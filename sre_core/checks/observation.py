@@ -12,10 +12,10 @@ from sre_core.checks.misspecification import (
     model_misfit,
 )
 from sre_core.checks.panels import Disagreement, disagreement
-from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.heads.step import Stepwise, misfits
-from sre_core.estimators.pooled import Pooled, coordinates
+from sre_core.estimators.pool.pooled import Pooled, coordinates
 from sre_core.estimators.runs import Runs
 from sre_core.priors.prior import Prior
 
@@ -30,7 +30,7 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     count = min(len(rows), _RUNS, max(100, _CELLS // layout.mask.size))
     runs = runs.take(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
     found = misspecification(runs.series, observed, layout)
-    if isinstance(ratio, Declared):
+    if isinstance(ratio, NoiseLikelihood):
         return either(found, _against_noise(ratio, estimator.prior, runs, observed, draws))
     steps = next((head for head in getattr(ratio, "heads", ()) if isinstance(head, Stepwise)), None)
     if not isinstance(ratio, Pooled) or steps is None or steps.usual is None:
@@ -41,7 +41,7 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     return either(found, model_misfit(steps.usual, steps.surprises(filled, best[None]), STEP_KINDS, layout))
 
 
-def _against_noise(model: Declared, prior: Prior, runs: Runs, observed: Array, draws: Array) -> Misspecification:
+def _against_noise(model: NoiseLikelihood, prior: Prior, runs: Runs, observed: Array, draws: Array) -> Misspecification:
     """At a posterior draw, sound data miss the curve just as a run's do at its own θ. So a typical draw is taken."""
     layout = model.layout
     usual = misfits(model.surprises(layout.fill(runs.series), prior, runs.z))

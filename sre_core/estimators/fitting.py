@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from sre_core import limits
 from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
-from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator, as_panel
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.temperature import Temperature
@@ -22,8 +22,8 @@ from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
 from sre_core.room import require_room, short_of_memory
 from sre_core.rounds.proposal import Proposal
-from sre_core.series.absurd import are_absurd, bounds, extremes
 from sre_core.series.layout import Layout
+from sre_core.series.values.absurd import are_absurd, bounds, extremes
 
 _REACH = 1.15
 
@@ -155,7 +155,7 @@ def fit_runs(
     aimed_at = problem.observed if region else None
     # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
     temperature = Temperature(optimism=0) if region else Temperature()
-    if isinstance(ratio, Declared):
+    if isinstance(ratio, NoiseLikelihood):
         temperature = Temperature(optimism=0, known=ratio.error / len(columns))
     parts = ratio, layout, held_out, frame, reach, validity, region, aimed_at, temperature
     return Estimator(prior, problem.method, *parts)

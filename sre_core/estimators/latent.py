@@ -14,9 +14,9 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads.curve import factorise
-from sre_core.estimators.smoothing import Regression, length_scales, regress
-from sre_core.estimators.spectral import Affine, principal
 from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import Regression, length_scales, regress
+from sre_core.regression.ridge import Affine, principal
 
 _AXES, _SIZE_AXES, _FACTORS = 48, 3, 12
 _KNEES = (1e-4, 1e-2, 0.1, 1.0, 10.0, 1e3)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from itertools import starmap
 
 from sre_core.arrays import Mapper
-from sre_core.estimators import neural, paper, pooling
 from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.paper import kernel_ratio, neural
+from sre_core.estimators.pool import pooling
 from sre_core.estimators.training import Options, Ratio, Scorer, Training
 from sre_core.kernels.cuda_backend import require_cuda
 from sre_core.kernels.sigkernel_backend import require_sigkernel
@@ -40,8 +41,8 @@ class Method:
 
 METHODS = {
     "signature": Method(pooling.train, backends=("cuda",), gram_bytes=60e3),
-    "signature-paper": Method(paper.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
-    "k2": Method(paper.train_k2, reads=("negatives",), backends=("cuda",)),
+    "signature-paper": Method(kernel_ratio.train_signature, reads=("negatives",), backends=("sigkernel", "cuda")),
+    "k2": Method(kernel_ratio.train_k2, reads=("negatives",), backends=("cuda",)),
     "gru-resnet": Method(neural.train_gru, needs_torch=True),
     "bespoke-resnet": Method(neural.train_bespoke, reads=("summary",), needs_torch=True),
 }

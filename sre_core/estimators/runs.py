@@ -9,7 +9,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.priors.gaussian import Gaussian, Region
 from sre_core.priors.prior import Prior, log_normal
-from sre_core.series.noise import Noise
+from sre_core.series.values.noise import Noise
 
 _FARTHEST = 3.0
 """In sds. The trend of φ with θ is not followed beyond it, where it would leave the prior."""

@@ -10,7 +10,7 @@ import numpy as np
 from sre_core.arrays import Array, Mapper
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
-from sre_core.series.noise import Noise
+from sre_core.series.values.noise import Noise
 
 FOLDS = 5
 HELD_OUT = 600

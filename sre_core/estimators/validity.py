@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import log_expit
 
 from sre_core.arrays import Array
-from sre_core.estimators.smoothing import Basis
-from sre_core.estimators.spectral import Affine
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
+from sre_core.regression.gaussian_process import Basis
+from sre_core.regression.ridge import Affine
 
 
 @stored("chance")

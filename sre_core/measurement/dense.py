@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.measurement.declared import Channel, Declared
+from sre_core.measurement.channels import Channel, PerChannel
 from sre_core.measurement.function import Function
 from sre_core.measurement.model import Measurement
 from sre_core.measurement.periods import Periods
@@ -36,7 +36,7 @@ class Dense:
         """A few `outputs` show what the simulator's times are. A user's function is tried on them with `params`."""
         if isinstance(measurement, Function):
             return _of_function(measurement, outputs, params)
-        assert isinstance(measurement, Declared)
+        assert isinstance(measurement, PerChannel)
         grid = _grid([output.times for output in outputs], measurement.observation)
         channels = [_without_gaps(channel, grid) for channel in measurement.channels]
         times = [channel.observed.times for channel in channels]

@@ -11,8 +11,8 @@ import pandas as pd
 from sre_core.arrays import Array
 from sre_core.measurement.model import Unmeasurable
 from sre_core.series.labelled import Misfit, Series, align
-from sre_core.series.noise import Noise
 from sre_core.series.observation import Observation
+from sre_core.series.values.noise import Noise
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.series.labelled import Series
-from sre_core.series.noise import Noise
+from sre_core.series.values.noise import Noise
 
 
 class Unmeasurable(Exception):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from sre_core.arrays import Array
-from sre_core.series.dates import Clock
 from sre_core.series.spacing import month_steps
+from sre_core.series.timing.dates import Clock
 
 _NEAR = 0.2
 """Spacings within this share of the usual one are the same period, reported early or late, or a month's length."""

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator, model_validator
 
 from sre_core import limits
 from sre_core.files.section import Reference, Section
-from sre_core.series.noise import FAMILIES, Noise
+from sre_core.series.values.noise import FAMILIES, Noise
 
 
 class ChannelSection(Section):

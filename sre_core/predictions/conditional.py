@@ -14,12 +14,12 @@ import numpy as np
 
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.estimators.latent import Link
-from sre_core.estimators.smoothing import matern
-from sre_core.estimators.spectral import principal, ridge, spectrum
 from sre_core.predictions.past import Known
 from sre_core.predictions.sizes import Sizes
 from sre_core.predictions.support import Support
 from sre_core.predictions.surface import Surface, linear
+from sre_core.regression.gaussian_process import matern
+from sre_core.regression.ridge import principal, ridge, spectrum
 
 _FOLDS, _ANCHORS, _CHOOSE_ON = 5, 3, 200
 _KNEES = (1e3, 1.0, 0.1, 0.01)

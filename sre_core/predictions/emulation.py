@@ -12,10 +12,10 @@ import numpy as np
 
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.estimators.latent import Link
-from sre_core.estimators.smoothing import length_scales, regress
-from sre_core.estimators.spectral import principal
 from sre_core.predictions.support import Support
 from sre_core.priors.gaussian import Gaussian
+from sre_core.regression.gaussian_process import length_scales, regress
+from sre_core.regression.ridge import principal
 
 _AXES = 30
 _CHOOSE_ON, _CHOOSE_VALUES = 150, 200

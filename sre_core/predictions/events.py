@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array, spread, squared_distances
-from sre_core.estimators.spectral import Affine
 from sre_core.predictions.past import Known
 from sre_core.predictions.scoring import Record
 from sre_core.predictions.surface import linear
+from sre_core.regression.ridge import Affine
 
 _FOLDS, _TESTS = 5, 60
 _SIZES = (0.01, 100)

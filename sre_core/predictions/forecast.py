@@ -12,7 +12,7 @@ from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import Record
 from sre_core.predictions.situation import Situation
 from sre_core.series.horizon import Horizon
-from sre_core.series.noise import Noise
+from sre_core.series.values.noise import Noise
 
 
 @dataclass(frozen=True)

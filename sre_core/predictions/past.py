@@ -7,8 +7,8 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.series.layout import Layout
-from sre_core.series.scaling import Scaling
-from sre_core.series.stabilising import stabilising
+from sre_core.series.values.scaling import Scaling
+from sre_core.series.values.stabilising import stabilising
 
 _LAGS, _SHAPES = 6, 3
 _RATES = (0.5, 0.25, 0.1)

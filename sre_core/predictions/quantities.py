@@ -19,8 +19,8 @@ from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import Record
 from sre_core.predictions.situation import FEWEST, Situation
 from sre_core.series.labelled import Series
-from sre_core.series.scaling import Scaling
-from sre_core.series.table import matching
+from sre_core.series.tables.table import matching
+from sre_core.series.values.scaling import Scaling
 
 Derive: TypeAlias = Callable[[Series, dict[str, Any]], Mapping[str, float]]
 """Gives nothing for a run on which the user's function fails."""

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.estimators.spectral import Affine, principal
 from sre_core.predictions.surface import linear
+from sre_core.regression.ridge import Affine, principal
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.estimators.smoothing import Regression, length_scales, regress
-from sre_core.estimators.spectral import Affine, principal
+from sre_core.regression.gaussian_process import Regression, length_scales, regress
+from sre_core.regression.ridge import Affine, principal
 
 _AXES, _LEADING = 12, 3
 """Principal components of the targets: those that are fitted, and those that have a say in how."""

@@ -13,9 +13,9 @@ import numpy as np
 from sre_core.arrays import Array, stacked
 from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
-from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Problem
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.training import Options
@@ -25,11 +25,11 @@ from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
 from sre_core.rounds.plan import UNFITTED, Plan
 from sre_core.rounds.proposal import cover
-from sre_core.run import advice
-from sre_core.run.records import Job, Recorder
-from sre_core.run.unmeasurable import Refusals
-from sre_core.series.absurd import are_absurd, bounds, extremes
+from sre_core.run.preflight import advice
+from sre_core.run.simulating.records import Job, Recorder
+from sre_core.run.simulating.unmeasurable import Refusals
 from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.series.values.absurd import are_absurd, bounds, extremes
 from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
@@ -94,7 +94,7 @@ class Experiment:
 
     def problem_after(self, estimator: Estimator) -> Problem:
         """For another fit. An exact likelihood learns nothing from more draws of the noise."""
-        return replace(self.problem, draws=1) if isinstance(estimator.ratio, Declared) else self.problem
+        return replace(self.problem, draws=1) if isinstance(estimator.ratio, NoiseLikelihood) else self.problem
 
     @cached_property
     def recorder(self) -> Recorder:
@@ -175,7 +175,7 @@ class Experiment:
                 if record.series:  # With no series there is nothing to judge again; see `jobs`.
                     self.recorder.require_shape(record)
 
-    def finished(self, rounds: Sequence[Round] | None = None) -> list[tuple[Record, Array]]:
+    def stored_runs(self, rounds: Sequence[Round] | None = None) -> list[tuple[Record, Array]]:
         """The stored runs of these rounds (by default, of `rounds`) that lie in the prior, each with its z.
 
         Those that are absurd beside the others appear as failures.
@@ -224,7 +224,7 @@ class Experiment:
 
     def runs(self, rounds: Sequence[Round] | None = None) -> Runs:
         """Those runs as data, with one draw of the measurement each. Failures are NaN; missing runs are left out."""
-        rows = [(record, z) for record, z in self.finished(rounds) if record.status not in MISSING]
+        rows = [(record, z) for record, z in self.stored_runs(rounds) if record.status not in MISSING]
         d, latents = len(self.study.simulated), stacked(self.latent, [record for record, _ in rows])
         theta, z = np.reshape([r.theta for r, _ in rows], (-1, d)), np.reshape([z for _, z in rows], (-1, d))
         runs = measuring_of(self.study).runs(theta, z, latents, np.random.default_rng([self.study.inference.seed, 3]))
@@ -261,6 +261,6 @@ class Experiment:
             inference.model_dump(include=keys),
             self.study.rounds == 1,
             len(self.folder.manifest["accepted"]),
-            [(record.index, record.status) for record, _ in self.finished()],
+            [(record.index, record.status) for record, _ in self.stored_runs()],
         )
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

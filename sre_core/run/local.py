@@ -13,10 +13,10 @@ from rich import get_console
 from sre_core.errors import InputError
 from sre_core.files.places import Place, locate
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.preflight import load_simulator, validate
+from sre_core.run.preflight.requirements import load_simulator, validate
+from sre_core.run.progress.terminal import Terminal, terminal_display
 from sre_core.run.result import Result
-from sre_core.run.terminal import Terminal, terminal_display
+from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.study.study import Study
 
 

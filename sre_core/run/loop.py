@@ -22,17 +22,18 @@ from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
 from sre_core.rounds.schedule import extend, split
 from sre_core.rounds.sobol import spread_over
-from sre_core.run import answerable, meaning, scenarios
-from sre_core.run.executor import Executor
 from sre_core.run.experiment import Experiment
-from sre_core.run.focus import broad_size, valid_within
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
-from sre_core.run.overlap import lead
-from sre_core.run.preflight import require_runs
-from sre_core.run.records import PATIENCE, Job
+from sre_core.run.opening.folder import opened
+from sre_core.run.opening.up_to_date import up_to_date
+from sre_core.run.planning import scenarios
+from sre_core.run.planning.focus import broad_size, valid_within
+from sre_core.run.planning.overlap import lead
+from sre_core.run.preflight import meaning, questions
+from sre_core.run.preflight.requirements import require_runs
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import Executor
+from sre_core.run.simulating.records import PATIENCE, Job
 from sre_core.run.stages import Stages
-from sre_core.run.standing import standing
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
 from sre_core.store.simulations import OUTAGE
@@ -51,10 +52,10 @@ def calibrate(
     accept_changes: bool = False,
 ) -> dict[str, Any]:
     """Resume or extend whatever the folder holds, and give the result's summary."""
-    answerable.still_ahead(study)
+    questions.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts(accept_changes)
-        if summary := standing(experiment, retry_failed):
+        if summary := up_to_date(experiment, retry_failed):
             return stages.recall(summary)
         spend_budget(stages, retry_failed)
         summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
@@ -117,10 +118,10 @@ def spend_budget(stages: Stages, retry_failed: bool = False, whole_horizon: bool
 
 
 def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
-    answerable.derivable(experiment.study, successes := experiment.successes())
+    questions.derivable(experiment.study, successes := experiment.successes())
     meaning.require_of_runs(experiment.study, successes)
     if whole_horizon:
-        answerable.far_enough(experiment.study, successes)
+        questions.far_enough(experiment.study, successes)
 
 
 def begin(stages: Stages, count: int) -> None:
@@ -151,7 +152,7 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
     with opened(study, out) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts()
         sizes, rounds = _lay_out(experiment), _budgeted(experiment)
-        if rounds and rounds[-1].native and not experiment.finished(rounds[-1:]):
+        if rounds and rounds[-1].native and not experiment.stored_runs(rounds[-1:]):
             return rounds[-1].plan
         if not sizes:
             raise InputError(

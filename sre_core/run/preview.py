@@ -11,9 +11,9 @@ from sre_core.files import atomic
 from sre_core.files.places import Place
 from sre_core.report import plots
 from sre_core.run import loop
-from sre_core.run.executor import Executor
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import Executor
 from sre_core.run.stages import Stages
 from sre_core.study.study import Study
 
@@ -43,5 +43,5 @@ def preview(study: Study, out: str | Place, executor: Executor, observer: Observ
         picture = experiment.folder.path / "prior_runs.png"
         atomic.write_bytes(picture, plots.prior_runs(study.observation, series))
         found = [*outside_runs(series, study.observation), *experiment.advice(), *experiment.refusals.cautions()]
-        seconds = float(np.mean([record.seconds for record, _ in experiment.finished(rounds)]))
+        seconds = float(np.mean([record.seconds for record, _ in experiment.stored_runs(rounds)]))
         return Preview(len(runs), len(series), seconds, picture, [one for one in found if one.code not in stages.told])

@@ -8,7 +8,7 @@ import pandas as pd
 from sre_core.files.places import Place
 from sre_core.report import tables
 from sre_core.report.verdict import verdict
-from sre_core.run import rivals
+from sre_core.run.concluding import rivals
 from sre_core.sampling.export import as_arviz
 from sre_core.store.folder import RunFolder
 from sre_core.store.predictions import read_table

@@ -19,17 +19,19 @@ from sre_core.files import formats
 from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.room import short_of_memory
-from sre_core.run import advice, meaning, recheck, redating, reporting
-from sre_core.run.assessing import assess
-from sre_core.run.dispatching import Dispatcher
-from sre_core.run.executor import Executor
+from sre_core.run.concluding import reporting
+from sre_core.run.concluding.assessing import assess
+from sre_core.run.concluding.predicting import answer
 from sre_core.run.experiment import Experiment
-from sre_core.run.focus import focused_fit
-from sre_core.run.observer import Observer, T
-from sre_core.run.predicting import answer
-from sre_core.run.preflight import require_memory
-from sre_core.run.records import Job
-from sre_core.run.tally import Tally
+from sre_core.run.opening import recheck, redating
+from sre_core.run.planning.focus import focused_fit
+from sre_core.run.preflight import advice, meaning
+from sre_core.run.preflight.requirements import require_memory
+from sre_core.run.progress.observer import Observer, T
+from sre_core.run.progress.tally import Tally
+from sre_core.run.simulating.dispatching import Dispatcher
+from sre_core.run.simulating.executor import Executor
+from sre_core.run.simulating.records import Job
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
 

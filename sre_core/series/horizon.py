@@ -9,9 +9,9 @@ import pandas as pd
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.series.dates import Clock, ends_month
 from sre_core.series.observation import Observation
 from sre_core.series.spacing import month_steps
+from sre_core.series.timing.dates import Clock, ends_month
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from sre_core.arrays import Array
-from sre_core.series.dates import Clock
 from sre_core.series.observation import Observation
-from sre_core.series.table import matching
-from sre_core.series.times import times_of
+from sre_core.series.tables.table import matching
+from sre_core.series.timing.dates import Clock
+from sre_core.series.timing.times import times_of
 
 
 class Misfit(Exception):

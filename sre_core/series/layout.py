@@ -6,7 +6,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.files.codec import stored
-from sre_core.series.censoring import Censoring
+from sre_core.series.values.censoring import Censoring
 
 
 @stored("layout")

@@ -12,20 +12,20 @@ import pandas as pd
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.series.censoring import Censoring, censored, without_signs
-from sre_core.series.dates import Clock
-from sre_core.series.frames import SOURCE, frame_table
-from sre_core.series.gridding import Grid, too_long
-from sre_core.series.header import Expected
 from sre_core.series.layout import Layout
-from sre_core.series.mixtures import refuse_codes, refuse_other_rows
-from sre_core.series.numbers import MISSING, markers, numbers
-from sre_core.series.parts import JOINED
 from sre_core.series.settings import ObservedSection
-from sre_core.series.shapes import Arranged, arrange
-from sre_core.series.sources import read_table
-from sre_core.series.table import plain, quoted
-from sre_core.series.times import Times, read_times
+from sre_core.series.shaping.gridding import Grid, too_long
+from sre_core.series.shaping.mixtures import refuse_codes, refuse_other_rows
+from sre_core.series.shaping.shapes import Arranged, arrange
+from sre_core.series.tables.frames import SOURCE, frame_table
+from sre_core.series.tables.header import Expected
+from sre_core.series.tables.numbers import MISSING, markers, numbers
+from sre_core.series.tables.sources import read_table
+from sre_core.series.tables.table import plain, quoted
+from sre_core.series.timing.dates import Clock
+from sre_core.series.timing.parts import JOINED
+from sre_core.series.timing.times import Times, read_times
+from sre_core.series.values.censoring import Censoring, censored, without_signs
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from datetime import datetime
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.series.dates import Clock, ends_month
 from sre_core.series.observation import Observation
+from sre_core.series.timing.dates import Clock, ends_month
 
 _ALIKE = 0.04
 """Steps within this share of each other are the same, as months of 30 and 31 days are, or times that were rounded."""

@@ -54,7 +54,7 @@ def _plain_column(column: Any) -> Array:
         return values
     first = values.flat[0] if values.size else None
     if values.ndim == 1 and (isinstance(first, date | time | timedelta) or hasattr(first, "start_time")):
-        from sre_core.series.cells import as_cell, value_of  # Only here, since it brings in pandas.
+        from sre_core.series.tables.cells import as_cell, value_of  # Only here, since it brings in pandas.
 
         return np.array([value_of(as_cell(getattr(value, "start_time", value))) for value in values], dtype=object)
     return values.astype(str)

@@ -14,21 +14,21 @@ import pandas as pd
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.series.cells import cells_of
-from sre_core.series.columns import COUNTERS
-from sre_core.series.dates import Clock
-from sre_core.series.durations import are_durations
-from sre_core.series.header import Expected
 from sre_core.series.labelled import Misfit, Series
-from sre_core.series.numbers import MISSING, AmbiguousMark, decimal_mark, is_number, markers, numbers
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat, Unit
-from sre_core.series.spelling import COMPACT_DATE, YEAR, is_time_name, part_named
-from sre_core.series.table import Table, listed, matching, plain, quoted, step_instead, time_column
-from sre_core.series.text import parse_text
-from sre_core.series.time_columns import Search, are_dates
-from sre_core.series.times import read_times
-from sre_core.series.zones import is_zone
+from sre_core.series.shaping.columns import COUNTERS
+from sre_core.series.tables.cells import cells_of
+from sre_core.series.tables.header import Expected
+from sre_core.series.tables.numbers import MISSING, AmbiguousMark, decimal_mark, is_number, markers, numbers
+from sre_core.series.tables.spelling import COMPACT_DATE, YEAR, is_time_name, part_named
+from sre_core.series.tables.table import Table, listed, matching, plain, quoted, step_instead, time_column
+from sre_core.series.tables.text import parse_text
+from sre_core.series.timing.dates import Clock
+from sre_core.series.timing.durations import are_durations
+from sre_core.series.timing.time_columns import Search, are_dates
+from sre_core.series.timing.times import read_times
+from sre_core.series.timing.zones import is_zone
 from sre_core.simulators.calling import BARE
 from sre_core.simulators.settings import SimulatorSection
 

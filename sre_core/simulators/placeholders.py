@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from sre_core.errors import InputError
-from sre_core.series.table import quoted
+from sre_core.series.tables.table import quoted
 from sre_core.simulators.program import PLACEHOLDER
 
 _CODE = re.compile(r"""["'$;=(),:*+\\|<>&]|^[\W\d]+$""")

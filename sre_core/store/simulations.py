@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 from sre_core.errors import RunError
 from sre_core.files import atomic, formats, parquet, s3
 from sre_core.files.places import Place, find
-from sre_core.series.dates import Clock
 from sre_core.series.labelled import Series, shared
+from sre_core.series.timing.dates import Clock
 
 _SCALARS = {
     "index": pa.int64(),

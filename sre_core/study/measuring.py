@@ -13,8 +13,8 @@ from sre_core.measurement.settings import MeasurementSection
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import probes
 from sre_core.series.labelled import Misfit, Series
-from sre_core.series.noise import FAMILIES
 from sre_core.series.observation import Observation
+from sre_core.series.values.noise import FAMILIES
 from sre_core.simulators.calling import plain_output
 from sre_core.simulators.fingerprint import Fingerprints
 from sre_core.simulators.loading import one_line

@@ -14,10 +14,10 @@ from sre_core.errors import InputError
 from sre_core.files.section import Reference, Section
 from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.plan import BASELINE
-from sre_core.series.dates import naive
 from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import Series
 from sre_core.series.observation import Observation
+from sre_core.series.timing.dates import naive
 from sre_core.simulators.loading import one_line
 
 _COLUMNS = ("scenario", "draw", "group")

@@ -15,7 +15,7 @@ from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators.settings import InferenceSection
-from sre_core.measurement.declared import Declared
+from sre_core.measurement.channels import PerChannel
 from sre_core.measurement.function import Function
 from sre_core.measurement.model import Measurement
 from sre_core.measurement.settings import MeasurementSection
@@ -198,7 +198,7 @@ class Study:
             measure = measuring.reading_tables(self._measure, observation)
             return Function(observation, reference, measure, self.inference.ended_early)
         with self._naming_itself():
-            return Declared.of(self._measured.channels, observation)
+            return PerChannel.of(self._measured.channels, observation)
 
     @cached_property
     def wanted(self) -> Observation:

@@ -22,10 +22,10 @@ from sre_core.estimators import settings
 from sre_core.estimators.methods import METHODS
 from sre_core.files import codec, formats
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
 from sre_core.run.experiment import Experiment
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.run.stages import Stages
 from sre_core.simulators.runner import Runner
 from sre_core.store import simulations

@@ -11,10 +11,10 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
-from sre_core.estimators.varying import Coefficients, Polynomial, tolerated
 from sre_core.files.codec import stored
 from sre_core.kernels.compiling import compiled
-from sre_core.series.scaling import Scaling
+from sre_core.regression.coefficients import Coefficients, Polynomial, tolerated
+from sre_core.series.values.scaling import Scaling
 
 _FEWEST_STEPS, _MOST_STEPS = 25, 2000
 _MOST_CHANNELS = 4

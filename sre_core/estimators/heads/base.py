@@ -8,11 +8,11 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.spectral import Spectrum, spectrum
 from sre_core.estimators.training import Folds
-from sre_core.estimators.varying import Polynomial
+from sre_core.regression.coefficients import Polynomial
+from sre_core.regression.ridge import Spectrum, spectrum
 from sre_core.series.layout import Layout
-from sre_core.series.scaling import Scaling
+from sre_core.series.values.scaling import Scaling
 
 
 class Seen(NamedTuple):

@@ -16,10 +16,10 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, TrainingSet
 from sre_core.estimators.held_out import information
-from sre_core.estimators.lbfgs import descend
-from sre_core.estimators.smoothing import Basis
-from sre_core.estimators.spectral import Affine
 from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import Basis
+from sre_core.regression.lbfgs import descend
+from sre_core.regression.ridge import Affine
 
 _COMPONENTS = 80
 _NEGATIVES = 512

@@ -16,11 +16,11 @@ from scipy.special import gammaln
 
 from sre_core.arrays import Array, squared_distances
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
-from sre_core.estimators.smoothing import Regression, length_scales, regress
-from sre_core.estimators.spectral import Affine
-from sre_core.estimators.varying import Coefficients, Polynomial
 from sre_core.files.codec import stored
-from sre_core.series.scaling import Scaling, coarsen
+from sre_core.regression.coefficients import Coefficients, Polynomial
+from sre_core.regression.gaussian_process import Regression, length_scales, regress
+from sre_core.regression.ridge import Affine
+from sre_core.series.values.scaling import Scaling, coarsen
 
 _POINTS, _VALUES = 128, 384
 """A series is averaged down to at most so many points per channel, and values in all."""

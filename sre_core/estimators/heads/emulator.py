@@ -11,9 +11,9 @@ import scipy.linalg
 
 from sre_core.arrays import Array, spread
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, TrainingSet, fitted
-from sre_core.estimators.smoothing import Basis, Regression, length_scales, matern, regress
-from sre_core.estimators.spectral import Affine, eigen, ridge
 from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import Basis, Regression, length_scales, matern, regress
+from sre_core.regression.ridge import Affine, eigen, ridge
 
 _DEGREES = 5
 _EXTRA = (0, 1, 3)

@@ -12,12 +12,12 @@ from itertools import product
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators import splines, student
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen
-from sre_core.estimators.memory import Memory, partners
-from sre_core.estimators.varying import Polynomial
+from sre_core.estimators.heads.history import History, partners
 from sre_core.files.codec import stored
-from sre_core.series.stabilising import dequantised, stabilising
+from sre_core.regression import splines, student
+from sre_core.regression.coefficients import Polynomial
+from sre_core.series.values.stabilising import dequantised, stabilising
 
 _EXAMPLES = 120_000
 """Steps to learn from, over all runs and channels."""
@@ -34,7 +34,7 @@ _CHUNK = 32_000
 class Steps:
     """One channel's model."""
 
-    memory: Memory
+    memory: History
     scored: Array
     """Which of the memory's steps."""
     limits: Array
@@ -102,7 +102,7 @@ def learn(cv: CrossValidation) -> list[Fitted]:
         steps = np.flatnonzero(np.ptp(typical[:, seen, channel], axis=0) > 0)
         if not len(steps):
             continue
-        memory = Memory.of(typical, cv.layout, groups[channel], runs.scaling, bent)
+        memory = History.of(typical, cv.layout, groups[channel], runs.scaling, bent)
         features, y = _examples(memory, runs.series, steps, max(8, _EXAMPLES // (channels * len(psi))), rng)
         fit = splines.Fit(features, y, psi, 1 + min(runs.z.shape[1], 8), runs.near, memory.usual())
         limits = np.array([features.min(axis=(0, 2)), features.max(axis=(0, 2))])[:, :, None]
@@ -123,7 +123,7 @@ def misfits(surprises: Array) -> Array:
     return np.stack([sizes.max(axis=1), sizes.sum(axis=1) / counts, surprises.sum(axis=1) / np.sqrt(counts)], axis=2)
 
 
-def _examples(memory: Memory, series: Array, steps: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _examples(memory: History, series: Array, steps: Array, most: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Features and values of at most `most` of these steps, picked at random for each run."""
     features, values = [], []
     channel, scaling = memory.channels[:1], memory.scaling.take(np.array([0]))

@@ -11,10 +11,10 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads import emulator
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Head, Learner, Scores, Seen, fitted
-from sre_core.estimators.smoothing import length_scales
-from sre_core.estimators.spectral import Affine
 from sre_core.estimators.training import HELD_OUT
 from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import length_scales
+from sre_core.regression.ridge import Affine
 
 _STEP = 0.7
 _DEGREES, _SHRINKAGE = 15, 0.02

@@ -12,11 +12,11 @@ from scipy.special import expit
 
 from sre_core.arrays import Array
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
-from sre_core.estimators.varying import Coefficients, Polynomial
 from sre_core.files.codec import stored
 from sre_core.kernels.compiling import compiled
-from sre_core.series.scaling import Scaling
-from sre_core.series.stabilising import dequantised
+from sre_core.regression.coefficients import Coefficients, Polynomial
+from sre_core.series.values.scaling import Scaling
+from sre_core.series.values.stabilising import dequantised
 
 _FEWEST_STEPS, _MOST_STEPS = 40, 1000
 _MOST_CHANNELS = 4

@@ -10,9 +10,9 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads.base import Seen
 from sre_core.estimators.retired.noise import Noise
-from sre_core.estimators.smoothing import Basis
 from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import Basis
 from sre_core.series.layout import Layout
 
 

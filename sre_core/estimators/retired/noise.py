@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.spectral import Affine
 from sre_core.files.codec import stored
+from sre_core.regression.ridge import Affine
 
 
 @stored("noise")

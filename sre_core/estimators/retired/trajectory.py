@@ -7,10 +7,10 @@ import numpy as np
 from sre_core.arrays import Array, squared_distances
 from sre_core.estimators.heads.base import Seen
 from sre_core.estimators.retired.noise import Noise
-from sre_core.estimators.smoothing import Basis, Regression
 from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
-from sre_core.series.scaling import coarsen
+from sre_core.regression.gaussian_process import Basis, Regression
+from sre_core.series.values.scaling import coarsen
 
 
 @stored("trajectory head")

@@ -15,8 +15,8 @@ import numpy as np
 from scipy.special import log_expit, logsumexp, ndtri, softmax
 
 from sre_core.arrays import Array, effective_size
-from sre_core.estimators.declared import Declared
 from sre_core.estimators.estimator import Estimator
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.predictions.evidence.odds import log_odds
 from sre_core.predictions.evidence.scores import contest
@@ -25,7 +25,7 @@ from sre_core.priors.prior import log_normal
 from sre_core.rounds.proposal import cover
 from sre_core.rounds.sobol import spread_over
 from sre_core.series.layout import Layout
-from sre_core.series.stabilising import is_whole
+from sre_core.series.values.stabilising import is_whole
 
 STRONG = float(np.log(20))
 """Odds of 20 to 1. A bound below them would decide nothing, so the estimate and its error are given instead."""
@@ -127,7 +127,7 @@ def _factor(odds: Array, aiming: Array, most: float) -> Factor:
 
 def _log_evidence(estimator: Estimator, observed: Array, posterior: Array) -> tuple[float, float]:
     """log ∫ p(y | z)·p(z) dz and its error, by importance sampling around the posterior."""
-    assert isinstance(estimator.ratio, Declared)
+    assert isinstance(estimator.ratio, NoiseLikelihood)
     near = cover(posterior)
     wide = tuple(Gaussian(one.mean, 2 * one.root) for one in near.components)
     mixture = Mixture(np.r_[0.7 * near.weights, 0.3 * near.weights], near.components + wide)

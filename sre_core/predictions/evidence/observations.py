@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.series.dates import Clock
 from sre_core.series.layout import Layout
 from sre_core.series.observation import Observation
-from sre_core.series.table import plain
+from sre_core.series.tables.table import plain
+from sre_core.series.timing.dates import Clock
 
 
 class Different(Exception):

@@ -15,20 +15,20 @@ from scipy.special import logit, logsumexp, softmax
 from sre_core.arrays import Array
 from sre_core.estimators.heads import arma, curve, step, switching
 from sre_core.estimators.heads.base import CrossValidation, EveryRun, Head, Learner, Scores, Seen
-from sre_core.estimators.pooled import coordinates
-from sre_core.estimators.spectral import ridge, spectrum
+from sre_core.estimators.pool.pooled import coordinates
+from sre_core.estimators.pool.views import embed
 from sre_core.estimators.training import FOLDS, Folds
-from sre_core.estimators.varying import Polynomial
-from sre_core.estimators.views import embed
 from sre_core.predictions.evidence import smooth
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import log_normal
+from sre_core.regression.coefficients import Polynomial
+from sre_core.regression.ridge import ridge, spectrum
 from sre_core.rounds.proposal import cover
 from sre_core.rounds.sobol import spread_over
 from sre_core.series.layout import Layout
-from sre_core.series.scaling import Scaling
-from sre_core.series.stabilising import stabilising
+from sre_core.series.values.scaling import Scaling
+from sre_core.series.values.stabilising import stabilising
 
 _HEADS: dict[str, Learner] = {
     "steps": step.learn,

@@ -12,8 +12,8 @@ import numpy as np
 
 from sre_core.arrays import Array, squared_distances
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, fitted
-from sre_core.estimators.smoothing import Regression, length_scales, regress
-from sre_core.series.scaling import Scaling, coarsen
+from sre_core.regression.gaussian_process import Regression, length_scales, regress
+from sre_core.series.values.scaling import Scaling, coarsen
 
 _POINTS, _RUNS = 64, 400
 """At most so many, since the cost is the cube of each."""

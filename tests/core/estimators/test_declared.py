@@ -6,15 +6,15 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from sre_core import Estimator, Prior
-from sre_core.estimators.declared import Declared
 from sre_core.estimators.fitting import Problem, fit_runs
-from sre_core.estimators.laplace import Laplace, Part
+from sre_core.estimators.heads.laplace import Laplace, Part
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.latent import Latent, Link
 from sre_core.estimators.runs import Measuring
 from sre_core.estimators.training import Options
 from sre_core.priors.gaussian import Gaussian
 from sre_core.series.layout import Layout
-from sre_core.series.noise import FAMILIES, Noise, log_chance
+from sre_core.series.values.noise import FAMILIES, Noise, log_chance
 from support import other_constants
 
 
@@ -64,7 +64,7 @@ def test_it_stands_alone_only_where_the_simulator_adds_no_noise_and_is_stored_wh
     estimator, theta = fitted(wobble, (Noise("normal", 1, "sd"),)), PRIOR.sample(50, 1)
     y = 3 + 0.5 * TIMES + np.random.default_rng(2).normal(0, 0.6, 10)
     found = estimator.log_ratio(y, theta)
-    assert isinstance(estimator.ratio, Declared) == (wobble == 0)
+    assert isinstance(estimator.ratio, NoiseLikelihood) == (wobble == 0)
     if wobble == 0:
         exact = stats.norm.logpdf(y, theta[:, 1:2] + theta[:, 2:] * TIMES, theta[:, :1]).sum(axis=1)
         assert found[exact > -25] == pytest.approx(exact[exact > -25], abs=0.5)

@@ -8,14 +8,14 @@ import scipy.linalg
 from scipy import special, stats
 
 from sre_core import Estimator, Prior, fit, models
-from sre_core.estimators import splines, student
 from sre_core.estimators.heads import arma, curve, switching
-from sre_core.estimators.memory import Memory, partners
-from sre_core.estimators.varying import Coefficients
+from sre_core.estimators.heads.history import History, partners
 from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.regression import splines, student
+from sre_core.regression.coefficients import Coefficients
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
-from sre_core.series.stabilising import stabilising
+from sre_core.series.values.stabilising import stabilising
 from support import other_constants
 
 
@@ -110,7 +110,7 @@ def test_a_steps_features_never_see_it_or_a_filled_gap():
     mask[10] = True
     layout, scaling = Layout(np.arange(20.0), mask), stabilising(series, mask)
     changed = np.where(mask & (np.arange(20) < 10)[:, None], series, rng.normal(size=series.shape))
-    memory, upto = Memory.of(series, layout, partners(series)[0], scaling, scaling), mask[:11, 0].sum()
+    memory, upto = History.of(series, layout, partners(series)[0], scaling, scaling), mask[:11, 0].sum()
     np.testing.assert_array_equal(memory(series)[0][:, :, :upto], memory(changed)[0][:, :, :upto])
     assert (memory(series)[0][:, :, upto] != memory(changed)[0][:, :, upto]).any()
 

@@ -7,11 +7,12 @@ import pytest
 from scipy import optimize, special, stats
 
 from sre_core.arrays import squared_distances
-from sre_core.estimators import spectral, views
 from sre_core.estimators.heads import classifier, emulator
-from sre_core.estimators.lbfgs import descend
-from sre_core.estimators.smoothing import length_scales
-from sre_core.estimators.weighing import Contest, pool_weights, without_freaks
+from sre_core.estimators.pool import views
+from sre_core.estimators.pool.weighing import Contest, pool_weights, without_freaks
+from sre_core.regression import ridge
+from sre_core.regression.gaussian_process import length_scales
+from sre_core.regression.lbfgs import descend
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(60, 2))
@@ -20,8 +21,8 @@ Y = np.sin(X[:, :1]) + 0.1 * RNG.normal(size=(60, 1))
 
 
 def test_leave_one_out_residuals_equal_refitting(monkeypatch):
-    monkeypatch.setattr(spectral, "_PENALTIES", np.array([0.1]))
-    _, residuals = spectral.ridge(spectral.spectrum(GRAM), Y)
+    monkeypatch.setattr(ridge, "_PENALTIES", np.array([0.1]))
+    _, residuals = ridge.ridge(ridge.spectrum(GRAM), Y)
     for i in range(5):
         rest = np.arange(60) != i
         system = np.block([[GRAM[rest][:, rest] + 0.1 * np.eye(59), np.ones((59, 1))], [np.ones((1, 59)), 0]])
@@ -31,7 +32,7 @@ def test_leave_one_out_residuals_equal_refitting(monkeypatch):
 
 
 def test_landmarks_approach_the_full_gram_matrix():
-    (full, _), (sparse, _) = (spectral.ridge(spectral.spectrum(gram), Y) for gram in (GRAM, GRAM[:, :45]))
+    (full, _), (sparse, _) = (ridge.ridge(ridge.spectrum(gram), Y) for gram in (GRAM, GRAM[:, :45]))
     np.testing.assert_allclose(sparse(GRAM[:, :45]), full(GRAM), atol=0.01)
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import stats
 
 from sre_core import InputError, Study
-from sre_core.run.preflight import validate
+from sre_core.run.preflight.requirements import validate
 from sre_core.series.labelled import EndedEarly, Misfit, Series
-from sre_core.series.noise import FAMILIES, Noise, log_chance
+from sre_core.series.values.noise import FAMILIES, Noise, log_chance
 
 PRIOR = {"rate": stats.uniform(), "share": stats.beta(2, 2), "shift": stats.norm(), "label": "north"}
 DAYS = np.arange(200.0)

@@ -22,7 +22,8 @@ from sre_core.predictions.evidence.candidate import recounted
 from sre_core.predictions.evidence.comparison import Entry, tabulate
 from sre_core.predictions.evidence.factors import Factor, Ranking
 from sre_core.rounds.design import probes
-from sre_core.run.comparing import read
+from sre_core.run.reusing.candidates import candidate_of
+from sre_core.run.reusing.comparing import read
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection
 from support import ROOT, contents, sre
@@ -165,13 +166,13 @@ def test_the_design_counts_the_runs_in_every_kind_of_folder(released, declared):
     """The prior's mean of C is the number of runs, whatever they were drawn from."""
     folders = [released[name] for name in ("bespoke-resnet", "monitored", "narrowed", "imported")]
     for one in [*read(folders), read(declared)[1]]:
-        model = one.candidate(range(len(one.data["channels"])))
+        model = candidate_of(one, range(len(one.data["channels"])))
         count = np.exp(model.log_design(probes(len(model.prior)))).mean()
         assert count == pytest.approx((model.folds >= 0).sum(), rel=0.15), one.name
 
 
 def test_runs_that_are_thinner_than_was_thought_are_counted_again(declared):
-    model = replace(read(declared)[0].candidate([0]), log_design=lambda z: np.full(len(z), np.log(2000)))
+    model = replace(candidate_of(read(declared)[0], [0]), log_design=lambda z: np.full(len(z), np.log(2000)))
     drawn = np.random.default_rng(0).standard_normal((2000, 1))
     kept = drawn[(np.abs(drawn[:, 0] - model.posterior.mean()) > 0.8) | (np.arange(2000) % 4 == 0)]
     assert recounted(model, kept, 0).density[0] == pytest.approx(np.log(500), abs=0.2)
@@ -179,7 +180,7 @@ def test_runs_that_are_thinner_than_was_thought_are_counted_again(declared):
 
 def test_a_prior_that_was_code_is_not_needed(released, tmp_path):
     alone = shutil.copytree(released["python-prior"], tmp_path / "alone")
-    known, lost = (one.candidate([0, 1]) for one in read([released["python-prior"], alone]))
+    known, lost = (candidate_of(one, [0, 1]) for one in read([released["python-prior"], alone]))
     assert type(known.prior) is not type(lost.prior)
     assert lost.z.tolist() == known.z.tolist()
     assert np.median(np.abs(lost.posterior - known.posterior)) < 0.1

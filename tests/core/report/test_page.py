@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from sre_core.report import pictures
-from sre_core.run import reporting
+from sre_core.run.concluding import reporting
 from sre_core.store.folder import RunFolder
 
 STUDIES = ("outbreak", "onset", "crowded")

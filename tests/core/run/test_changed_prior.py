@@ -5,7 +5,7 @@ import pytest
 
 from sre_core import InputError, Study
 from sre_core.run.experiment import Experiment
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
 from sre_core.store.folder import RunFolder
 from support import codes, contents, sre
 

@@ -10,9 +10,9 @@ import pytest
 from sre_core import InputError, Study, run_study
 from sre_core.errors import RunError
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.run.stages import Stages
 from support import Bench, sre
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from sre_core import Study
-from sre_core.run.imports import read_runs
+from sre_core.run.exchange.imports import read_runs
 from support import sre
 
 NORMAL = 'level = { dist = "normal", mean = 0, sd = 1 }'

@@ -9,8 +9,8 @@ import pytest
 from sre_core import InputError, Result, Study, run_study
 from sre_core.errors import RunError
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.observer import Observer
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from support import codes, contents, sre
 
 

@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 from sre_core import Estimator, InputError, Result, Study, run_study
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.observer import Observer
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from support import codes, sre
 
 pytestmark = pytest.mark.usefixtures("no_figures")

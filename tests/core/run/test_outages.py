@@ -5,11 +5,11 @@ import pytest
 from sre_core import Study
 from sre_core.errors import RunError
 from sre_core.run import loop
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.observer import Observer
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
+from sre_core.run.progress.observer import Observer
+from sre_core.run.progress.tally import Tally
+from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.run.stages import Stages
-from sre_core.run.tally import Tally
 from support import assert_same_results
 
 DOWN = """

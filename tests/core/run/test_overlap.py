@@ -7,8 +7,8 @@ import pytest
 from sre_core import Study, run_study
 from sre_core.errors import RunError
 from sre_core.run import loop, stages
-from sre_core.run.opening import opened
-from sre_core.run.overlap import lead
+from sre_core.run.opening.folder import opened
+from sre_core.run.planning.overlap import lead
 from support import assert_same_results
 
 HELD = """
@@ -64,4 +64,4 @@ def test_a_round_is_aimed_from_the_first_runs_that_hold_enough_valid_ones(bench,
     enough = (bench.stored().status == "ok").cumsum().searchsorted(50) + 1
     with opened(Study.load(bench.study), bench.out) as experiment:
         known = lead(experiment, (awaited := []).append)
-    assert 60 < len(known.finished()) == max(awaited) == enough < 100
+    assert 60 < len(known.stored_runs()) == max(awaited) == enough < 100

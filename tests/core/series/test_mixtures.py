@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from sre_core import InputError
-from sre_core.series.absurd import are_absurd, bounds, extremes
 from sre_core.series.spacing import absent_times
+from sre_core.series.values.absurd import are_absurd, bounds, extremes
 
 
 def table(name, labels, values=(5, 6, 7, 8, 7, 6)):

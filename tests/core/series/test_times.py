@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sre_core import InputError
-from sre_core.series.dates import Clock
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.series.spacing import absent_times
+from sre_core.series.timing.dates import Clock
 
 WEEKS, MONTHS, YEARS = {"unit": "week"}, {"unit": "month"}, {"unit": "year"}
 

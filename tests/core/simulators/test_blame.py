@@ -9,8 +9,8 @@ from dataclasses import replace
 import pytest
 
 from sre_core.errors import RunError
-from sre_core.run.executor import LocalExecutor
-from sre_core.run.records import all_failed
+from sre_core.run.simulating.executor import LocalExecutor
+from sre_core.run.simulating.records import all_failed
 from sre_core.simulators import runner as runner_module
 from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.blame import reviewed

@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 from sre_core import InputError, Prior, Study, simulate
-from sre_core.run import identity
+from sre_core.run.opening import identity
 from sre_core.simulators.runner import Runner
 
 PRIOR = Prior({"a": stats.norm(), "size": 3})

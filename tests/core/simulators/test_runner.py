@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from sre_core import InputError
-from sre_core.run.records import Job, Recorder
+from sre_core.run.simulating.records import Job, Recorder
 from sre_core.simulators.modules import imported
 from sre_core.simulators.runner import Runner
 from sre_core.study.study import Study

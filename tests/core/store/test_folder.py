@@ -12,7 +12,7 @@ from sre_core import InputError
 from sre_core.errors import RunError
 from sre_core.run import loop
 from sre_core.run.experiment import Experiment
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
 from sre_core.series.labelled import Series
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record, Simulations

@@ -7,7 +7,7 @@ from sre_core import Study
 from sre_core.errors import RunError
 from sre_core.files import atomic, objects, s3
 from sre_core.run import loop
-from sre_core.run.opening import opened
+from sre_core.run.opening.folder import opened
 from sre_core.series.labelled import Series
 from sre_core.store import outbox
 from sre_core.store.folder import RunFolder
@@ -85,7 +85,7 @@ def test_kept_runs_stay_out_of_a_folder_that_was_started_again(study, remote, li
     lose_the_store(study, remote, line, runs(study, range(3)))
     for file in remote.contents():
         atomic.delete(file)
-    monkeypatch.setattr("sre_core.run.opening.now", lambda: "2040-01-01T00:00:00Z")
+    monkeypatch.setattr("sre_core.run.opening.folder.now", lambda: "2040-01-01T00:00:00Z")
     with opened(study, remote) as experiment:
         experiment.folder.add(loop.first_plan(study))
     with opened(study, remote):

@@ -1,0 +1,1 @@
+"""The default method: several heads, weighed on held-out runs."""

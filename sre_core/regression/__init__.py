@@ -1,0 +1,1 @@
+"""Regressions for a few hundred runs. They know nothing of simulators."""

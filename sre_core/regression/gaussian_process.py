@@ -1,0 +1,108 @@
+"""Smooth functions of the whitened parameters: basis functions and Gaussian-process regression."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize
+
+from sre_core.arrays import Array, squared_distances
+from sre_core.files.codec import stored
+from sre_core.regression.ridge import LANDMARKS, Affine, ridge, spectrum
+
+_CENTRES = 300
+_WIDTH = 4
+"""Twice the mean squared distance between whitened runs, per parameter, so that the basis is very smooth."""
+_LANDMARKS_PER_PARAMETER = 150
+"""A smooth function of few parameters needs few landmarks, and the sampler pays for each."""
+
+
+@stored("basis")
+@dataclass(frozen=True)
+class Basis:
+    """ψ(z): principal components of the kernel exp(−‖Δz‖² / (width·d))."""
+
+    centres: Array
+    components: Affine
+    width: float
+
+    @classmethod
+    def of(cls, z: Array, count: int) -> "Basis":
+        centres = z[:_CENTRES]
+        return cls(centres, spectrum(_gaussian(centres, centres, _WIDTH)).components.first(count), _WIDTH)
+
+    def __call__(self, z: Array) -> Array:
+        return self.components(_gaussian(z, self.centres, self.width))
+
+
+def _gaussian(a: Array, b: Array, width: float) -> Array:
+    return np.exp(squared_distances(a, b) / (-width * a.shape[1]))
+
+
+def matern(squared: Array) -> Array:
+    """Matérn-5/2 of squared distances: (1 + s + s²/3)·e^−s with s = √5·distance."""
+    s = np.sqrt(5 * squared)
+    result = np.exp(-s)
+    s += 1 + (5 / 3) * squared
+    result *= s
+    return result
+
+
+@stored("regression")
+@dataclass(frozen=True)
+class Regression:
+    """A Gaussian process's mean, with a Matérn-5/2 kernel and a length scale per parameter."""
+
+    lengths: Array
+    centres: Array
+    """Landmarks, in units of the length scales."""
+    output: Affine
+
+    def distances(self, z: Array) -> Array:
+        return squared_distances(z / self.lengths, self.centres)
+
+    def __call__(self, z: Array) -> Array:
+        return self.output(matern(self.distances(z)))
+
+
+def regress(z: Array, targets: Array, lengths: Array, weights: Array | None = None) -> tuple[Regression, Array]:
+    """Fit each column of `targets`, with noise variances ∝ 1 / `weights`; also gives the leave-one-out residuals."""
+    scaled = z / lengths
+    centres = scaled[: min(LANDMARKS, _LANDMARKS_PER_PARAMETER * z.shape[1])]
+    output, residuals = ridge(spectrum(matern(squared_distances(scaled, centres)), weights), targets)
+    return Regression(lengths, centres, output), residuals
+
+
+def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Array:
+    """Length scales shared by all targets, by marginal likelihood; each target has its own noise and amplitude.
+
+    With K_f = K + noise_f·diag(1 / weights) and the amplitude profiled out, it minimises
+    Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
+    """
+    used = min(_CENTRES, 50 + 50 * z.shape[1])
+    z, targets = z[:used], targets[:used] - targets[:used].mean(axis=0)
+    (n, d), k = z.shape, targets.shape[1]
+    root = np.ones((n, 1)) if weights is None else np.sqrt(weights[:used, None])
+    targets, roots = targets * root, root * root.T
+    start = np.r_[np.full(d, np.log(2 * np.sqrt(d))), np.full(k, -2.0)]
+    if k == 0:
+        return np.exp(start)
+
+    def objective(logs: Array) -> tuple[float, Array]:
+        scaled, noise = z / np.exp(logs[:d]), np.exp(logs[d:])
+        squared = squared_distances(scaled, scaled)
+        values, vectors = np.linalg.eigh(matern(squared) * roots)
+        inverse = 1 / (values[:, None] + noise)
+        loadings = vectors.T @ targets
+        amplitude = (loadings**2 * inverse).mean(axis=0) + 1e-12
+        solved = vectors @ (loadings * inverse) / np.sqrt(amplitude)
+        s = np.sqrt(5 * squared)
+        slope = ((vectors * inverse.sum(axis=1)) @ vectors.T - solved @ solved.T) * (5 / 3) * (1 + s) * np.exp(-s)
+        slope *= roots
+        by_length = slope.sum(axis=1) @ scaled**2 - ((slope @ scaled) * scaled).sum(axis=0)
+        by_noise = noise * (inverse.sum(axis=0) - (solved**2).sum(axis=0)) / 2
+        value = (n * np.log(amplitude).sum() - np.log(inverse).sum()) / 2
+        return value / (n * k), np.r_[by_length, by_noise] / (n * k)
+
+    bounds = [(np.log(0.2), np.log(100))] * d + [(np.log(1e-6), np.log(100))] * k
+    found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 25, "ftol": 1e-4})
+    return np.exp(found.x[:d])

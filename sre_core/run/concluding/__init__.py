@@ -1,0 +1,1 @@
+"""From a posterior to a result: checks, answers, summary and report."""

@@ -1,0 +1,138 @@
+"""Answering a study's questions from the runs that its folder holds. Nothing here calls the simulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.checks.warnings import Caution
+from sre_core.measurement.channels import PerChannel
+from sre_core.measurement.model import Measurement
+from sre_core.predictions.answers import Answers, Scenario
+from sre_core.predictions.effects import usual_quantities
+from sre_core.predictions.forecast import Forecast, forecast
+from sre_core.predictions.hindsight import scored
+from sre_core.predictions.quantities import Quantity, quantities, table
+from sre_core.predictions.situation import FEWEST, Situation
+from sre_core.priors.gaussian import Gaussian
+from sre_core.run.experiment import Experiment, measuring_of
+from sre_core.run.planning import scenarios
+from sre_core.run.preflight import run_length
+from sre_core.sampling.posterior import Posterior
+from sre_core.series.horizon import Horizon
+from sre_core.series.labelled import Misfit, Series
+from sre_core.series.values.noise import Noise
+from sre_core.store.predictions import earlier_forecasts
+
+_RUNS = 500
+"""Those nearest the posterior. The cost of a fit is the cube of their number."""
+_DRAWS, _LEAST_DRAWS = 2000, 100
+"""In all, and for each series of a panel."""
+_WIDER = 1.5
+"""The measurement's parameters are drawn for the runs from the posterior, widened so that it lies well inside them."""
+_LACKING = 0.1
+
+
+def answer(experiment: Experiment, posterior: Posterior) -> tuple[Answers, list[Caution]]:
+    """With the warnings that only the folder can give; `Answers` shows the rest."""
+    study, seed = experiment.study, experiment.study.inference.seed
+    horizon, cautions = run_length.usable(study, [record.series for record in experiment.successes() if record.series])
+    ahead = None
+    if horizon:
+        ahead, lacking = forecast_from(experiment, posterior, horizon, np.random.default_rng([seed, 6]))
+        cautions += _about_lacking(lacking, ahead)
+    derived = _quantities(experiment, posterior, np.random.default_rng([seed, 7]))
+    horizon = horizon if ahead else None
+    runs = {
+        name: _scenario(experiment, posterior, changes, horizon)
+        for name, changes in scenarios.asked(experiment).items()
+    }
+    scores = scored(earlier_forecasts(experiment.folder.path, study.observation.digest), study.observation)
+    return Answers(study.observation, horizon, ahead, derived, runs, scores), cautions
+
+
+def forecast_from(
+    experiment: Experiment, posterior: Posterior, horizon: Horizon, rng: np.random.Generator
+) -> tuple[Forecast | None, float]:
+    """And the share of the runs with valid data that have no future."""
+    extended = horizon.extended()
+    measurement, before = experiment.study.measurement_of(extended), _situation(experiment, posterior, rng)
+    latents = np.array([_latent(experiment, measurement, output) for output in before.outputs])
+    # Drawn again as a whole, since a user's function may tie the future's noise to the past's.
+    data = measurement.draw(latents, before.prior.named(before.runs.theta), rng)
+    valid = extended.layout.valid(data)
+    if valid.sum() < FEWEST:
+        return None, 1 - valid.mean()
+    situation = replace(before, runs=replace(before.runs, series=data[:, horizon.past])).take(valid)
+    futures, noise = (latents, measurement.noise) if measurement.noise else (data, (Noise(),) * data.shape[2])
+    return forecast(situation, horizon, futures[valid], noise, rng), 1 - valid.mean()
+
+
+def _situation(experiment: Experiment, posterior: Posterior, rng: np.random.Generator) -> Situation:
+    study, found = experiment.study, [pair for pair in experiment.stored_runs() if pair[0].status == "ok"]
+    z, near = np.array([own for _, own in found]), Gaussian.of(posterior.z)
+    rows = rng.permutation(np.argsort(Gaussian.of(posterior.z[:, experiment.problem.columns]).radius(z))[:_RUNS])
+    records = [found[i][0] for i in rows]
+    theta, latents = np.array([r.theta for r in records]), np.array([experiment.latent(r) for r in records])
+    runs = measuring_of(study).runs(theta, z[rows], latents, rng, Gaussian(near.mean, _WIDER * near.root))
+    draws = posterior.scattered(np.arange(max(_LEAST_DRAWS, _DRAWS // len(study.observation.values))))
+    situation = Situation(study.prior, study.observation, runs, [r.series for r in records if r.series], draws)
+    return situation.take(study.observation.layout.valid(runs.series))
+
+
+def _latent(experiment: Experiment, measurement: Measurement, output: Series | None) -> Any:
+    try:
+        return measurement.latent(output, experiment.study.inference.ended_early)
+    except Misfit:
+        return measurement.latent(None, None)
+
+
+def _about_lacking(share: float, ahead: Forecast | None) -> list[Caution]:
+    if share < _LACKING and ahead:
+        return []
+    outcome = (
+        "The forecast rests on the others alone, and may be biased" if ahead else "Too few are left for a forecast"
+    )
+    message = (
+        f"{share:.0%} of the runs end, or give no finite value, before the forecast does. {outcome}. "
+        'If runs stop by themselves, set ended_early = "hold" or "zero" under [inference].'
+        if share
+        else f"A forecast needs {FEWEST} valid runs. Raise the budget."
+    )
+    return [Caution("forecast", message)]
+
+
+def _quantities(experiment: Experiment, posterior: Posterior, rng: np.random.Generator) -> dict[str, Quantity]:
+    study = experiment.study
+    if study.quantities is None:
+        return {}
+    channels = study.measurement.channels if isinstance(study.measurement, PerChannel) else ()
+    exact = {c: one.observed.channels[0] for c, one in enumerate(channels) if set(one.section.changes()) <= {"source"}}
+    return quantities(_situation(experiment, posterior, rng), study.quantities, exact, rng)
+
+
+def _scenario(
+    experiment: Experiment, posterior: Posterior, changes: dict[str, Any], horizon: Horizon | None
+) -> Scenario:
+    outputs, params = scenarios.outcomes(experiment, changes, posterior)
+    derived = table(experiment.study.quantities or usual_quantities, outputs, params)
+    paths = _measured(experiment, horizon, outputs, params) if horizon else None
+    return Scenario(changes, len(outputs), sum(output is None for output in outputs), derived, paths)
+
+
+def _measured(
+    experiment: Experiment, horizon: Horizon, outputs: Sequence[Series | None], params: Sequence[dict[str, Any]]
+) -> Array:
+    """Each draw has a generator of its own, so that its noise is much the same in every scenario."""
+    study, measurement = experiment.study, experiment.study.measurement_of(horizon.extended())
+    paths = [
+        measurement.draw(
+            np.array([_latent(experiment, measurement, output)]),
+            own,
+            np.random.default_rng([study.inference.seed, 8, k]),
+        )
+        for k, (output, own) in enumerate(zip(outputs, params, strict=True))
+    ]
+    return np.where(horizon.future, np.concatenate(paths), np.nan)

@@ -1,0 +1,62 @@
+"""The figures of a result that stored none, from its estimator, its draws and its runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from sre_core.checks.calibration import calibration
+from sre_core.checks.observation import against_runs
+from sre_core.errors import InputError
+from sre_core.predictions.evidence.lost_prior import LostPrior
+from sre_core.report import diagnostics, page, parameters, series
+from sre_core.report.charts import Figure
+from sre_core.run.concluding.assessing import as_fitted
+from sre_core.run.concluding.bands import predictive
+from sre_core.run.experiment import Experiment
+from sre_core.run.reusing.stored_result import StoredResult
+from sre_core.sampling.posterior import Posterior
+from sre_core.store.folder import RunFolder
+from sre_core.store.predictions import read_table
+from sre_core.store.results import read_draws
+
+_REMEDY = "Running the study again draws everything, and needs no new runs."
+
+
+def redrawn(folder: RunFolder, summary: Mapping[str, Any]) -> tuple[list[Figure], list[str]]:
+    """As many as the folder allows, and a sentence on each thing that it does not."""
+    draws, checks = read_draws(folder.path, list(summary["parameters"])), summary["checks"]
+    curve, rng = checks["learning_curve"], np.random.default_rng(summary["study"]["settings"]["inference"]["seed"])
+    try:
+        stored = StoredResult(folder.path)
+    except InputError:
+        lacking = "The estimator or its prior is not at hand, so only the posterior's pairs are drawn."
+        return [parameters.pairs(draws)], [lacking, _REMEDY]
+    estimator, prior = stored.estimator, stored.estimator.prior
+    found = calibration(estimator.held_out, rng, summary["observation"]["series"], estimator.temperature)
+    posterior = Posterior(draws, prior.to_normal(draws.to_numpy(float), rng), checks["effective_draws"], True)
+    figures = page.of_parameters(None if isinstance(prior, LostPrior) else prior, posterior, found)
+    figures.append(diagnostics.learning(np.array(curve["runs"]), np.array(curve["scores"]), 0))
+    over_time, notes = _over_time(stored, posterior)
+    notes += ["The prior was code that is not at hand, so it is not drawn."] * isinstance(prior, LostPrior)
+    notes += ["The scenarios' runs are not drawn."] * ("scenarios" in summary and "forecast" in summary)
+    return [*over_time, *figures], notes and [*notes, _REMEDY]
+
+
+def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure], list[str]]:
+    observation = next((one for one in stored.observations() if one.digest == stored.data["digest"]), None)
+    if observation is None:
+        return [], ["The folder does not hold the data, and their file has changed or gone, so they are not drawn."]
+    stored.study.observation, frame = observation, read_table(stored.folder.path / "forecast.csv")
+    ahead = [] if frame is None else [series.forecast(observation, frame)]
+    try:
+        stored.require_measurement()
+    except InputError:
+        return ahead, ["The measurement's code has changed or gone, so the model is not drawn against the data."]
+    experiment, estimator = Experiment(stored.study, stored.folder), stored.estimator
+    fresh = [p for p in stored.folder.plans if (p.purpose, p.target) == ("predictive", stored.summary["result"])]
+    bands = predictive(experiment, posterior, [experiment.round_of(plan) for plan in fresh])
+    odd = None
+    if "misspecified" in stored.doubts:
+        odd = against_runs(estimator, as_fitted(experiment, estimator), observation.values, posterior.z)
+    return [series.fit(observation, bands, odd), *ahead], []

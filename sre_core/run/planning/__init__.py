@@ -1,0 +1,1 @@
+"""Which runs to make next, and which to fit on."""

@@ -1,0 +1,1 @@
+"""What is refused, or warned of, before the budget is spent."""

@@ -1,0 +1,74 @@
+"""Signs that a study is not what its author meant. One run shows them, so they are told at once."""
+
+import numpy as np
+
+from sre_core.checks.warnings import Caution
+from sre_core.measurement.channels import PerChannel
+from sre_core.run.preflight import run_length
+from sre_core.series.labelled import Series, is_interpolated
+from sre_core.series.tables.table import matching
+from sre_core.simulators.placeholders import unused_parameters
+from sre_core.store.simulations import Record
+from sre_core.study.study import Study
+
+
+def about_command(study: Study) -> list[Caution]:
+    """Fixed values are left out: a command may well have them written into it."""
+    if not (names := unused_parameters(study.program.command if study.program else None, study.simulated.names)):
+        return []
+    message = (
+        f"[simulator] command never uses {', '.join(names)}, so the data can say nothing about that. "
+        f"Pass it as {{{names[0]}}}, or delete it from [prior]."
+    )
+    return [Caution("unused_parameter", message)]
+
+
+def about_horizon(study: Study, record: Record) -> list[Caution]:
+    """From one run that succeeded."""
+    series = record.series
+    return run_length.usable(study, [series])[1] if series and run_length.shows_the_end(study, series) else []
+
+
+def about_times(study: Study, series: Series) -> list[Caution]:
+    """For a run that succeeded."""
+    channels = study.measurement.channels if isinstance(study.measurement, PerChannel) else ()
+    points = [channel for channel in channels if channel.periods is None]
+    if between := [channel for channel in points if is_interpolated(series, channel.observed)]:
+        message = (
+            "Some observed times fall between the simulator's, so its output was interpolated, which smooths its "
+            "noise. If that matters, make it report at the observed times. "
+            f'If it reports events, hold each value until the next: {between[0].place} over = "last".'
+        )
+        return [Caution("interpolated", message)]
+    return []
+
+
+def noiseless(study: Study) -> list[str]:
+    """The channels that get no noise but the simulator's own."""
+    return [
+        name
+        for name, noise in zip(study.observation.channels, study.measurement.noise, strict=False)
+        if not noise.family
+    ]
+
+
+def could_show_noise(study: Study, series: Series) -> bool:
+    """An epidemic that never starts is the same for every seed, however random the simulator."""
+    columns = [c for name in study.wanted.channels for c in matching(name, series.channels)]
+    return any(len(np.unique(x)) > 2 or (x % 1 > 0).any() for x in series.values.T[columns or slice(None)])
+
+
+def same_output(one: Series | None, other: Series | None) -> bool:
+    return bool(one and other and np.array_equal(one.values, other.values, equal_nan=True))
+
+
+def no_noise(study: Study) -> list[Caution]:
+    """For a simulator that gave the same output for two seeds."""
+    if not (names := noiseless(study)):
+        return []
+    message = (
+        "The simulator gave the same output for two seeds, so its runs cannot show how data scatter. If it should be "
+        "random, it ignores its seed: draw from `rng`, or pass {seed} to the command. If it is deterministic, declare "
+        f'the noise of the data, such as [measurement.{names[0]}] noise = "poisson", which costs no run.'
+    )
+    return [Caution("no_noise", message)]

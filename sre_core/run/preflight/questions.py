@@ -1,0 +1,61 @@
+"""Refusing a forecast, quantities or scenarios that cannot be given, as early as it can be known."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sre_core.errors import InputError
+from sre_core.run.preflight import run_length
+from sre_core.series.labelled import Misfit
+from sre_core.simulators.placeholders import unused_parameters
+from sre_core.store.simulations import Record
+from sre_core.study.study import Study
+
+_TRIED = 20
+"""A function that fails on so many runs, and on no fewer, is taken to be broken."""
+
+
+def as_written(study: Study) -> None:
+    if study.horizon and study.spec.forecast:
+        study.measurement_of(study.horizon.extended())
+    _ = study.quantities
+    for scenario, changes in study.scenarios.items():
+        if study.program is None:
+            raise InputError(f"{study.source}: [scenarios] need new runs, and so a [simulator].")
+        own = [name for name in changes if name in study.simulated.names or name in study.simulated.fixed]
+        if unused := unused_parameters(study.program.command, own):
+            raise InputError(
+                f"{study.source}: [scenarios] {scenario} sets `{unused[0]}`, which the command never gets, so it would "
+                f"change nothing. Pass it as {{{unused[0]}}}."
+            )
+
+
+def still_ahead(study: Study) -> None:
+    """`monitor` only warns of this, since its data are meant to catch up."""
+    if study.spec.forecast and study.horizon is None:
+        raise InputError(f"{study.source}: {run_length.passed(study)}")
+
+
+def far_enough(study: Study, records: Sequence[Record]) -> None:
+    """Given runs that succeeded."""
+    try:
+        if outputs := [record.series for record in records if record.series]:
+            run_length.require(study, outputs)
+    except Misfit as misfit:
+        raise InputError(
+            f"{study.source}: the longest of {len(records)} runs {misfit} Longer runs need a new folder, or "
+            "--accept-changes and a larger budget."
+        ) from None
+
+
+def derivable(study: Study, records: Sequence[Record]) -> None:
+    """Given runs that succeeded. The measurement's parameters are taken at the centre of their prior."""
+    if study.quantities is None or not records:
+        return
+    centre = study.centre
+    tried = [(r.series, centre | study.simulated.as_dict(np.array(r.theta))) for r in records[:_TRIED] if r.series]
+    try:
+        if not any(study.quantities(*one) for one in tried):
+            study.quantities.required(*tried[0])
+    except InputError as error:
+        raise InputError(f"{study.source}: {error} Correcting that costs no run.") from None

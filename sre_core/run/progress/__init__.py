@@ -1,0 +1,1 @@
+"""Telling the user how far the work has got."""

@@ -1,0 +1,110 @@
+"""Comparing the models of finished run folders, from what those store: `sre compare`."""
+
+import os
+from collections.abc import Iterable, Sequence
+
+from threadpoolctl import threadpool_limits
+
+from sre_core.errors import InputError
+from sre_core.files.places import Place, as_typed
+from sre_core.predictions.evidence import observations
+from sre_core.predictions.evidence.comparison import Comparison, Entry, tabulate
+from sre_core.predictions.evidence.factors import rank
+from sre_core.run.concluding import rivals
+from sre_core.run.result import Result
+from sre_core.run.reusing.candidates import candidate_of
+from sre_core.run.reusing.stored_result import StoredResult
+from sre_core.store.results import write_table
+
+
+def compare(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> Comparison:
+    """The probability of each folder's model, given the data that they share and equal odds beforehand.
+
+    It uses the stored runs alone. The result goes into each folder's summary and report, and the table to `out`.
+    """
+    stored = read(folders, out)
+    observation = stored[0].study.observation
+    with threadpool_limits(1):  # So that results do not depend on the number of cores.
+        candidates = [
+            candidate_of(one, observations.channel_order(observation, one.study.observation)) for one in stored
+        ]
+        ranking = rank(candidates, observation.layout.fill(observation.values), observation.layout)
+    entries = [
+        Entry(one.name, int((own.folds >= 0).sum()), one.doubts) for one, own in zip(stored, candidates, strict=True)
+    ]
+    comparison = tabulate(entries, ranking, observation.digest)
+    if out is not None:
+        write_table(as_typed(out), comparison.table)
+    rivals.note(comparison.to_json(), [(one.folder.path, one.summary["result"]) for one in stored])
+    return comparison
+
+
+def read(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> list[StoredResult]:
+    """The folders, each with its observation. Refuses what cannot be compared, before anything is fitted."""
+    given = [folders] if isinstance(folders, str | os.PathLike | Place | Result) else list(folders)
+    if len(given) < 2:
+        raise InputError("A comparison needs two or more run folders, one for each model.")
+    stored = [StoredResult(one.folder if isinstance(one, Result) else one) for one in given]
+    if panel := next((one for one in stored if one.data["series"] > 1), None):
+        raise InputError(
+            f"{panel.name} was fitted to a panel of {panel.data['series']} series, and panels cannot be compared. "
+            "Pick one series with `where` under [observed], and run each study again, which needs no new runs."
+        )
+    if out is not None:
+        _require_harmless(as_typed(out), stored)
+    _give_observations(stored)
+    for one in stored[1:]:
+        try:
+            observations.channel_order(stored[0].study.observation, one.study.observation)
+        except observations.Different as how:
+            raise _different(stored[0], one, str(how)) from None
+    for one in stored:
+        one.require_measurement()
+    return stored
+
+
+def _give_observations(stored: Sequence[StoredResult]) -> None:
+    """A folder that has lost its observation takes that of another with the same digest."""
+    found = [next((o for o in one.observations() if o.digest == one.data["digest"]), None) for one in stored]
+    known = {observation.digest: observation for observation in found if observation}
+    for one, own in zip(stored, found, strict=True):
+        if own is None and (lent := known.get(one.data["digest"])):
+            own = observations.renamed(lent, one.data["channels"], one.estimator.layout)
+        if own is None:
+            if other := next((other for other in stored if other.data["digest"] != one.data["digest"]), None):
+                how = f"{_outline(one)} against {_outline(other)}; the first one's values are no longer at hand"
+                raise _different(one, other, how)
+            raise InputError(
+                f"{one.name} does not hold its observation, and {one.study.spec.observed.file} is gone or has changed. "
+                "Put the file as it was beside the folder, or run the study again, which needs no new runs."
+            )
+        one.study.observation = own
+
+
+def _outline(one: StoredResult) -> str:
+    data = one.data
+    return (
+        f"{data['points']} times of {', '.join(data['channels'])} up to {data['last_time']:g} (digest {data['digest']})"
+    )
+
+
+def _different(one: StoredResult, other: StoredResult, how: str) -> InputError:
+    return InputError(
+        f"{one.name} and {other.name} were fitted to different observations: {how}. Models can be compared only on "
+        "the same data. Give both studies one observation and run them again, which needs no new runs."
+    )
+
+
+def _require_harmless(out: Place, stored: Sequence[StoredResult]) -> None:
+    if out.is_dir():
+        raise InputError(f"--out {out} is a folder. Name a file, such as {out / 'comparison.csv'}.")
+    for one in stored:
+        theirs = {(home / one.study.spec.observed.file).resolve() for home in one.homes()}
+        if out.exists() and out.resolve() in theirs:
+            raise InputError(f"--out {out} is the observation itself. Name a new file.")
+        if out.exists() and str(out.resolve()).startswith(f"{one.folder.path}/") and not _is_comparison(out):
+            raise InputError(f"--out {out} is one of the files of {one.name}. Name a new file.")
+
+
+def _is_comparison(path: Place) -> bool:
+    return b"log_bayes_factor" in path.read_bytes()[:10_000] and path.suffix in (".csv", ".parquet")

@@ -1,0 +1,1 @@
+"""Making the planned runs, and storing them."""

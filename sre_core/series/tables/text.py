@@ -1,0 +1,88 @@
+"""Delimited text as a table."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import charset_normalizer
+import clevercsv
+
+from sre_core import limits
+from sre_core.errors import InputError
+from sre_core.series.settings import TextFormat
+from sre_core.series.tables import eurostat
+from sre_core.series.tables.header import TOP, Expected, table_of
+from sre_core.series.tables.table import Row, Table
+
+_COMMENT = re.compile(r"\s*\"?#(?![,;\t\"]|N/A|[A-Z/0]{3,7}[!?]|#*[,;\t])")
+"""A spreadsheet's error, such as #REF! or ####, starts a row and no comment."""
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+
+Line = tuple[int, str]
+
+
+def parse_text(data: bytes, source: str, style: TextFormat, expected: Expected) -> Table:
+    lines = _lines(
+        _decode(data, source, style.encoding), source, style.skip or 0, limits.most_lines(expected.max_bytes)
+    )
+    body = [line for line in lines if not _COMMENT.match(line[1])]
+    from_eurostat = bool(body) and eurostat.is_header(body[0][1])
+    delimiter = "\t" if from_eurostat else style.delimiter or _sniff([line for _, line in body[-30:]])
+    rows = _split(body, delimiter, source)
+    # numpy writes its header as a comment, so comments are the last resort.
+    comments = [(number, line.lstrip("# ")) for number, line in lines[:TOP] if _COMMENT.match(line)]
+    spare = [row for line in comments for row in _split([line], delimiter, source)]
+    return table_of(eurostat.unpacked(rows) if from_eurostat else rows, source, delimiter, expected, spare)
+
+
+def _decode(data: bytes, source: str, encoding: str | None) -> str:
+    if encoding:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff")
+        except (UnicodeError, LookupError) as error:
+            raise InputError(f"{source} cannot be read as {encoding} ({error}). Correct `encoding`.") from None
+    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+    if not matches:
+        raise InputError(f'{source} is not text in a usual encoding. Set `encoding`, such as "cp1250".')
+    # The library ranks by what reads like a language, which "≥100" does better as Windows text.
+    best = min(matches, key=lambda match: match.encoding != "utf_8" or b"\0" in data)
+    return str(best).removeprefix("\ufeff")
+
+
+def _lines(text: str, source: str, skip: int, most: int) -> list[Line]:
+    """Those that are not blank. A spreadsheet may save a million rows of bare separators."""
+    if max(text.count("\n"), text.count("\r")) > most:
+        raise InputError(f"{source} has more than the limit of {most:,} lines. Keep only the rows in use.")
+    lines = []
+    for number, line in islice(enumerate(io.StringIO(text, newline=None), 1), min(skip, len(text)), None):
+        if len(line) > limits.LINE_CHARACTERS:
+            raise InputError(
+                f"{source}, line {number}: longer than the limit of {limits.LINE_CHARACTERS:,} characters. "
+                "A table has a line for each row."
+            )
+        if "\0" in line:
+            raise InputError(
+                f"{source}, line {number}: a NUL character, which text does not hold. Delete it, or set `encoding`."
+            )
+        if line.strip(" \t\n,;") and not line.isspace() and line[:4].lower() != "sep=":
+            lines.append((number, line))
+    return lines
+
+
+def _sniff(lines: list[str]) -> str:
+    """The delimiter; a space stands for any run of white space."""
+    sample = "\n".join(line.strip("\n")[:2000] for line in lines)
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|"]) if lines else None
+    return dialect.delimiter if dialect and dialect.delimiter else " "
+
+
+def _split(lines: list[Line], delimiter: str, source: str) -> list[Row]:
+    """Rows of stripped cells, without blank rows."""
+    texts = (line.replace("\t", " ").strip() if delimiter == " " else line for _, line in lines)
+    reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(lines[reader.line_num - 1][0], list(map(str.strip, cells))) for cells in reader]
+    except csv.Error as error:
+        raise InputError(f"{source}, line {lines[reader.line_num - 1][0]}: {error}. Look for a stray quote.") from None
+    return [row for row in rows if any(row[1]) or len(row[1]) == 1]

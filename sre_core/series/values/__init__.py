@@ -1,0 +1,1 @@
+"""What a series' values are like: their scale, noise and bounds."""
