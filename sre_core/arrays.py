@@ -26,9 +26,19 @@ def spread(values: Array, axis: int | tuple[int, ...] = 0) -> Array:
     return np.where(sd > 1e-12 * np.abs(values).max(axis=axis), sd, 1.0)
 
 
-def effective_size(weights: Array) -> float:
-    """Kish's effective sample size, (Σw)² / Σw²."""
-    return float(weights.sum() ** 2 / (weights**2).sum())
+def effective_size(weights: Array) -> Any:
+    """Kish's effective sample size, (Σw)² / Σw², over the last axis."""
+    return weights.sum(axis=-1) ** 2 / (weights**2).sum(axis=-1)
+
+
+def log_student(squares: Array, degrees: Array | float, size: Array | int = 1) -> Array:
+    """log t(e) − log t(0) for Student's t in `size` dimensions, given eᵀΣ⁻¹e."""
+    return -(degrees + size) / 2 * np.log1p(squares / degrees)
+
+
+def finite(logs: Array) -> Array:
+    """Log densities that can be added and subtracted: NaN and −∞ become a number that rules a point out."""
+    return np.nan_to_num(logs, nan=-1e12).clip(-1e12, 1e12)
 
 
 def stacked(function: Callable[[Any], Any], items: Sequence[Any]) -> Array:

@@ -17,7 +17,7 @@ from sre_core.checks.rounding import to_width
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.prior import unlike_prior
-from sre_core.sampling.posterior import Posterior
+from sre_core.sampling.posterior import FEWEST_EFFECTIVE, Posterior
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 
@@ -169,7 +169,7 @@ def timeouts(posterior: Posterior, z: Array, missing: Array) -> list[Caution]:
 
 
 def sampler_trouble(posterior: Posterior) -> list[Caution]:
-    if posterior.converged and posterior.effective_size >= 400:
+    if posterior.converged and posterior.effective_size >= FEWEST_EFFECTIVE:
         return []
     problem = (
         f"its draws are worth only {posterior.effective_size:.0f} independent ones"

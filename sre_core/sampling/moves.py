@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, log_student
 from sre_core.priors.gaussian import Gaussian
 
 _PARTS = 5
@@ -56,5 +56,5 @@ def _renewed(z: Array, others: Array, s: Array, rng: np.random.Generator) -> tup
     squares, given = (old * old).sum(axis=1), s < 1
     precision = rng.gamma((degrees + given * d) / 2, 2 / (degrees - 2 + given * squares))
     new = np.sqrt(1 - s * s)[:, None] * old + (s / np.sqrt(precision))[:, None] * rng.standard_normal(old.shape)
-    ratio = (degrees - 2 + (new * new).sum(axis=1)) / (degrees - 2 + squares)
-    return frame.mean + new @ frame.root, (degrees + d) / 2 * np.log(ratio)
+    before, after = log_student(np.array([squares, (new * new).sum(axis=1)]) * degrees / (degrees - 2), degrees, d)
+    return frame.mean + new @ frame.root, before - after

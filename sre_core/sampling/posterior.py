@@ -14,6 +14,10 @@ from sre_core.sampling.export import as_arviz
 from sre_core.sampling.tempering import PARTICLES, LogDensity, Population, temper
 
 DRAWS = 4000
+FEWEST_EFFECTIVE = 400
+"""Independent draws that put a mean within a twentieth of an sd."""
+_RIDGE_PARAMETERS = 8
+"""In more dimensions a particle has no near neighbours to show it the shape of a ridge."""
 _FEWEST_PARTICLES = 500
 _MEMORY = 0.25
 """The correlation of one copy of the population with the next."""
@@ -54,10 +58,26 @@ def particles_for(series: int, parameters: int) -> int:
 
 
 def sample(
-    target: LogDensity, start: Gaussian, prior: Prior, rng: np.random.Generator, draws: int = DRAWS, series: int = 1
+    target: LogDensity,
+    start: Gaussian,
+    prior: Prior,
+    rng: np.random.Generator,
+    draws: int = DRAWS,
+    series: int = 1,
+    mcmc: bool = False,
 ) -> Posterior:
-    """Temper a population to `target`, and keep it moving, with a copy taken each time that it has mixed."""
-    population, copies = temper(target, start, rng, particles_for(series, len(prior))), list[Array]()
+    """With emcee's moves if `mcmc`. A population that does not mix is started afresh, with moves that follow ridges."""
+    particles = particles_for(series, len(prior))
+    found = _drawn(temper(target, start, rng, particles, "emcee" if mcmc else "own"), prior, rng, draws)
+    if (found.converged and found.effective_size >= min(FEWEST_EFFECTIVE, draws)) or len(prior) > _RIDGE_PARAMETERS:
+        return found
+    again = _drawn(temper(target, start, rng, particles, "emcee on a ridge"), prior, rng, draws)
+    return max(found, again, key=lambda one: (one.converged, one.effective_size))
+
+
+def _drawn(population: Population, prior: Prior, rng: np.random.Generator, draws: int) -> Posterior:
+    """Keep it moving, with a copy taken each time that it has mixed."""
+    copies = list[Array]()
     needed, moves = -(-max(draws, DRAWS) // len(population.z)), 4 + len(prior)
     for _ in range(needed + _EXTRA_MOVES // moves):
         population.mix(_MEMORY, moves)

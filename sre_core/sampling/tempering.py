@@ -1,7 +1,7 @@
 """Carrying a population from a Gaussian to a target density (sequential Monte Carlo)."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,6 +14,9 @@ from sre_core.sampling.moves import Moves
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
+Sampler: TypeAlias = Literal["own", "emcee", "emcee on a ridge"]
+"""Who moves the particles. Our own moves are the quickest where the posterior is about Gaussian."""
+
 PARTICLES = 2000
 _STAGES = 40
 """At most so many, times √d: that is how their number grows for posteriors that are equally sharp."""
@@ -21,10 +24,17 @@ _MEMORY = 0.5
 """How much of its place a particle may keep from one stage to the next, as a correlation."""
 
 
+_PATIENCE = {"own": 1, "emcee": 5, "emcee on a ridge": 5}
+"""emcee's steps are shorter, or more often refused, so it may take so many times as many."""
+
+
 class Population:
     """Equally weighted particles z from start^(1−β)·target^β. A family's have not parted since they were one."""
 
-    def __init__(self, target: LogDensity, start: Gaussian, rng: np.random.Generator, size: int) -> None:
+    def __init__(
+        self, target: LogDensity, start: Gaussian, rng: np.random.Generator, size: int, sampler: Sampler
+    ) -> None:
+        self._sampler = sampler
         self._target, self._start, self._rng, self._size, self._moves = target, start, rng, size, Moves()
         z = start.draw(size, rng)
         gain = target(z) - start.log_density(z)
@@ -52,8 +62,8 @@ class Population:
         """Move until neither an axis nor the density is correlated above `memory` with where it began, or so often."""
         frame = Gaussian.of(self.z)
         before = self._standard(frame)
-        for _ in range(most):
-            self._move(frame)
+        for _ in range(most * _PATIENCE[self._sampler]):
+            self._move(frame) if self._sampler == "own" else self._move_by_emcee()
             if (np.mean(before * self._standard(frame), axis=0) <= memory).all():
                 return True
         return False
@@ -75,10 +85,23 @@ class Population:
         self._moves.learn(kinds, accept * frame.radius(frame.mean + moved - self.z))
         self.z, self._gain = np.where(accept[:, None], moved, self.z), np.where(accept, gain, self._gain)
 
+    def _move_by_emcee(self) -> None:
+        from sre_core.sampling.ensemble import step  # Only here, since few studies need it.
 
-def temper(target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES) -> Population:
+        def density(z: Array) -> Array:
+            gain = self._target(z) - (base := self._start.log_density(z))
+            return np.c_[base + self.beta * gain, gain]
+
+        scores = np.c_[self._start.log_density(self.z) + self.beta * self._gain, self._gain]
+        self.z, scores = step(density, self.z, scores, self._rng, self._sampler == "emcee on a ridge")
+        self._gain = scores[:, 1]
+
+
+def temper(
+    target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES, sampler: Sampler = "own"
+) -> Population:
     """Draws from `target`, if they have `arrived`. Unlike a single chain, this gives separate modes their weights."""
-    population, d = Population(target, start, rng, particles), len(start.mean)
+    population, d = Population(target, start, rng, particles, sampler), len(start.mean)
     for _ in range(round(_STAGES * np.sqrt(max(d, 2)))):
         population.advance()
         if population.mix(_MEMORY, 3 + d // 2) and not population.arrived:

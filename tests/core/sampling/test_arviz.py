@@ -35,6 +35,7 @@ def test_draws_that_mixed_make_chains_that_agree():
 
 def test_draws_that_did_not_mix_are_seen_not_to(monkeypatch):
     monkeypatch.setattr(Population, "_move", lambda *_: None)
+    monkeypatch.setattr(Population, "_move_by_emcee", lambda *_: None)
     found = diagnostics(posterior("a", "b", width=0.05).to_arviz())
     assert (found.ess_bulk < 100).all()
     assert (found.r_hat > 1.05).any()

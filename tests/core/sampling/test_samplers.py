@@ -8,14 +8,16 @@ from sre_core.errors import RunError
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.sampling.abc import smc_abc
 from sre_core.sampling.posterior import sample
+from sre_core.sampling.target import Target, Term
 
 PRIOR = Prior({"a": stats.norm(), "b": stats.norm()})
 START = Gaussian(np.zeros(2), np.eye(2))
 
 
-def test_separate_modes_get_their_weights_and_widths():
+@pytest.mark.parametrize("mcmc", [False, True])
+def test_separate_modes_get_their_weights_and_widths(mcmc):
     target = Mixture(np.array([0.8, 0.2]), tuple(Gaussian(np.array([m, 0.0]), 0.1 * np.eye(2)) for m in (1, -1)))
-    posterior = sample(target.log_density, START, PRIOR, np.random.default_rng(0))
+    posterior = sample(target.log_density, START, PRIOR, np.random.default_rng(0), mcmc=mcmc)
     assert posterior.converged
     assert (posterior.draws.a < 0).mean() == pytest.approx(0.2, abs=0.06)
     assert posterior.draws.b.std() == pytest.approx(0.1, rel=0.08)
@@ -72,8 +74,38 @@ def test_heavy_tails_in_many_parameters_keep_their_width():
     assert np.quantile(squares, [0.1, 0.5, 0.9]) == pytest.approx(stats.f(20, 6).ppf([0.1, 0.5, 0.9]), rel=0.2)
 
 
-def test_particles_that_cannot_move_apart_count_once():
-    def ridge(z):
-        return -((z[:, 0] / 0.5) ** 2 + ((z[:, 1] - np.sin(5 * z[:, 0])) / 1e-4) ** 2) / 2
+def ridge(width):
+    return lambda z: -((z[:, 0] / 0.5) ** 2 + ((z[:, 1] - np.sin(5 * z[:, 0])) / width) ** 2) / 2
 
-    assert [caution.code for caution in sampler_trouble(sampled(ridge, 2)[0])] == ["sampler"]
+
+def test_particles_that_cannot_move_apart_count_once(monkeypatch):
+    monkeypatch.setattr("sre_core.sampling.posterior._RIDGE_PARAMETERS", 0)
+    assert [caution.code for caution in sampler_trouble(sampled(ridge(1e-3), 2)[0])] == ["sampler"]
+
+
+def test_emcee_rescues_them_on_a_thin_curved_ridge():
+    posterior = sampled(ridge(1e-3), 2)[0]
+    a, b = posterior.z.T
+    assert not sampler_trouble(posterior)
+    assert stats.kstest(a, stats.norm(0, 0.5).cdf).statistic < 0.05
+    assert np.std(b - np.sin(5 * a)) == pytest.approx(1e-3, rel=0.08)
+
+
+def test_emcees_draws_follow_their_seed_and_leave_numpys_own_generator_alone():
+    state = np.random.get_state()[1].tolist()  # noqa: NPY002
+    one, again, other = (
+        sample(START.log_density, START, PRIOR, np.random.default_rng(s), mcmc=True) for s in (0, 0, 1)
+    )
+    assert one.z.tolist() == again.z.tolist() != other.z.tolist()
+    assert np.random.get_state()[1].tolist() == state  # noqa: NPY002
+
+
+def test_each_term_sees_its_own_parameters_and_counts_by_its_power():
+    def around(*means):
+        return lambda z: -((z[:, 0] - np.array(means)[:, None]) ** 2) / 2
+
+    first, second = Term(np.array([1]), around(1, 2, 3)), Term(np.array([0]), around(-3), 0.5, lambda z: z[:, 0] < 0)
+    z = sample(Target([first, second]), START, PRIOR, np.random.default_rng(0)).z
+    cut_off = stats.truncnorm(-np.inf, 1.5**0.5, -1, 1.5**-0.5)
+    assert z.mean(axis=0) == pytest.approx([cut_off.mean(), 1.5], abs=0.04)
+    assert z.std(axis=0) == pytest.approx([cut_off.std(), 0.5], rel=0.05)
