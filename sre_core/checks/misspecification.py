@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sre_core.arrays import Array, squared_distances
-from sre_core.estimators.heads.step import misfits
+from sre_core.estimators.pool.pooled import misfits
 from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import is_whole
@@ -32,16 +32,6 @@ KINDS = (
     "jumps further than simulations do",
     "is noisier or smoother than simulations",
     "follows a course that no simulation does",
-)
-STEP_KINDS = (
-    "takes a step that the fitted model rules out",
-    "is noisier or smoother than the fitted model",
-    "drifts away from the fitted model",
-)
-NOISE_KINDS = (
-    "has a value that the declared noise rules out",
-    "scatters more or less than the declared noise allows",
-    "lies to one side of the fitted curve",
 )
 FRACTIONAL = "holds fractions, where the simulator gives only whole numbers"
 

@@ -4,8 +4,6 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.checks.misspecification import (
-    NOISE_KINDS,
-    STEP_KINDS,
     Misspecification,
     either,
     misspecification,
@@ -13,11 +11,10 @@ from sre_core.checks.misspecification import (
 )
 from sre_core.checks.panels import Disagreement, disagreement
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.heads.noise import NoiseLikelihood
-from sre_core.estimators.heads.step import Stepwise, misfits
-from sre_core.estimators.pool.pooled import Pooled, coordinates
+from sre_core.estimators.heads.base import Seen
+from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.runs import Runs
-from sre_core.priors.prior import Prior
+from sre_core.estimators.space import Space
 
 _RUNS, _CELLS = 1000, 2_000_000
 _DRAWS = 50
@@ -30,23 +27,11 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     count = min(len(rows), _RUNS, max(100, _CELLS // layout.mask.size))
     runs = runs.take(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
     found = misspecification(runs.series, observed, layout)
-    if isinstance(ratio, NoiseLikelihood):
-        return either(found, _against_noise(ratio, estimator.prior, runs, observed, draws))
-    steps = next((head for head in getattr(ratio, "heads", ()) if isinstance(head, Stepwise)), None)
-    if not isinstance(ratio, Pooled) or steps is None or steps.usual is None:
+    if not isinstance(ratio, Pooled) or (model := ratio.error_model) is None or ratio.usual is None:
         return found
-    filled, few = layout.fill(observed), ratio.frame.whiten(coordinates(_few(draws), estimator.prior))
-    # The draw that suits the data best, so that the posterior's width is not held against them.
-    best = few[steps.score(filled)(few)[0].sum(axis=0).argmax()]
-    return either(found, model_misfit(steps.usual, steps.surprises(filled, best[None]), STEP_KINDS, layout))
-
-
-def _against_noise(model: NoiseLikelihood, prior: Prior, runs: Runs, observed: Array, draws: Array) -> Misspecification:
-    """At a posterior draw, sound data miss the curve just as a run's do at its own θ. So a typical draw is taken."""
-    layout = model.layout
-    usual = misfits(model.surprises(layout.fill(runs.series), prior, runs.z))
-    found = sorted((model.surprises(layout.fill(observed), prior, z[None]) for z in _few(draws)), key=np.linalg.norm)
-    return model_misfit(usual, found[len(found) // 2], NOISE_KINDS, layout)
+    space = Space(estimator.prior, ratio.frame)
+    surprises = model.against(Seen(layout.fill(observed), space), space.white(_few(draws)))
+    return either(found, model_misfit(ratio.usual, surprises, model.kinds, layout))
 
 
 def between_series(estimator: Estimator, observed: Array, draws: Array, rng: np.random.Generator) -> Disagreement:

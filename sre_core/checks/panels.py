@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, effective_size
 from sre_core.estimators.held_out import HeldOut, Lines
 from sre_core.estimators.temperature import Temperature
 
@@ -69,7 +69,7 @@ def disagreement(held_out: HeldOut, at_runs: Array, at_best: Array, rng: np.rand
     # So that no one held-out run that the fit got badly wrong excuses anything.
     usual = np.minimum(usual, 5 + 5 * np.quantile(usual, 0.8))
     weights = Temperature().nearness(held_out, at_runs.mean(axis=0, keepdims=True))[0]
-    typical, sample = weights @ usual, round(1 / (weights @ weights))
+    typical, sample = weights @ usual, round(effective_size(weights))
     panels, references = (rng.multinomial(n, weights, _RESAMPLES) @ usual / n for n in (len(regrets), sample))
     p_value = (1 + np.sum(panels - references + typical >= regrets.mean())) / (1 + _RESAMPLES)
     # Runs at the design's edge have fewer rivals to prefer, so a sound panel at its centre has about a third more.

@@ -1,26 +1,32 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
 from dataclasses import dataclass, field, fields
+from itertools import starmap
 
 import numpy as np
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
-from sre_core.estimators import methods, saving
+from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
 from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.source import Source
 from sre_core.estimators.temperature import Temperature
-from sre_core.estimators.training import Ratio, Scorer
+from sre_core.estimators.training import Options, Ratio, Scorer
 from sre_core.estimators.validity import EventProbability
 from sre_core.files import formats
 from sre_core.files.places import Place, locate
 from sre_core.priors.gaussian import Gaussian, Region
-from sre_core.priors.prior import Prior, log_normal
+from sre_core.priors.prior import Prior
 from sre_core.rounds.proposal import Proposal, cover
 from sre_core.sampling.posterior import DRAWS, Posterior, particles_for, sample
-from sre_core.sampling.tempering import LogDensity, temper
+from sre_core.sampling.target import Target, Term
+from sre_core.sampling.tempering import temper
 from sre_core.series.layout import Layout
+
+_MARGIN = 1.15
+"""Regressions still hold a little way beyond the furthest run: so many times its whitened radius."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,60 @@ class Estimator:
     held_out: HeldOut
     frame: Gaussian
     """The Gaussian of the training runs."""
-    reach: float
+    radius: float
     """The whitened radius beyond which kernel features go flat, and the density is taken as zero."""
     validity: EventProbability | None
     region: Region | None
     aimed_at: Array | None
     """The only observation that an estimator with a region serves."""
     temperature: Temperature = field(default_factory=Temperature)
+    source: Source | None = None
+    """Formats 1 and 2 stored none."""
+
+    @classmethod
+    def of(
+        cls,
+        prior: Prior,
+        method: str,
+        layout: Layout,
+        region: Region | None,
+        source: Source,
+        options: Options,
+        mapper: Mapper = starmap,
+    ) -> "Estimator":
+        training, first = source.training(prior, layout, region, options, mapper), source.first
+        valid = layout.valid(source.runs.series)[first]
+        with threadpool_limits(1):  # So that results do not depend on the number of cores.
+            ratio, held_out, error = methods.named(method).train(training)
+            validity = None if valid.all() else EventProbability.of(source.runs.z[first], valid)
+        if not first.all():  # Draws from one run are no independent tests.
+            held_out = held_out.take(
+                np.flatnonzero(np.diff(held_out.z[:, source.columns], axis=0, prepend=np.inf).any(1))
+            )
+        # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
+        temperature = Temperature(optimism=0) if region else Temperature()
+        if error is not None:
+            temperature = Temperature(optimism=0, known=error / len(source.columns))
+        frame, aimed_at = Gaussian.of(training.z), source.observed if region else None
+        radius = _MARGIN * float(frame.radius(training.z).max())
+        return cls(
+            prior, method, ratio, layout, held_out, frame, radius, validity, region, aimed_at, temperature, source
+        )
+
+    def refit(self, method: str | None = None, *, summary: Scorer | None = None, backend: str = "numba") -> "Estimator":
+        """Fitted again on the runs that it carries, by today's code, and by another method if one is named."""
+        if self.source is None:
+            raise InputError(
+                "This estimator was saved in format 1 or 2, without its runs. Call `fit` with them, or if it belongs "
+                "to a run folder, run the study again, which needs no new runs."
+            )
+        options = Options(self.source.negatives, summary, backend)
+        return Estimator.of(self.prior, method or self.method, self.layout, self.region, self.source, options)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its ratio is the likelihood itself, constant included, for all practical purposes."""
+        return self.temperature.known is not None
 
     def posterior(self, observed: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Posterior:
         """Draws given one series (time, channels), or a panel (series, time, channels) that shares one θ."""
@@ -48,7 +101,9 @@ class Estimator:
             raise InputError(f"draws must be at least 1, not {draws}.")
         panel, rng = as_panel(observed, self.layout.mask.shape), np.random.default_rng(seed)
         with threadpool_limits(1):
-            return sample(self._target(panel), self.frame, self.prior, rng, draws, len(panel))
+            return sample(
+                self.target(panel), self.frame, self.prior, rng, draws, len(panel), methods.named(self.method).mcmc
+            )
 
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
         """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
@@ -59,7 +114,7 @@ class Estimator:
         """z from prior × √r."""
         rng, particles = np.random.default_rng(seed), particles_for(len(panel), len(self.prior))
         with threadpool_limits(1):
-            return temper(self._target(panel, wide=True), self.frame, rng, particles).z
+            return temper(self.target(panel, wide=True), self.frame, rng, particles).z
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
         """log p(observed | θ) up to a constant, for each row of θ."""
@@ -68,9 +123,10 @@ class Estimator:
 
     def bind(self, observed: ArrayLike) -> Scorer:
         """The function from z (m, d) to the log likelihood (m,); the kernel rows are computed once, here."""
-        return self._bound(observed, wide=False)
+        return self.target(observed).log_likelihood
 
-    def _bound(self, observed: ArrayLike, wide: bool) -> Scorer:
+    def target(self, observed: ArrayLike, wide: bool = False) -> Target:
+        """The posterior's density; or if `wide`, that of prior × √r."""
         panel = as_panel(observed, self.layout.mask.shape)
         if (np.isfinite(panel) != self.layout.mask).any():
             raise InputError(
@@ -87,7 +143,9 @@ class Estimator:
         power, divisor = self.temperature(self.held_out, scorer(self.held_out.z))
         # No proposal is narrower than one series' posterior: closer runs cannot be told apart, and teach no slope.
         divisor, copies = (max(2, g), min(g / 2, 1)) if wide else (divisor, max(1, g / divisor))
-        return lambda z: power / divisor * scorer(z).sum(axis=0) + (copies * validity.log(z) if validity else 0)
+        every = np.arange(len(self.prior))
+        terms = [Term(every, scorer, power / divisor, self.supports)]
+        return Target([*terms, Term(every, lambda z: validity.log(z)[None], copies)] if validity else terms)
 
     @property
     def near(self) -> Gaussian | None:
@@ -96,19 +154,8 @@ class Estimator:
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""
-        near = self.frame.radius(z) <= self.reach
+        near = self.frame.radius(z) <= self.radius
         return near & self.region.contains(z) if self.region else near
-
-    def _target(self, observed: ArrayLike, wide: bool = False) -> LogDensity:
-        log_likelihood = self._bound(observed, wide)
-
-        def target(z: Array) -> Array:
-            density, inside = np.full(len(z), -np.inf), self.supports(z)
-            if inside.any():
-                density[inside] = log_normal(z[inside]) + log_likelihood(z[inside])
-            return density
-
-        return target
 
     def save(self, folder: str | Place) -> None:
         """Write `estimator.json` and `estimator.npz` into a folder."""

@@ -1,31 +1,26 @@
 """From simulations to an estimator."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import starmap
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from sre_core import limits
 from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator, as_panel
-from sre_core.estimators.heads.noise import NoiseLikelihood
-from sre_core.estimators.methods import METHODS
+from sre_core.estimators.methods import named
 from sre_core.estimators.runs import Measuring, Runs
-from sre_core.estimators.temperature import Temperature
-from sre_core.estimators.training import FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Hidden, Options, Training
-from sre_core.estimators.validity import EventProbability
+from sre_core.estimators.source import Source
+from sre_core.estimators.training import FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Options
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
-from sre_core.priors.prior import Prior, changed_parameters, unlike_prior
+from sre_core.priors.prior import Prior, changed_parameters
 from sre_core.room import require_room, short_of_memory
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 from sre_core.series.values.absurd import are_absurd, bounds, extremes
-
-_REACH = 1.15
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Problem:
     measuring: Measuring | None = None
     """If the runs' data are drawn at fit time."""
     draws: int = 3
-    """At most so many from each run."""
+    """At most so many from each run. Each costs as much to fit as a run, and teaches less than the last."""
 
     @property
     def columns(self) -> Array:
@@ -79,11 +74,8 @@ def fit(
     negatives: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
     """
     parameters, values = _checked(prior, theta, series)
-    if method not in METHODS:
-        raise InputError(f"Unknown method {method!r}; choose from {', '.join(METHODS)}.")
-    require_room(len(values), values[:1].size, values[:1].size, 0 if proposal else METHODS[method].gram_bytes, "fit")
-    if negatives < 1 or backend not in ("numba", "sigkernel", "cuda"):
-        raise InputError("negatives must be at least 1, and backend 'numba', 'cuda' or 'sigkernel'.")
+    gram_bytes, options = named(method).gram_bytes, Options(negatives, summary, backend)
+    require_room(len(values), values[:1].size, values[:1].size, 0 if proposal else gram_bytes, "fit")
     if proposal and (
         proposal.prior.names != prior.names or changed_parameters(proposal.prior.quantiles(), prior.quantiles())
     ):
@@ -100,7 +92,7 @@ def fit(
         values = np.where(absurd[:, None, None], np.nan, values)
     runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
     runs = runs.take(prior.reaches(parameters))
-    problem = Problem(prior, Layout(grid, mask), panel, method, seed, Options(negatives, summary, backend))
+    problem = Problem(prior, Layout(grid, mask), panel, method, seed, options)
     with short_of_memory("Use fewer runs, times or channels, or more memory."):
         return fit_runs(problem, runs, proposal.mixture if proposal else None)
 
@@ -112,53 +104,31 @@ def fit_runs(
 
     A region confines only the simulator's parameters. A measurement's are drawn from the prior, or from `near`.
     """
-    region = problem.confining(region)
-    prior, layout, measuring, columns = problem.prior, problem.layout, problem.measuring, problem.columns
-    rng = np.random.default_rng(problem.seed)
+    region, options = problem.confining(region), problem.options
+    source = _source(problem, runs, region, near)
+    return Estimator.of(problem.prior, problem.method, problem.layout, region, source, options, mapper)
+
+
+def _source(problem: Problem, stored: Runs, region: Region | None, near: Gaussian | None) -> Source:
+    layout, measuring, rng = problem.layout, problem.measuring, np.random.default_rng(problem.seed)
     # The series may fill much of the memory, so rows are picked by number, and copied once.
-    inside, valid = region.contains(runs.z) if region else np.ones(len(runs), dtype=bool), layout.valid(runs.series)
-    order, groups = _shuffled(runs.theta[inside][:, columns], rng)
-    stored, far = runs, rng.permutation(np.flatnonzero(valid & ~inside))
-    runs, valid = runs.take(np.flatnonzero(inside)[order]), valid[inside][order]
+    inside = region.contains(stored.z) if region else np.ones(len(stored), dtype=bool)
+    valid, (order, groups) = layout.valid(stored.series), _shuffled(stored.theta[inside][:, problem.columns], rng)
+    far = stored.take(rng.permutation(np.flatnonzero(valid & ~inside))[:LIKELIHOOD_RUNS])
+    runs, valid = stored.take(np.flatnonzero(inside)[order]), valid[inside][order]
     _require_enough(runs.z[valid], problem, region)
     # Few distinct values are a discrete prior's natural repeats, and too few to make folds of.
     groups = groups if len(np.unique(groups[valid])) >= 2 * FOLDS else np.arange(len(runs))
-    first = np.ones(len(runs), dtype=bool)
+    rows, noise = np.arange(len(runs)), measuring.noise if measuring else ()
     if measuring:
-        rows = np.repeat(np.arange(len(runs)), _draws_per_run(problem, int(valid.sum())))
-        runs, stored = (measuring.again(part, rng, near) for part in (runs.take(rows), stored.take(far)))
-        groups, first, valid = groups[rows], np.diff(rows, prepend=-1) > 0, layout.valid(runs.series)
-        far = np.flatnonzero(layout.valid(stored.series))
-    good = runs.take(valid)
-    training = Training(
-        prior,
-        good.theta,
-        good.z,
-        layout.fill(good.series),
-        groups[valid],
-        layout,
-        None if problem.observed is None else layout.fill(problem.observed),
-        region is None and bool(valid.all()) and not unlike_prior(runs.z[first]).any(),
-        problem.seed,
-        problem.options,
-        mapper,
-        (stored.z[far], [layout.fill(stored.series[i, None])[0] for i in far[:LIKELIHOOD_RUNS]]),
-        Hidden(np.asarray(good.latent), first[valid], columns, measuring.noise) if measuring else None,
-    )
-    with threadpool_limits(1):  # So that results do not depend on the number of cores.
-        ratio, held_out = METHODS[problem.method].train(training)
-        validity = None if valid[first].all() else EventProbability.of(runs.z[first], valid[first])
-    if measuring:  # Draws from one run are no independent tests.
-        held_out = held_out.take(np.flatnonzero(np.diff(held_out.z[:, columns], axis=0, prepend=np.inf).any(axis=1)))
-    frame = Gaussian.of(good.z)
-    reach = _REACH * float(frame.radius(good.z).max())
-    aimed_at = problem.observed if region else None
-    # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
-    temperature = Temperature(optimism=0) if region else Temperature()
-    if isinstance(ratio, NoiseLikelihood):
-        temperature = Temperature(optimism=0, known=ratio.error / len(columns))
-    parts = ratio, layout, held_out, frame, reach, validity, region, aimed_at, temperature
-    return Estimator(prior, problem.method, *parts)
+        rows = np.repeat(rows, _draws_per_run(problem, int(valid.sum())))
+        runs, far = (measuring.again(part, rng, near) for part in (runs.take(rows), far))
+        runs, far = (
+            runs if noise else replace(runs, latent=None),
+            replace(far, latent=None).take(layout.valid(far.series)),
+        )
+    first, settings = np.diff(rows, prepend=-1) > 0, (problem.observed, problem.seed, problem.options.negatives)
+    return Source(runs, first, groups[rows], far, problem.columns, noise, *settings)
 
 
 def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:

@@ -34,7 +34,7 @@ class Lines:
 
     def derivatives(self) -> tuple[Array, Array]:
         """log r's slope at the true z, and minus its second derivative, each (runs, lines)."""
-        ahead = np.searchsorted(self.offsets, 0.1)
+        ahead = np.searchsorted(self.offsets, 0.1)  # A tenth of an sd: well above the rounding of single precision.
         step, up, down = self.offsets[ahead], self.logits[:, :, ahead].astype(float), self.logits[:, :, -1 - ahead]
         return (up - down) / (2 * step), -(up + down) / step**2
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian, Region
 from sre_core.priors.prior import Prior, log_normal
 from sre_core.series.values.noise import Noise
@@ -15,6 +16,7 @@ _FARTHEST = 3.0
 """In sds. The trend of φ with θ is not followed beyond it, where it would leave the prior."""
 
 
+@stored("fitted runs")
 @dataclass(frozen=True)
 class Runs:
     """Finished runs at the observation's times. A run whose model failed is a series of NaN."""

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, effective_size
 from sre_core.estimators.held_out import HeldOut, Lines, information
 from sre_core.files.codec import stored
+from sre_core.regression.guards import decay
 
 
 @stored("temperature")
@@ -25,7 +26,7 @@ class Temperature:
     """Nats against a power e times larger or smaller than 1."""
     leverage: float = 0.3
     spread: float = 0.8
-    """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; m of n runs are in a series' reach."""
+    """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; a posterior holds m of n runs."""
     optimism: float = 2.5
     """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
     known: float | None = None
@@ -54,6 +55,7 @@ class Temperature:
         for _ in range(9):  # Bisection for the log of the power that flattens each posterior enough.
             logs, step = logs + np.where(_sizes(np.exp(logs) * centred)[:, None] > wanted, step, -step), step / 2
         own = _chances(held_out.logits)
+        # A z that no series picks lends little.
         weights = _chances(np.exp(logs) * centred) @ (own / own.sum(axis=0).clip(1e-3)).T
         return weights / weights.sum(axis=1, keepdims=True)
 
@@ -61,9 +63,9 @@ class Temperature:
         """For each row of weights, the geometric posterior mean of the power, given the weighted runs' gains."""
         if self.known is not None:
             return np.ones(len(weights))
-        logs = np.log(2) * np.linspace(-3, 3, 25)
+        logs = np.log(2) * np.linspace(-3, 3, 25)  # From ⅛ to 8.
         gains = np.array([information(p * held_out.logits) + lines.gains(p).sum(axis=1) for p in np.exp(logs).tolist()])
-        counts = weights * weights.sum(axis=1, keepdims=True) / (weights**2).sum(axis=1, keepdims=True)
+        counts = weights * effective_size(weights)[:, None]
         # Halved, since the two contests judge the same runs.
         return np.exp(softmax(counts @ gains.T / 2 - self.doubt * logs**2, axis=1) @ logs)
 
@@ -74,19 +76,22 @@ class Temperature:
         adjusts what the density of the runs suggests: a mean of m runs is uncertain by 1/m, and less where the fit can
         lean on the runs around them, as it can in a small region.
         """
-        grid, reach = np.linspace(-3, 4, 29), max(np.average(_sizes(held_out.logits), weights=weights), 10)
-        candidates = min(1, self.leverage * np.sqrt(len(weights) / reach)) / reach * np.exp(self.spread * grid)
+        # In the prior's sds, with more room above. Under ten runs, their count says little.
+        grid, alike = np.linspace(-3, 4, 29), max(np.average(_sizes(held_out.logits), weights=weights), 10)
+        candidates = min(1, self.leverage * np.sqrt(len(weights) / alike)) / alike * np.exp(self.spread * grid)
         found, error = _correlation(lines, weights)
+        # The measure is also off by a share of λ itself, since λ differs between the axes.
         return float(softmax(-(((found - candidates) / (error + 0.3 * candidates)) ** 2 + grid**2) / 2) @ candidates)
 
 
 def _chances(logits: Array) -> Array:
-    return softmax(np.maximum(logits - logits.max(axis=1, keepdims=True), -40, dtype=float), axis=1)
+    odds = decay((logits - logits.max(axis=1, keepdims=True)).astype(float))
+    return odds / odds.sum(axis=1, keepdims=True)
 
 
 def _sizes(logits: Array) -> Array:
     """How many runs each row's posterior is spread over."""
-    return 1 / (_chances(logits) ** 2).sum(axis=1)
+    return effective_size(_chances(logits))
 
 
 def _correlation(lines: Lines, weights: Array) -> tuple[float, float]:

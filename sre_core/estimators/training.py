@@ -1,18 +1,22 @@
 """What every method is given, and what it must give back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from sre_core.arrays import Array, Mapper
+from sre_core.errors import InputError
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.runs import Runs
 from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
 from sre_core.series.values.noise import Noise
 
 FOLDS = 5
+"""Each fit without a fold still has four fifths of the runs, and each costs a fit."""
 HELD_OUT = 600
 """At most this many runs are scored out of fold; more would cost time and hardly change a weight."""
 LIKELIHOOD_RUNS = 2000
@@ -26,6 +30,13 @@ class Ratio(Protocol):
         """For filled series (g, T, C), the function from z (m, d) to log r (g, m), up to a constant per series."""
 
 
+class Trained(NamedTuple):
+    ratio: Ratio
+    held_out: HeldOut
+    error: float | None = None
+    """If the ratio is the exact likelihood for all practical purposes: the variance of its log."""
+
+
 @dataclass(frozen=True)
 class Options:
     """Settings that only some methods read."""
@@ -33,6 +44,10 @@ class Options:
     negatives: int = 1
     summary: Callable[[Array], Array] | None = None
     backend: str = "numba"
+
+    def __post_init__(self) -> None:
+        if self.negatives < 1 or self.backend not in ("numba", "sigkernel", "cuda"):
+            raise InputError("negatives must be at least 1, and backend 'numba', 'cuda' or 'sigkernel'.")
 
 
 @dataclass(frozen=True)
@@ -65,8 +80,8 @@ class Training:
     seed: int
     options: Options
     mapper: Mapper
-    beyond: tuple[Array, Sequence[Array]]
-    """z and series of the valid runs outside the region, in random order. Only a likelihood can learn from them."""
+    beyond: Runs
+    """Valid runs outside the region, in random order and unfilled. Only a likelihood can learn from them."""
     hidden: Hidden | None = None
 
     def __len__(self) -> int:

@@ -6,10 +6,16 @@ import numpy as np
 from scipy.special import log_expit
 
 from sre_core.arrays import Array
+from sre_core.estimators.training import FOLDS
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
 from sre_core.regression.gaussian_process import Basis
 from sre_core.regression.ridge import Affine
+
+_FUNCTIONS = 10
+"""For each parameter: enough for a curved edge, or a pocket."""
+_STRENGTHS, _UNTUNED = np.logspace(-3, 3, 7), 0.1
+"""1 / penalty: those to choose from, and a strong one for an event too rare to cross-validate."""
 
 
 @stored("chance")
@@ -28,12 +34,13 @@ class EventProbability:
         from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
         frame = Gaussian.of(z)
-        basis = Basis.of(frame.whiten(z), 10 * z.shape[1])
+        basis = Basis.of(frame.whiten(z), _FUNCTIONS * z.shape[1])
         features = _features(frame, basis, z)
-        model = LogisticRegression(C=0.1, max_iter=2000)
+        model = LogisticRegression(C=_UNTUNED, max_iter=2000)
         if (rarer := min(happened.sum(), (~happened).sum())) >= 3:
-            grid = {"C": np.logspace(-3, 3, 7)}
-            search = GridSearchCV(model, grid, scoring="neg_log_loss", cv=StratifiedKFold(min(5, rarer)))
+            search = GridSearchCV(
+                model, {"C": _STRENGTHS}, scoring="neg_log_loss", cv=StratifiedKFold(min(FOLDS, rarer))
+            )
             model = search.fit(features, happened).best_estimator_
         else:
             model.fit(features, happened)

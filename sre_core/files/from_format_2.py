@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from sre_core.files import estimator_2
+
 
 def _manifest(stored: dict[str, Any]) -> dict[str, Any]:
     """Which runs came after an accepted change, and which gave dates, takes the rest of the folder to tell."""
@@ -13,4 +15,4 @@ def _plan(stored: dict[str, Any]) -> dict[str, Any]:
     return {**stored, "shift": 0}
 
 
-STEP = {"manifest": _manifest, "plan": _plan}
+STEP = {"estimator": estimator_2.upgraded, "manifest": _manifest, "plan": _plan}

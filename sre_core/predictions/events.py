@@ -12,8 +12,8 @@ import numpy as np
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.predictions.past import Known
 from sre_core.predictions.scoring import Record
-from sre_core.predictions.surface import linear
 from sre_core.regression.ridge import Affine
+from sre_core.regression.sparse import linear
 
 _FOLDS, _TESTS = 5, 60
 _SIZES = (0.01, 100)

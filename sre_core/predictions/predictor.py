@@ -8,16 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from sre_core.arrays import Array, spread, squared_distances
+from sre_core.emulator.drawing import LENDERS, Loan, nearest
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.past import Known
-from sre_core.predictions.scoring import crps
 
-_SHIFTING, _BORROWING = 80, (40, 20)
-"""How many of the nearest runs may lend their residual, or their very values."""
-_JITTER = 0.3
-"""So much of a second residual is added to each, so that tails reach beyond the few runs that lend them."""
+_BORROWING = (40, 20)
+"""How many of the nearest runs may lend their very values, where that does better than lending residuals."""
 _TESTS, _TEST_DRAWS, _ROWS = 60, 100, 200
-_CLEARLY = 0.9
+_CLEARLY = 0.95
 """Borrowing follows no trend, and few lenders give no tails. So either must lower the score to this share."""
 
 
@@ -34,7 +32,7 @@ class Predictor:
 
     parts: tuple[Conditional, ...]
     borrows: bool = False
-    lenders: int = _SHIFTING
+    lenders: int = LENDERS
 
     def tuned(self, asked: Sequence[Known]) -> "Predictor":
         """Whichever way of drawing does better on runs like the case at hand."""
@@ -71,7 +69,7 @@ class Predictor:
         return (np.argsort(sums).argsort() + 0.5) / len(self.parts[0].values)
 
     def _places(self, asked: Sequence[Known], centres: Sequence[Array]) -> Array:
-        places = [part.place(own) for part, own in zip(self.parts, centres, strict=True)]
+        places = [part.place(known, own) for part, known, own in zip(self.parts, asked, centres, strict=True)]
         places += [part.tendency(known) for part, known in zip(self.parts, asked, strict=True) if self.borrows]
         return np.hstack(places)
 
@@ -80,29 +78,27 @@ class Predictor:
         return self._places([part.known for part in self.parts], [part.centres for part in self.parts])
 
     def _nearest(self, places: Array, own: Array | None = None) -> Array:
-        distances = squared_distances(places, self._runs)
-        if own is not None:
-            distances[np.arange(len(own)), own] = np.inf
-        count = min(self.lenders, distances.shape[1] // 3 if self.borrows else distances.shape[1] - 1)
-        lenders = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        count = min(self.lenders, len(self._runs) // 3 if self.borrows else len(self._runs) - 1)
+        lenders = nearest(places, self._runs, count, own)
         return np.take_along_axis(lenders, self.ranks()[lenders].argsort(axis=1), 1)
 
     def _drawn(
         self, asked: Sequence[Known], centres: Sequence[Array], lenders: Array, chances: Array, rng: np.random.Generator
     ) -> list[Array]:
-        rows, count = np.arange(len(lenders)), lenders.shape[1]
-        first = lenders[rows, (chances * count).astype(int)]
-        if self.borrows:
-            return [part.borrowed(known, first) for part, known in zip(self.parts, asked, strict=True)]
-        second, jitter = lenders[rows, rng.integers(count, size=len(rows))], rng.normal(0, _JITTER, (len(rows), 1))
+        loan, parts = Loan.of(lenders, chances, rng), zip(self.parts, asked, centres, strict=True)
         return [
-            part.shifted(known, own, part.residuals[first] + jitter * part.residuals[second])
-            for part, known, own in zip(self.parts, asked, centres, strict=True)
+            part.borrowed(known, loan.first) if self.borrows else part.shifted(known, own, loan)
+            for part, known, own in parts
         ]
 
     def _scores(self, trial: Trial) -> Array:
         pairs = zip(self.parts, trial.draws, strict=True)
-        return np.array([crps(draws, part.values[trial.rows]).mean() for part, draws in pairs])
+        return np.array([_energy(draws, part.values[trial.rows]) for part, draws in pairs])
+
+
+def _energy(draws: Array, truth: Array) -> float:
+    """E√|X − y| − E√|X − X′| / 2. It is proper, as CRPS is, and far harder on draws that fall between two modes."""
+    return float(np.sqrt(np.abs(draws - truth)).mean() - np.sqrt(np.abs(np.diff(draws, axis=0))).mean() / 2)
 
 
 def is_beyond(runs: Known, asked: Known) -> bool:

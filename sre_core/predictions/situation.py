@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.pool.pooled import coordinates
 from sre_core.estimators.runs import Runs
+from sre_core.estimators.space import coordinates
 from sre_core.predictions.past import Known, Past
 from sre_core.priors.prior import Prior
 from sre_core.series.labelled import Series

@@ -19,6 +19,7 @@ from sre_core.regression.gaussian_process import Basis
 from sre_core.regression.ridge import Affine
 
 _FUNCTIONS, _CENTRES = 26, 100
+"""The most that ψ has, since a fit costs the cube of their number; and the runs that its wiggles are built on."""
 _ALL_PAIRS, _SQUARES = 5, 12
 """Up to so many parameters, ψ has all their products, or their squares."""
 
@@ -46,15 +47,16 @@ class Polynomial:
         raw = cls(unwhiten, bounded, np.zeros(1), np.ones(1), pairs, None)
         plain = replace(raw, mean=raw._linear(np.zeros((1, d)))[0], sd=spread(raw._linear(white)))
         smooth = d + pairs.shape[1]
-        if (count := min(_FUNCTIONS - smooth - len(bounded), 8 * d)) < d:
+        if (count := min(_FUNCTIONS - smooth - len(bounded), 8 * d)) < d:  # Few parameters need few wiggles.
             return plain
         # The kernel's first components are those that the polynomial spans already.
         basis = Basis.of(c := plain._linear(white)[:_CENTRES, :d], smooth + count)
-        scales = np.diag(0.2 / spread(basis(c)))[:, smooth:]
+        scales = np.diag(0.2 / spread(basis(c)))[:, smooth:]  # Small, so that the prior favours the polynomial.
         return replace(plain, wiggles=replace(basis, components=basis.components.then(scales)))
 
     def _linear(self, white: Array) -> Array:
         c = self.unwhiten(white)
+        # z within ±3.7, beyond which there are no runs.
         return (np.c_[c, ndtri(c[:, self.bounded].clip(1e-4, 1 - 1e-4))] - self.mean) / self.sd
 
     def __call__(self, white: Array) -> Array:
@@ -75,6 +77,7 @@ def tolerated(misfit: Array, near: Array) -> Array:
 
     Far runs teach the most about slopes, but only as long as a smooth function of z still fits them.
     """
+    # Up to half again the typical misfit is chance.
     return np.minimum(1, 1.5 * (np.median(misfit[near]) + 1e-9) / (misfit + 1e-9))
 
 
@@ -138,15 +141,17 @@ class Coefficients:
         sizes = weights**2 / self.variances + 1e-12
         counts = np.maximum(1 - np.diagonal(self._covariance).reshape(weights.shape), 0) + 1e-12
         by_term = sizes[:, 1:].sum(axis=1, keepdims=True) / counts[:, 1:].sum(axis=1, keepdims=True)
+        # A third of a weight pulls each change towards none.
         by_basis = ((sizes[:, 1:] / by_term).sum(axis=0) + 0.3) / (counts[:, 1:].sum(axis=0) + 0.3)
         change = np.c_[sizes[:, 0] / counts[:, 0], by_term * by_basis]
+        # No leap, since the groups are updated together.
         self.variances = (self.variances * change.clip(0.03, 30)).clip(1e-12, 1e3)
-        self.variances[0, 0] = 10
+        self.variances[0, 0] = 10  # The constant is always free.
 
     def advance(self, best: Array, objective: Callable[[Array], float]) -> bool:
         """Move towards `best` as far as does not lower the objective. Gives whether any move was made."""
-        least = objective(self.weights) - 0.1
-        for size in 0.4 ** np.arange(6):
+        least = objective(self.weights) - 0.1  # A tenth of a nat is rounding.
+        for size in 0.4 ** np.arange(6):  # Down to a hundredth of the step.
             if objective(weights := self.weights + size * (best - self.weights)) > least:
                 self.weights = weights
                 return True
@@ -160,7 +165,7 @@ class Coefficients:
     def add(self, values: Array, variances: Array) -> None:
         """New terms start by depending on what the others depend on."""
         shape = self.variances[:, 1:].mean(axis=0)
-        shape = np.r_[1, np.sqrt(shape / shape.max()).clip(0.03)]
+        shape = np.r_[1, np.sqrt(shape / shape.max()).clip(0.03)]  # Flattened, so that none is shut out.
         self.values = np.concatenate([self.values, values], axis=1)
         self.weights = np.r_[self.weights, np.zeros((len(variances), len(shape)))]
         self.variances = np.r_[self.variances, variances[:, None] * shape]

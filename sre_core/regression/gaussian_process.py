@@ -1,6 +1,8 @@
 """Smooth functions of the whitened parameters: basis functions and Gaussian-process regression."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,6 +12,7 @@ from sre_core.files.codec import stored
 from sre_core.regression.ridge import LANDMARKS, Affine, ridge, spectrum
 
 _CENTRES = 300
+"""Runs that a basis is built on, or length scales are chosen on. Both cost the cube of their number."""
 _WIDTH = 4
 """Twice the mean squared distance between whitened runs, per parameter, so that the basis is very smooth."""
 _LANDMARKS_PER_PARAMETER = 150
@@ -64,12 +67,26 @@ class Regression:
         return self.output(matern(self.distances(z)))
 
 
-def regress(z: Array, targets: Array, lengths: Array, weights: Array | None = None) -> tuple[Regression, Array]:
-    """Fit each column of `targets`, with noise variances ∝ 1 / `weights`; also gives the leave-one-out residuals."""
-    scaled = z / lengths
-    centres = scaled[: min(LANDMARKS, _LANDMARKS_PER_PARAMETER * z.shape[1])]
-    output, residuals = ridge(spectrum(matern(squared_distances(scaled, centres)), weights), targets)
-    return Regression(lengths, centres, output), residuals
+Regressor: TypeAlias = Callable[[Array], tuple[Regression, Array]]
+"""From targets (n, k) to a fit of each column, and its leave-one-out residuals."""
+
+
+def regressor(z: Array, lengths: Array | None = None, weights: Array | None = None) -> Regressor:
+    """For runs at z, with noise variances ∝ 1 / `weights`. The costly decomposition is done once, here."""
+    lengths = _long(z) if lengths is None else lengths
+    centres = z[: min(LANDMARKS, _LANDMARKS_PER_PARAMETER * z.shape[1])] / lengths
+    kernel = spectrum(matern(squared_distances(z / lengths, centres)), weights)
+
+    def regress(targets: Array) -> tuple[Regression, Array]:
+        output, residuals = ridge(kernel, targets)
+        return Regression(lengths, centres, output), residuals
+
+    return regress
+
+
+def _long(z: Array) -> Array:
+    """Length scales that know nothing of the targets: half as long again as the distance between two whitened runs."""
+    return np.full(z.shape[1], 2 * np.sqrt(z.shape[1]))
 
 
 def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Array:
@@ -78,12 +95,12 @@ def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Arr
     With K_f = K + noise_f·diag(1 / weights) and the amplitude profiled out, it minimises
     Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
     """
-    used = min(_CENTRES, 50 + 50 * z.shape[1])
+    used = min(_CENTRES, 50 + 50 * z.shape[1])  # Fifty runs for each length scale, and for the noise.
     z, targets = z[:used], targets[:used] - targets[:used].mean(axis=0)
     (n, d), k = z.shape, targets.shape[1]
     root = np.ones((n, 1)) if weights is None else np.sqrt(weights[:used, None])
     targets, roots = targets * root, root * root.T
-    start = np.r_[np.full(d, np.log(2 * np.sqrt(d))), np.full(k, -2.0)]
+    start = np.r_[np.log(_long(z)), np.full(k, -2.0)]
     if k == 0:
         return np.exp(start)
 
@@ -103,6 +120,8 @@ def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Arr
         value = (n * np.log(amplitude).sum() - np.log(inverse).sum()) / 2
         return value / (n * k), np.r_[by_length, by_noise] / (n * k)
 
+    # From about the runs' spacing to flat; and from no noise to nothing else.
     bounds = [(np.log(0.2), np.log(100))] * d + [(np.log(1e-6), np.log(100))] * k
+    # The likelihood is flat near its top, and each call costs a decomposition.
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 25, "ftol": 1e-4})
     return np.exp(found.x[:d])

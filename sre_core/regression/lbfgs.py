@@ -1,49 +1,24 @@
-"""L-BFGS with a diagonal preconditioner, in the precision of its input.
+"""scipy's L-BFGS for the classifiers' weights, which are matrices in single precision."""
 
-On the classifiers' thousands of single-precision weights, scipy's L-BFGS-B spends longer on its own
-bookkeeping than on the loss.
-"""
-
-from collections import deque
 from collections.abc import Callable
 
-import numpy as np
+from scipy.optimize import minimize
 
 from sre_core.arrays import Array
 
+_HISTORY = 4
+"""Steps that are remembered. With thousands of weights, scipy's usual ten cost more than the loss does."""
 
-def descend(
-    objective: Callable[[Array], tuple[float, Array]],
-    x: Array,
-    inverse_curvature: Array,
-    steps: int,
-    tolerance: float = 1e-5,
-) -> Array:
-    """Minimise a convex function, given its value and gradient, until a step promises less than `tolerance`."""
-    value, gradient = objective(x)
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=6)
-    scale = 1.0
-    for _ in range(steps):
-        direction, shares = -gradient, []
-        for step, change, product in reversed(history):
-            shares.append(np.vdot(step, direction) / product)
-            direction -= shares[-1] * change
-        direction *= scale * inverse_curvature
-        for (step, change, product), share in zip(history, reversed(shares), strict=True):
-            direction += (share - np.vdot(change, direction) / product) * step
-        for _ in range(30):
-            promised = -float(np.vdot(gradient, direction))
-            if promised < tolerance:
-                return x
-            new_value, new_gradient = objective(x + direction)
-            if new_value <= value - 1e-4 * promised:
-                break
-            direction *= 0.3
-        else:
-            return x
-        change = new_gradient - gradient
-        if (product := float(np.vdot(direction, change))) > 0:
-            history.append((direction, change, product))
-            scale = product / float(np.vdot(change, inverse_curvature * change))
-        x, value, gradient = x + direction, new_value, new_gradient
-    return x
+
+def descend(objective: Callable[[Array], tuple[float, Array]], x: Array, curvature: Array, steps: int) -> Array:
+    """Minimise a convex function, given its value and gradient, in units where its rough `curvature` is 1."""
+    unit = curvature**-0.5
+
+    def flat(y: Array) -> tuple[float, Array]:
+        value, gradient = objective((y.reshape(x.shape) * unit).astype(x.dtype))
+        return value, (gradient * unit).ravel().astype(float)
+
+    # Smaller gains than `ftol` are lost in the rounding of single precision.
+    options = {"maxiter": steps, "maxcor": _HISTORY, "ftol": 1e-6, "gtol": 0}
+    found = minimize(flat, (x / unit).ravel().astype(float), jac=True, method="L-BFGS-B", options=options)
+    return (found.x.reshape(x.shape) * unit).astype(x.dtype)

@@ -11,6 +11,7 @@ LANDMARKS = 1000
 """Past this many runs, kernels are evaluated against this many only, so cost grows linearly."""
 
 _PENALTIES = np.logspace(-6, 3, 19)
+"""Noise over signal: from a deterministic output to pure noise, in steps of √10."""
 
 
 @stored("affine")
@@ -50,6 +51,12 @@ def eigen(matrix: Array, floor: float = 1e-10) -> tuple[Array, Array]:
     values, vectors = np.linalg.eigh(matrix)
     keep = np.flatnonzero(values > floor * values.max(initial=1.0))[::-1]
     return values[keep], vectors[:, keep]
+
+
+def is_definite(gram: Array) -> bool:
+    """Whether its negative eigenvalues are under 1% of its trace, as a solver's grid may leave them."""
+    values = np.linalg.eigvalsh(gram)
+    return bool(-values[values < 0].sum() <= 0.01 * values.sum())
 
 
 def principal(values: Array, weights: Array | None, count: int) -> tuple[Array, Affine]:
@@ -92,12 +99,14 @@ def ridge(spectrum: Spectrum, targets: Array, shared: bool = False) -> tuple[Aff
     loadings = vectors.T @ centred
     shrinkage = values[:, None] / (values[:, None] + _PENALTIES)
     slack = np.maximum(1 - shares[:, None] - vectors**2 @ shrinkage, 1e-12)
-    residuals = np.stack(
-        [(centred - vectors @ (s[:, None] * loadings)) / h[:, None] for s, h in zip(shrinkage.T, slack.T, strict=True)]
-    )
-    columns = np.arange(targets.shape[1])
+
+    def left_out(best: Array) -> Array:
+        return (centred - vectors @ (shrinkage[:, best] * loadings)) / slack[:, best]
+
     if shared:
-        best = np.full_like(columns, (residuals**2).sum(axis=(1, 2)).argmin())
+        best = min(
+            (np.full(targets.shape[1], k) for k in range(len(_PENALTIES))), key=lambda k: (left_out(k) ** 2).sum()
+        )
     else:
         rest = np.maximum((centred**2).sum(axis=0) - (loadings**2).sum(axis=0), 0)
         deviance = (len(targets) - 1) * np.log((1 - shrinkage).T @ loadings**2 + rest + 1e-300)
@@ -105,4 +114,4 @@ def ridge(spectrum: Spectrum, targets: Array, shared: bool = False) -> tuple[Aff
         deviance[-1] -= 4  # Among many targets that are only noise, some would seem not to be.
         best = deviance.argmin(axis=0)
     coefficients = shrinkage[:, best] * loadings / np.sqrt(values)[:, None]
-    return spectrum.components.then(coefficients, mean), residuals[best, :, columns].T / root
+    return spectrum.components.then(coefficients, mean), left_out(best) / root

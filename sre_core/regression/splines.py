@@ -16,13 +16,19 @@ from sre_core.regression import student
 from sre_core.regression.coefficients import Coefficients, crossed, tolerated
 
 _KNOTS = (0.03, 0.15, 0.35, 0.5, 0.65, 0.85, 0.97)
+"""Quantiles of a feature. The outer ones let its tails differ from its middle."""
 _SWEEPS, _POLISHES = 10, 3
+"""Rounds that may add terms, and then rounds that only fit them."""
 _PER_SWEEP = 3
+"""New terms are judged one by one, so more at once would repeat each other."""
 _EVIDENCE = 5.0
 """The nats that a new term must gain: about the log of the number of candidates."""
 _MULTIPLIED = 8
+"""Single terms whose products are candidates: 36 of them."""
 _WORTH_KEEPING = 1.0
+"""In nats. Far below `_EVIDENCE`, so that a term does not come and go."""
 _MOST_WEIGHTS = 700
+"""Of one output. A step of scoring costs the cube of their number."""
 
 
 def evaluate(terms: Array, features: Array) -> Array:
@@ -46,12 +52,14 @@ def _factor(features: Array, index: float, knot: float, width: float) -> Array:
 def _single_terms(features: Array) -> Array:
     """Each feature, and its hinges. They open outwards, so that most steps leave them near zero."""
     found: list[tuple[float, ...]] = []
+    # About 5,000 steps give the knots. An odd stride meets every time.
     sample = features.transpose(1, 0, 2).reshape(features.shape[1], -1)[:, :: features[:, 0].size // 5000 | 1]
     repeats = np.triu(squared_distances(sample.astype(float), sample.astype(float)) < 1e-6 * sample.shape[1], 1)
     for index in np.flatnonzero((np.ptp(features, axis=(0, 2)) > 0) & ~repeats.any(axis=0)).tolist():
         knots = np.unique(np.quantile(sample[index], _KNOTS))
         found.append((index, 0.0, 0.0))
         if len(knots) > 2:
+            # Neighbouring hinges overlap, and so add up to a smooth curve.
             widths = 0.7 * np.gradient(knots) * np.where(knots > np.median(knots), 1, -1)
             found += [(index, knot, width) for knot, width in zip(knots, widths, strict=True)]
     factors = np.array(found).reshape(-1, 3)
@@ -83,7 +91,7 @@ def gains(
     pull = both[:, :, -1].T @ psi - solved @ part.gradient(shares)
     values, vectors = np.linalg.eigh(curvature)
     values = np.maximum(values, 1e-9)
-    variances = np.geomspace(0.3, 1e4, 10)[:, None] / values.mean(axis=1)
+    variances = np.geomspace(0.3, 1e4, 10)[:, None] / values.mean(axis=1)  # From hardly visible to free.
     signal, squares = variances[:, :, None] * values, (pull[:, None] @ vectors)[:, 0] ** 2 / values
     varying = (squares * signal / (1 + signal) - np.log1p(signal)).sum(axis=2) / 2
     square = np.maximum(pull[:, 0] ** 2 / np.maximum(curvature[:, 0, 0], 1e-9), 1)
@@ -94,9 +102,11 @@ def gains(
 def _pick(candidates: Array, gained: Array, present: Array) -> list[int]:
     """The best few, each on another feature. Where it is close, a plain feature goes before a hinge or a product."""
     plain = ~candidates[:, :, 2].any(axis=1) & (candidates[:, 1, 0] == 0)
+    # There are more of those, so the best one's gain is larger by chance.
     gained = np.where(plain, gained, 0.9 * gained - 1.5)
     picked: dict[float, int] = {}
     for best in np.argsort(-gained):
+        # A far weaker one may only echo the best.
         if not gained[best] >= max(_EVIDENCE, 0.2 * gained.max()) or len(picked) == _PER_SWEEP:
             break
         if not (present == candidates[best]).all(axis=(1, 2)).any():
@@ -110,6 +120,7 @@ class Fit:
     def __init__(self, features: Array, y: Array, psi: Array, linear: int, near: Array, usual: Array) -> None:
         """`near` marks the runs that matter most. They set the knots, and what counts as a typical misfit."""
         self.features, self.y, self.linear, self.shares = features, y, linear, np.ones(len(y))
+        # A standard t with nine degrees.
         self.parts = [Coefficients(psi, features[:, :1], start) for start in (0.0, 0.0, -1.5)]
         self.terms = [np.zeros((1, 2, 3))] * 3
         self.outputs = [part.output() for part in self.parts]
@@ -119,10 +130,12 @@ class Fit:
         # Left to itself, a greedy search settles on stand-ins for these, and cannot swap them out.
         first = (feature == usual[0]) | (np.isin(feature, usual) & (width == 0))
         self.terms[0] = np.r_[self.terms[0], single[first]]
+        # With an sd of 0.3, on standardised features.
         self.parts[0].add(dictionary[:, first], np.full(first.sum(), 0.1))
         for sweep in range(_SWEEPS + _POLISHES):
             # The tails are judged only once location and scale are roughly right.
             for which in range(2 if sweep < 2 else 3):
+                # One that has stopped tries again now and then.
                 if 0 < sweep < _SWEEPS and (growing[which] or sweep % 3 == 0):
                     growing[which] = self._grow(which, single, dictionary)
                 self._improve(which, sweep >= 2)

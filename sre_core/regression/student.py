@@ -8,29 +8,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, log_student
+from sre_core.regression.guards import log_scale
 
 
 def _standardised(y: Array, outputs: Sequence[Array]) -> tuple[Array, Array, Array]:
     """The error in units of the scale, 1 / scale, and κ."""
-    location, log_scale, tail = outputs
-    kappa = 0.6 / (1 + np.exp(-tail.clip(-6, 6)))
-    precision = (1 + kappa) * np.exp(-log_scale.clip(-9, 9))
+    location, size, tail = outputs
+    kappa = 0.6 / (1 + np.exp(-tail.clip(-6, 6)))  # ν from 1.7 to 670.
+    precision = (1 + kappa) * np.exp(-log_scale(size))
     return (y - location) * precision, precision, kappa
 
 
 def log_density(y: Array, outputs: Sequence[Array]) -> Array:
     """Up to a constant. The ratio of gamma functions is replaced by its series, −κ/4 + κ³/24."""
     error, precision, kappa = _standardised(y, outputs)
-    return (
-        np.log(precision) + kappa * (kappa * kappa / 24 - 0.25) - (0.5 + 0.5 / kappa) * np.log1p(kappa * error * error)
-    )
+    return np.log(precision) + kappa * (kappa * kappa / 24 - 0.25) + log_student(error * error, 1 / kappa)
 
 
 def surprise(y: Array, outputs: Sequence[Array]) -> Array:
     """The error that a standard Gaussian would find as unlikely, relative to no error."""
     error, _, kappa = _standardised(y, outputs)
-    return np.sign(error) * np.sqrt((1 + 1 / kappa) * np.log1p(kappa * error * error))
+    return np.sign(error) * np.sqrt(-2 * log_student(error * error, 1 / kappa))
 
 
 def slope_and_information(y: Array, outputs: Sequence[Array], which: int) -> tuple[Array, Array]:
@@ -40,7 +39,7 @@ def slope_and_information(y: Array, outputs: Sequence[Array], which: int) -> tup
     if which == 0:
         return pull * precision, precision**2 * (1 + kappa) / (1 + 3 * kappa)
     if which == 1:
-        return (pull * error - 1) * (outputs[1] > -9), np.broadcast_to(2 / (1 + 3 * kappa), y.shape)
+        return (pull * error - 1) * (outputs[1] >= log_scale(outputs[1])), np.broadcast_to(2 / (1 + 3 * kappa), y.shape)
     by_kappa = (
         (1 - pull * error) / (1 + kappa)
         + kappa * kappa / 8

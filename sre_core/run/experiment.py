@@ -15,7 +15,6 @@ from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Problem
-from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.training import Options
@@ -94,7 +93,7 @@ class Experiment:
 
     def problem_after(self, estimator: Estimator) -> Problem:
         """For another fit. An exact likelihood learns nothing from more draws of the noise."""
-        return replace(self.problem, draws=1) if isinstance(estimator.ratio, NoiseLikelihood) else self.problem
+        return replace(self.problem, draws=1) if estimator.is_exact else self.problem
 
     @cached_property
     def recorder(self) -> Recorder:

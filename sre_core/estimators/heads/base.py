@@ -1,26 +1,38 @@
 """The interface between the pool and its heads."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.training import Folds
+from sre_core.estimators.space import Space
+from sre_core.estimators.training import Folds, Hidden
 from sre_core.regression.coefficients import Polynomial
 from sre_core.regression.ridge import Spectrum, spectrum
 from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
 
+CHUNK = 32_000
+"""Values that a head scores at a time, so that the work stays in the processor's cache."""
+HIDDEN_STATE_CHANNELS = 4
+"""The most for a head with a hidden state. Each costs a fit of its own, and the step head sees them together."""
+_STEPS, _FEWEST_RUNS = 100_000, 200
+"""So many steps fix a few coefficients well enough, if they come from enough runs to show how those vary with z."""
 
-class Seen(NamedTuple):
-    """Series (g, T, C) as they came and as the pool scales them, and their rows of K."""
+
+@dataclass(frozen=True)
+class Seen:
+    """Series (g, T, C), the space that z is whitened in, and for the heads on the kernel, their rows of K."""
 
     series: Array
-    scaled: Array
-    kernel: Array
+    space: Space
+    kernel: Array = field(default_factory=lambda: np.empty((0, 0)))
+
+    def take(self, rows: slice, columns: Array | slice = slice(None)) -> "Seen":
+        return Seen(self.series[rows], self.space, self.kernel[rows][:, columns] if self.kernel.size else self.kernel)
 
 
 class Scores(Protocol):
@@ -33,11 +45,27 @@ class Head(Protocol):
         """Do the work that depends on the series alone."""
 
 
+@runtime_checkable
+class ErrorModel(Head, Protocol):
+    """A head that can say how surprising each datum is. The checks hold an observation against it."""
+
+    kinds: tuple[str, str, str]
+    """In words, what it means if the largest surprise, their size, or their sum is unusual."""
+
+    def surprises(self, seen: Seen, z: Array) -> Array:
+        """(g, T, C), in sds of a Gaussian and 0 where there is none; for one whitened z, or one for each series."""
+
+    def against(self, seen: Seen, draws: Array) -> Array:
+        """`surprises` at whichever of these posterior draws makes sound data look as a run does at its own z."""
+
+
 class Fitted(NamedTuple):
     head: Head
     """Learnt from all the runs."""
     folds: Sequence[Head]
     """Learnt without each fold."""
+    error: float | None = None
+    """If it is the exact likelihood for all practical purposes: the variance of its log, from what it emulates."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +92,23 @@ class EveryRun:
     near: Array
     """Which lie in the region."""
     used: Array
-    """(1 + folds, runs): which to learn from, for the whole fit and then without each fold."""
+    """(fits, runs): which to learn from in each fit. The pool asks for all, and then all but each fold."""
     polynomial: Polynomial
     scaling: Scaling
     """The one that suits the noise in the region."""
+    layout: Layout
+    space: Space
+    hidden: Hidden | None = None
+    """Of the runs in the region."""
+
+    def enough(self, steps: int) -> int:
+        """How many of the runs to learn from, if each has so many steps."""
+        return min(len(self.z), max(_FEWEST_RUNS, _STEPS // steps))
+
+    def only(self, rows: Array) -> "EveryRun":
+        """These runs, for a single fit."""
+        series, z, near = (part[rows] for part in (self.series, self.z, self.near))
+        return replace(self, series=series, z=z, near=near, used=np.ones((1, len(z)), dtype=bool), hidden=None)
 
 
 @dataclass(frozen=True)
@@ -76,7 +117,6 @@ class CrossValidation:
 
     seen: Seen
     z: Array
-    layout: Layout
     folds: Folds
     every: EveryRun
 
@@ -88,9 +128,8 @@ class CrossValidation:
 
     def unseen(self, heads: Sequence[Head]) -> Iterator[tuple[Head, Seen, Array]]:
         """Given a head per fold: each with the series that it has not learnt from, and their rows."""
-        for head, runs, (_, held) in zip(heads, self.sets[1:], self.folds, strict=True):
-            series, scaled, kernel = (part[held[0] : held[-1] + 1] for part in self.seen)
-            yield head, Seen(series, scaled, kernel[:, runs.columns]), held
+        for head, (rows, held) in zip(heads, self.folds, strict=True):
+            yield head, self.seen.take(slice(held[0], held[-1] + 1), rows[rows < self.seen.kernel.shape[1]]), held
 
     def held_out(self, heads: Sequence[Head]) -> Array:
         """Scores (scores, held, held) of every held-out series against every held-out z."""
@@ -111,3 +150,6 @@ def fitted(heads: Sequence[Head]) -> Fitted:
 
 
 Learner: TypeAlias = Callable[[CrossValidation], list[Fitted]]
+"""It gives nothing for series that its head does not suit."""
+Likelihood: TypeAlias = Callable[[EveryRun], list[Fitted]]
+"""The learner of a head that is a density of the series, and so needs neither a kernel nor runs to be judged on."""

@@ -18,13 +18,20 @@ from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen
 from sre_core.estimators.held_out import information
 from sre_core.files.codec import stored
 from sre_core.regression.gaussian_process import Basis
+from sre_core.regression.guards import decay
 from sre_core.regression.lbfgs import descend
 from sre_core.regression.ridge import Affine
 
 _COMPONENTS = 80
+"""Of the series kernel. A few hundred runs cannot learn a weight for more."""
 _NEGATIVES = 512
+"""The cost is this times the runs, and the loss can show log 512 ≈ 6 nats."""
 _PENALTIES = np.logspace(-2, -7, 8)
+"""From strong to as good as none, each a fifth of the last."""
+_FUNCTIONS = 30
+"""Of z, for each parameter."""
 _STEPS = 25
+"""Of L-BFGS at each penalty, which starts from the last one's weights."""
 
 
 @stored("classifier head")
@@ -53,13 +60,14 @@ def learn(cv: CrossValidation) -> list[Fitted]:
 def _path(runs: TrainingSet) -> Iterator[Classifier]:
     """The classifier at each penalty, each started from the last."""
     components = runs.spectrum.components.first(_COMPONENTS)
-    basis = Basis.of(runs.z, 30 * runs.z.shape[1])
+    basis = Basis.of(runs.z, _FUNCTIONS * runs.z.shape[1])
     phi = np.c_[components(runs.kernel[:, runs.columns]), np.ones(len(runs.z))].astype(np.float32)
     psi = basis(runs.z).astype(np.float32)
+    # The Hessian's diagonal is this at zero weights, and about a twentieth of it once they have learnt.
     curvature = 0.05 * np.outer((phi**2).mean(axis=0), psi.var(axis=0))
     weights = np.zeros_like(curvature)
     for penalty in _PENALTIES.tolist():
-        weights = descend(lambda w, p=penalty: loss(w, phi, psi, p), weights, 1 / (curvature + penalty), _STEPS)  # type: ignore[misc]
+        weights = descend(lambda w, p=penalty: loss(w, phi, psi, p), weights, curvature + penalty, _STEPS)  # type: ignore[misc]
         yield Classifier(components.then(weights[:-1], weights[-1]), basis)
 
 
@@ -72,7 +80,7 @@ def loss(weights: Array, phi: Array, psi: Array, penalty: float) -> tuple[float,
     logits[own] = (coefficients * psi).sum(axis=1)
     logits -= logits.max(axis=1, keepdims=True)
     matched = logits[own]
-    odds = np.exp(np.maximum(logits, -40, out=logits), out=logits)  # The floor avoids slow subnormal numbers.
+    odds = decay(logits)
     totals = odds.sum(axis=1, keepdims=True)
     own_odds = odds[own][:, None]
     odds[own] = 0

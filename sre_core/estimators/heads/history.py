@@ -6,14 +6,20 @@ import numpy as np
 
 from sre_core.arrays import Array, spread
 from sre_core.files.codec import stored
+from sre_core.regression.guards import tamed
 from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
 
 _LAGS = 6
+"""The last value, and five changes. What lies further back enters through the moving averages."""
 _LEVELS = (0.3, 0.1)
+"""Memories of about 3 and 10 steps."""
 _TOTALS = (1.0, 0.4, 0.1, 0.0)
+"""From the last value alone to the mean of all so far, for what builds up, as immunity does."""
 _SIZES = (0.6, 0.25, 0.07)
+"""Memories of about 2, 4 and 14 steps, for noise whose size persists."""
 _PARTNERS = 3
+"""Other channels that help to predict one. Each adds seven features to search."""
 
 
 @stored("memory")
@@ -49,7 +55,7 @@ class History:
         seen, mask = layout.mask[:, channels[0]], layout.mask[:, channels]
         own = scaling.take(channels[:1])(series[:, seen, channels[0]])
         start = np.median(series[:, mask.argmax(axis=0), channels], axis=0)
-        floor = 0.03 * float(np.median(np.diff(own, prepend=0) ** 2)) + 1e-6
+        floor = 0.03 * float(np.median(np.diff(own, prepend=0) ** 2)) + 1e-6  # A change a sixth of the usual one.
         scales = scaling.take(channels), bent.take(channels[:1])
         clock, as_is = _clock(own, layout.progress()[seen]), (np.zeros(1), np.ones(1))
         plain = cls(channels, mask, start, *scales, floor, clock, _LAGS, _LEVELS, _TOTALS, _SIZES, *as_is)
@@ -58,6 +64,7 @@ class History:
 
     def usual(self) -> Array:
         """The features that most steps depend on: each channel's last value and change, and the shared course."""
+        # Counted as `__call__` lists them.
         first = 1 + self.lags + 2 * len(self.levels) + len(self.totals) + 3 * len(self.sizes)
         others = first + 4 * np.arange(len(self.channels) - 1)
         return np.r_[1, 2, others, others + 1, len(self.mean) - np.arange(1, 4)]
@@ -75,7 +82,7 @@ class History:
         padded = np.concatenate([np.tile(self.start, (n, 1, 1)), series[:, :, self.channels].clip(-1e100, 1e100)], 1)
         # Moving averages need the whole past, and the rest only these steps.
         past = padded[:, latest[rows], columns]
-        scaled, now = (self.scaling(x).clip(-1e4, 1e4) for x in (past, padded[:, latest[rows[steps] + 1], columns]))
+        scaled, now = (tamed(self.scaling(x)) for x in (past, padded[:, latest[rows[steps] + 1], columns]))
         earlier, before, last = past[:, steps], scaled[:, steps], scaled[:, :, 0]
         change, changes = np.diff(last, axis=1, prepend=last[:, :1]), before - scaled[:, np.maximum(steps - 1, 0)]
         parts = [np.ones(1), before[:, :, 0]]
@@ -90,10 +97,10 @@ class History:
             parts += [np.log(_average(square, rate, steps) + self.floor) for square in squares]
             parts += [_average(logs, rate, steps)]
         for k in columns[1:]:
-            apart = (earlier[:, :, k] - earlier[:, :, 0]).clip(-1e15, 1e15)
+            apart = (earlier[:, :, k] - earlier[:, :, 0]).clip(-1e15, 1e15)  # Its square must fit single precision.
             parts += [before[:, :, k], changes[:, :, k], _average(scaled[:, :, k], self.levels[0], steps), apart]
         # In case they are angles, which a few hinges cannot follow round many turns.
-        angles = np.moveaxis(earlier - earlier[:, :, :1] * (columns > 0), 2, 0).clip(-1e4, 1e4).astype(np.float32)
+        angles = tamed(np.moveaxis(earlier - earlier[:, :, :1] * (columns > 0), 2, 0)).astype(np.float32)
         parts += [*np.sin(angles), *np.cos(angles)]
         parts += [(now - before)[:, :, k] for k in columns[1:] if self.channels[k] < self.channels[0]]
         features = np.empty((n, len(parts) + len(self.clock), len(steps)), np.float32)
@@ -128,4 +135,5 @@ def _clock(scaled: Array, progress: Array) -> Array:
     # Where it is only noise, it would do no more than tell the times apart.
     course *= course.var() > 2 * scaled.var(axis=0).mean() / n
     turns = [np.diff(course, order, prepend=[course[0]] * order) for order in (1, 2)]
+    # The first step alone, and the first few.
     return np.array([progress, stretch, *np.exp(-np.arange(length) / [[0.3], [3]]), course, *turns])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.latent import Latent
+from sre_core.emulator.link import Link
+from sre_core.emulator.model import Moments
 from sre_core.files.codec import stored
 from sre_core.series.values.noise import Family, log_chance
 
@@ -29,6 +30,10 @@ class Part:
     def means(self, x: Array) -> Array:
         return (self.scale * x).clip(self.family.lowest + 1e-30, self.family.highest - 1e-12)
 
+    def variance(self, x: Array) -> Array:
+        """Of the noise around x, in the unit of x."""
+        return self.family.variance(self.means(x), self.k) / self.scale**2
+
     def log_density(self, x: Array) -> Array:
         found = self.family.log_density(self.y, m := self.means(x), self.k)
         if (bounded := self.low < self.high).any():
@@ -42,6 +47,7 @@ class Part:
         slope = family.residual(self.y, m, self.k) * information
         if (bounded := self.low < self.high).any():
             m, most = m[bounded], information[bounded]
+            # Small beside the noise, and inside the range.
             step = 0.01 * np.min([most**-0.5, m - family.lowest, family.highest - m], axis=0)
             below, at, above = (self._log_chance(m + sign * step, bounded) for sign in (-1, 0, 1))
             slope[bounded] = (above - below) / (2 * step)
@@ -62,19 +68,21 @@ def by_part(values: Array, parts: list[Part]) -> list[tuple[Part, Array]]:
 @stored("laplace")
 @dataclass(frozen=True)
 class Laplace:
-    """The emulator's error v = (g(x) − μ) / S is N(0, τ·(LLᵀ + I)), where τ gives it a Student-t's tails."""
+    """The emulator's error v = (g(x) − μ) / S is N(0, τ·(h·LLᵀ + I)), where τ gives it a Student-t's tails."""
 
     degrees: float = 6.0
+    """Heavy, since an emulator is far worse in a few places than in most."""
     widest: float = 100.0
     """The most that τ may be. Without a limit, any misfit could be put down to the emulator."""
     steps: int = 4
+    """Of Fisher scoring. The first lands near the mode, and the others settle τ."""
 
-    def __call__(self, parts: list[Part], latent: Latent, mean: Array, size: Array) -> Array:
-        """log ∫ p(y | x) p(v) dv for each row, given its μ and S, at the mode that Fisher scoring finds for v and τ.
+    def __call__(self, parts: list[Part], link: Link, factors: Array, moments: Moments) -> Array:
+        """log ∫ p(y | x) p(v) dv for each row, given its `moments`, at the mode that Fisher scoring finds for v and τ.
 
         With slopes b and information W at v, the next v is Σα for α = (I + WΣ)⁻¹(b + Wv), by Woodbury's identity.
         """
-        link, factors, rank = latent.link, latent.factors, latent.factors.shape[1]
+        (mean, size, h), rank = moments, factors.shape[1]
         products = (factors[:, :, None] * factors[:, None]).reshape(len(factors), rank * rank)
         # From the data, as a generalised linear model starts: that is right if the emulator is vague, and if it is
         # sharp, the first step ends at μ wherever it began.
@@ -85,9 +93,9 @@ class Laplace:
             information *= (dx * size) ** 2
             kept = 1 / (1 + tau * information)
             pull, information = kept * (slope * dx * size + information * v), kept * information
-            inner = (tau * information @ products).reshape(len(v), rank, rank) + np.eye(rank)
+            inner = (tau * h * information @ products).reshape(len(v), rank, rank) + np.eye(rank)
             inner *= 1 + 1e-10 * np.eye(rank)  # Never singular, however large it is.
-            shared = np.linalg.solve(inner, (tau * pull @ factors)[:, :, None])[:, :, 0] @ factors.T
+            shared = np.linalg.solve(inner, (tau * h * pull @ factors)[:, :, None])[:, :, 0] @ factors.T
             alpha = pull - information * shared
             v = shared + tau * alpha
             (x, dx), distance = link.inverse(mean + size * v), (alpha * v).sum(axis=1, keepdims=True)

@@ -10,12 +10,15 @@ from sre_core.arrays import Array, spread, squared_distances
 from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.training import FOLDS, HELD_OUT, Folds, Training
 from sre_core.files.codec import stored
+from sre_core.regression.guards import decay
 from sre_core.regression.lbfgs import descend
 from sre_core.regression.ridge import eigen
 
 _SCATTERED, _REFINED = 16, 24
 """Trials spread over the search space, and then trials near the best so far."""
 _LENGTHS, _PENALTIES, _EPSILONS = (-3, 3), (-5, 4), (-3, 3)  # As powers of ten.
+_STEPS = 60
+"""Of L-BFGS. The limit keeps trials with hardly any penalty, which converge slowly, from taking all the time."""
 
 
 @stored("kernel logistic")
@@ -32,10 +35,10 @@ class KernelLogistic:
 
     def factors(self, rows: Array, theta: Array) -> tuple[Array, Array]:
         # An unbiased MMD² can be negative; k is capped at its value for identical series.
-        by_series = rows if self.epsilon is None else np.exp(-np.clip(rows / self.epsilon, 0, 30))
+        by_series = rows if self.epsilon is None else decay(-np.maximum(rows / self.epsilon, 0))
         centre = self.theta.mean(axis=0)
         distances = squared_distances((theta - centre) / self.lengths, (self.theta - centre) / self.lengths)
-        return by_series[:, self.owners], np.exp(-np.minimum(distances / 2, 30))
+        return by_series[:, self.owners], decay(-distances / 2)
 
     def logits(self, rows: Array, theta: Array) -> Array:
         by_series, by_theta = self.factors(rows, theta)
@@ -59,7 +62,7 @@ def train(training: Training, gram: Array, distances: bool) -> tuple[KernelLogis
         unfitted = _model(owners[landmarks], theta[landmarks], values, np.empty(0))
         by_series, by_theta = unfitted.factors(gram, theta)
         kernel = by_series[owners] * by_theta
-        eigenvalues, vectors = eigen(kernel[landmarks], floor=1e-7)
+        eigenvalues, vectors = eigen(kernel[landmarks], floor=1e-7)  # The rounding of single precision.
         whitening = vectors / np.sqrt(eigenvalues)
         features = np.c_[kernel.astype(np.float32) @ whitening.astype(np.float32), np.ones(len(kernel), np.float32)]
         weights = _regress(features, labels, balance * ~held, float(values[d]))
@@ -71,7 +74,7 @@ def train(training: Training, gram: Array, distances: bool) -> tuple[KernelLogis
     usual = np.r_[np.log10(spread(training.theta)), -1, [np.log10(np.abs(gram).mean() + 1e-9)] * distances]
     scattered = qmc.scale(qmc.LatinHypercube(len(low), rng=rng).random(_SCATTERED - 1), low, high)
     best = min(map(trial, [np.clip(usual, low, high), *scattered]), key=lambda result: result[0])
-    for step in np.geomspace(0.15, 0.03, _REFINED):
+    for step in np.geomspace(0.15, 0.03, _REFINED):  # Ever smaller shares of the search space.
         powers = np.clip(
             best[1] + step * (high - low) * rng.standard_normal(len(low)) / np.sqrt(len(low) / 2), low, high
         )
@@ -106,7 +109,7 @@ def _paired(training: Training, rng: np.random.Generator) -> Array:
 
 
 def _log_loss(logits: Array, labels: Array) -> Array:
-    return np.maximum(logits, 0) - labels[:, None] * logits + np.log1p(np.exp(-np.minimum(np.abs(logits), 30)))
+    return np.maximum(logits, 0) - labels[:, None] * logits + np.log1p(decay(-np.abs(logits)))
 
 
 def _regress(features: Array, labels: Array, shares: Array, penalty: float) -> Array:
@@ -120,7 +123,8 @@ def _regress(features: Array, labels: Array, shares: Array, penalty: float) -> A
     def objective(weights: Array) -> tuple[float, Array]:
         logits = features @ weights
         value = (shares * _log_loss(logits, labels)).sum(dtype=float) + (ridge * weights**2).sum(dtype=float) / 2
+        # As `decay`.
         return value, features.T @ (shares * (expit(np.maximum(logits, -30)) - labels[:, None])) + ridge * weights
 
-    curvature = 0.25 * (features**2).T @ shares + ridge
-    return descend(objective, np.zeros_like(curvature), 1 / curvature, steps=60, tolerance=1e-4)
+    curvature = 0.25 * (features**2).T @ shares + ridge  # The Hessian's diagonal at zero weights.
+    return descend(objective, np.zeros_like(curvature), curvature, _STEPS)

@@ -11,7 +11,9 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from sre_core.arrays import Array
 
 _BATCH, _RATE = 100, 3e-3
+"""For Adam. A few hundred runs make few batches, so the rate is three times the usual one."""
 _PATIENCE, _EPOCHS = 20, 120
+"""Epochs with no gain on the held-out runs, and in all."""
 
 
 class Classifier(nn.Module):
@@ -78,9 +80,10 @@ def train(inputs: Array, theta: Array, cut: int, seed: int, sizes: Mapping[str, 
             for batch in torch.randperm(cut).tensor_split(-(-cut // _BATCH)):
                 optimiser.zero_grad()
                 model.loss(x[batch], t[batch]).backward()
-                nn.utils.clip_grad_norm_(model.parameters(), 5.0)
+                nn.utils.clip_grad_norm_(model.parameters(), 5.0)  # A recurrent network's gradient can explode.
                 optimiser.step()
             with torch.no_grad():
+                # Several negatives each, for a steadier loss.
                 loss = model.loss(x[cut:], t[cut:], min(10, len(x) - cut - 1)).item()
                 if loss < least:
                     least, best, waited = loss, parameters_to_vector(model.parameters()), 0

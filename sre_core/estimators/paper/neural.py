@@ -11,7 +11,7 @@ import numpy as np
 from sre_core.arrays import Array, spread
 from sre_core.errors import InputError
 from sre_core.estimators.held_out import HeldOut
-from sre_core.estimators.training import HELD_OUT, Ratio, Scorer, Training
+from sre_core.estimators.training import HELD_OUT, Scorer, Trained, Training
 from sre_core.files.codec import stored
 from sre_core.priors.prior import Prior
 
@@ -27,7 +27,9 @@ class Sizes:
 
 
 _SIZES = Sizes(units=50, blocks=2, gru_units=32, gru_layers=2, summaries=3)
+"""Small, for a few hundred runs."""
 _EXAMPLES = 3
+"""Series that are kept to know the summary function by. Two different ones hardly agree on all."""
 
 
 @stored("network")
@@ -72,15 +74,15 @@ class Bespoke:
         return replace(self, summarise=summary)
 
 
-def train_gru(training: Training) -> tuple[Ratio, HeldOut]:
-    return _train(training, training.series)
+def train_gru(training: Training) -> Trained:
+    return Trained(*_train(training, training.series))
 
 
-def train_bespoke(training: Training) -> tuple[Ratio, HeldOut]:
+def train_bespoke(training: Training) -> Trained:
     summarise = require_summary(training.options.summary)
     summaries = _summaries(summarise, training.series)
     network, held_out = _train(training, summaries)
-    return Bespoke(network, training.series[:_EXAMPLES], summaries[:_EXAMPLES], summarise), held_out
+    return Trained(Bespoke(network, training.series[:_EXAMPLES], summaries[:_EXAMPLES], summarise), held_out)
 
 
 def require_summary(summary: Callable[[Array], Array] | None) -> Callable[[Array], Array]:
@@ -116,7 +118,7 @@ def _train(training: Training, inputs: Array) -> tuple[Network, HeldOut]:
     axes = tuple(range(inputs.ndim - 1))
     mean, sd = inputs.mean(axis=axes), spread(inputs, axes)
     theta_mean, theta_sd = training.theta.mean(axis=0), spread(training.theta)
-    cut = int(training.cuts(max(4, len(training) // 10), 1)[0])
+    cut = int(training.cuts(max(4, len(training) // 10), 1)[0])  # A tenth is held out.
     theta = (training.theta - theta_mean) / theta_sd
     weights = _torch_part().train((inputs - mean) / sd, theta, cut, training.seed, asdict(_SIZES))
     network = Network(mean, sd, theta_mean, theta_sd, weights, _SIZES)

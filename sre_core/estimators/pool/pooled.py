@@ -4,54 +4,52 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from scipy.special import ndtr
 
 from sre_core.arrays import Array
-from sre_core.estimators import retired  # noqa: F401  (so that stored estimators find their classes)
-from sre_core.estimators.heads.base import Head, Seen
+from sre_core.estimators.heads.base import ErrorModel, Head, Seen
 from sre_core.estimators.pool.views import Embedding
-from sre_core.estimators.training import Ratio, Scorer
+from sre_core.estimators.space import Space
+from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.series.values.scaling import Scaling
 
-_CHUNK = 256_000
-"""Pairs of z and landmark scored at a time, so that the work stays in the processor's cache."""
+_CHUNK = 1000
+"""Values of z scored at a time, so that the work stays in the processor's cache."""
 
 
 @stored("pooled")
 @dataclass(frozen=True)
 class Pooled:
-    scaling: Scaling
-    embedding: Embedding
     frame: Gaussian
     heads: tuple[Head, ...]
     weights: tuple[Array, ...]
-    declared: Ratio | None = None
-    declared_weight: float = 0
-    """The likelihood that declared noise gives. Unlike a head, it needs the parameters' own values."""
+    scaling: Scaling | None = None
+    embedding: Embedding | None = None
+    """From series to their rows of K. A head that stands alone needs none."""
+    usual: Array | None = None
+    """`misfits` of the held-out runs under the `error_model`, against which to hold an observation's."""
+
+    @property
+    def error_model(self) -> ErrorModel | None:
+        return next((head for head in self.heads if isinstance(head, ErrorModel)), None)
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
-        scaled = self.scaling(series)
-        seen = Seen(series, scaled, self.embedding(scaled))
+        kernel = [self.embedding(self.scaling(series))] if self.embedding and self.scaling else []
+        seen = Seen(series, Space(prior, self.frame), *kernel)
         scorers = [(w, head.bind(seen)) for w, head in zip(self.weights, self.heads, strict=True) if w.any()]
-        declared = self.declared.bind(series, prior) if self.declared and self.declared_weight else None
-        step = _CHUNK // seen.kernel.shape[1]
 
         def score(z: Array) -> Array:
-            white, total = self.frame.whiten(coordinates(z, prior)), np.zeros((len(series), len(z)))
-            for start, (w, scorer) in product(range(0, len(z), step), scorers):
-                total[:, start : start + step] += np.tensordot(w, scorer(white[start : start + step]), 1)
-            return total + self.declared_weight * declared(z) if declared else total
+            white, total = seen.space.white(z), np.zeros((len(series), len(z)))
+            for start, (w, scorer) in product(range(0, len(z), _CHUNK), scorers):
+                total[:, start : start + _CHUNK] += np.tensordot(w, scorer(white[start : start + _CHUNK]), 1)
+            return total
 
         return score
 
 
-def coordinates(z: Array, prior: Prior) -> Array:
-    """z, or Φ(z) for a parameter with two bounds.
-
-    Such a parameter levels off as z grows, and so does the simulator. In Φ(z) it is smooth and free of
-    long tails, where a regression would have to extrapolate.
-    """
-    return np.where(prior.bounded, ndtr(z), z)
+def misfits(surprises: Array) -> Array:
+    """(n, C, 3): each channel's largest surprise, their mean size, and their sum in sds."""
+    sizes, counts = np.abs(surprises), np.count_nonzero(surprises, axis=1).clip(1)
+    return np.stack([sizes.max(axis=1), sizes.sum(axis=1) / counts, surprises.sum(axis=1) / np.sqrt(counts)], axis=2)

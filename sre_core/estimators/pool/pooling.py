@@ -2,38 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads import arma, classifier, curve, emulator, noise, step, switching
-from sre_core.estimators.heads.base import CrossValidation, EveryRun, Head, Learner, Seen
-from sre_core.estimators.heads.noise import NoiseLikelihood
-from sre_core.estimators.heads.summaries import with_summaries
+from sre_core.estimators.heads import arma, classifier, curve, features, noise, step, summaries, switching
+from sre_core.estimators.heads.base import CrossValidation, ErrorModel, EveryRun, Fitted, Learner, Likelihood, Seen
 from sre_core.estimators.held_out import HeldOut, Lines, information
-from sre_core.estimators.pool.pooled import Pooled, coordinates
+from sre_core.estimators.pool.pooled import Pooled, misfits
 from sre_core.estimators.pool.threads import side_by_side
-from sre_core.estimators.pool.views import VIEWS, View, embed
+from sre_core.estimators.pool.views import embed
 from sre_core.estimators.pool.weighing import Contest, cross_weighed, pool_weights, without_freaks
-from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Ratio, Training
+from sre_core.estimators.space import Space
+from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Trained, Training
 from sre_core.priors.gaussian import Gaussian
 from sre_core.regression.coefficients import Polynomial
 from sre_core.rounds.proposal import cover
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import stabilising
 
+
+def _alone(learn: Likelihood) -> Learner:
+    return lambda cv: learn(cv.every)
+
+
+def _with_its_score(learn: Likelihood) -> Learner:
+    return lambda cv: [one for source in learn(cv.every) for one in (source, summaries.learn(cv, source))]
+
+
 HEADS: Mapping[str, Learner] = {
+    "steps": _with_its_score(step.learn),
+    "noise": _alone(noise.learn),
     "classifier": classifier.learn,
-    "emulator": emulator.learn,
-    "steps": with_summaries(step.learn),
-    "arma": arma.learn,
-    "switching": switching.learn,
-    "curve": curve.learn,
+    "features": features.learn,
+    "arma": _alone(arma.learn),
+    "switching": _alone(switching.learn),
+    "curve": _alone(curve.learn),
 }
+"""The slowest first, since they are fitted side by side."""
+_MAY_BE_EXACT = ("noise",)
+"""These are learnt before the kernel is computed. If one is exact, it is used alone."""
+
 _LINES = 4
 """Through each held-out run. With more parameters than this, the runs take turns."""
 _GRID = 0.6 * np.arange(-10, 11)
+"""Even steps, in which the sum over a line stands for its integral."""
 _OFFSETS = 0.02 * np.sinh(_GRID)
+"""The points of a line, in sds of the runs: from 0.01 to 4 each way, each about twice as far as the last."""
+_WORST_MISS = -2
+"""In nats. One bad miss must not outvote all the other runs."""
 
 
 @dataclass(frozen=True)
@@ -49,77 +67,78 @@ class Field:
     axes: Array
     parts: Array
     """Cuts of the held-out runs, for weights that have not seen each part."""
+    error: float | None
+    """`Fitted.error`, if one head stands alone."""
 
 
-def train(training: Training) -> tuple[Ratio, HeldOut]:
-    likelihood = noise.learn(training)
-    if likelihood and likelihood[0].is_exact:
-        axes, points, base = _lines(training.z, training.folds().held)
-        contests = _contests(*_declared_scores(training, likelihood[1:], points), base)
-        return likelihood[0], _held_out(training, axes, contests, [contest.scores[0] for contest in contests])
-    field = compete(training, likelihood=likelihood)
+def train(training: Training) -> Trained:
+    field = compete(training)
+    if field.error is not None:
+        held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
+        return Trained(replace(field.ratio, weights=(np.ones(1),)), held_out, field.error)
     weights = pool_weights(field.contests)
-    held_out = _held_out(training, field.axes, field.contests, cross_weighed(field.contests, weights, field.parts))
-    gains = np.maximum(information(held_out.logits), -2)  # One bad miss must not outvote all the other runs.
+    held_out = _held_out(training, field, cross_weighed(field.contests, weights, field.parts))
+    gains = np.maximum(information(held_out.logits), _WORST_MISS)
     if gains.mean() < gains.std() / np.sqrt(len(gains)):
         # No better than chance, so the weights only fit noise. The honest answer is the prior.
-        return field.ratio, HeldOut(held_out.z, 0 * held_out.logits)
-    *by_head, rest = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights]))
-    return replace(field.ratio, weights=tuple(by_head), declared_weight=float(rest.sum())), held_out
+        return Trained(field.ratio, HeldOut(held_out.z, 0 * held_out.logits))
+    by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
+    return Trained(replace(field.ratio, weights=tuple(by_head)), held_out)
 
 
-def compete(
-    training: Training,
-    heads: Mapping[str, Learner] = HEADS,
-    views: Sequence[View] = VIEWS,
-    likelihood: Sequence[NoiseLikelihood] = (),
-) -> Field:
-    """`likelihood` is what `noise.learn` gave."""
-    z = coordinates(training.z, training.prior)
-    scaling, frame, folds = Scaling.of(training.series), Gaussian.of(z), training.folds()
-    scaled, z, n = scaling(training.series), frame.whiten(z), len(folds.held)
-    backend = "cuda" if training.options.backend == "cuda" else "numba"  # sigkernel has no integral lift.
-    embedding, kernel = embed(scaled, z, training.layout.progress(), training.mapper, views, backend)
-    every = _every_run(training, frame, folds)
-    cv = CrossValidation(Seen(training.series, scaled, kernel), z, training.layout, folds, every)
-    axes, points, base = _lines(training.z, folds.held)
-    white = frame.whiten(coordinates(points, training.prior))
-
-    def judged(learn: Learner) -> list[tuple[Head, tuple[Array, Array]]]:
-        return [(one.head, cv.judged(one.folds, white)) for one in learn(cv)]
-
-    slowest_first = sorted(heads, key=lambda name: name != "steps")
-    found = dict(zip(slowest_first, side_by_side(judged, map(heads.__getitem__, slowest_first)), strict=True))
-    fitted = {name + "'s score" * k: one for name in heads for k, one in enumerate(found[name])}
-    scores = {name: own for name, (_, own) in fitted.items()}
-    zeros = tuple(np.zeros(len(part)) for part, _ in scores.values())
-    ratio = Pooled(scaling, embedding, frame, tuple(head for head, _ in fitted.values()), zeros)
-    if likelihood:
-        ratio, scores["declared"] = (
-            replace(ratio, declared=likelihood[0]),
-            _declared_scores(training, likelihood[1:], points),
+def compete(training: Training) -> Field:
+    space, folds = Space.of(training.z, training.prior), training.folds()
+    cv = CrossValidation(
+        Seen(training.series, space), space.white(training.z), folds, _every_run(training, space, folds)
+    )
+    early, ratio = {name: HEADS[name](cv) for name in HEADS if name in _MAY_BE_EXACT}, Pooled(space.frame, (), ())
+    exact = [name for name, found in early.items() if found and found[0].error is not None][:1]
+    if not exact:
+        scaling = Scaling.of(training.series)
+        backend = "cuda" if training.options.backend == "cuda" else "numba"  # sigkernel has no integral lift.
+        progress = training.layout.progress()
+        embedding, kernel = embed(scaling(training.series), cv.z, progress, training.mapper, backend=backend)
+        cv, ratio = (
+            replace(cv, seen=replace(cv.seen, kernel=kernel)),
+            replace(ratio, scaling=scaling, embedding=embedding),
         )
-    others, along = (np.concatenate(parts) for parts in zip(*scores.values(), strict=True))
-    names = tuple(name for name, (part, _) in scores.items() for _ in part)
-    contests = without_freaks(_contests(others, along, base))
-    return Field(ratio, names, contests, axes, training.cuts(n, FOLDS) - folds.cuts[0])
+    axes, points, base = _lines(training.z, folds.held)
+
+    def judged(name: str) -> list[tuple[str, Fitted, tuple[Array, Array]]]:
+        found = enumerate(early[name] if name in early else HEADS[name](cv))
+        return [(name + "'s score" * k, one, cv.judged(one.folds, space.white(points))) for k, one in found]
+
+    names, fits, scores = zip(*(one for found in side_by_side(judged, exact or HEADS) for one in found), strict=True)
+    zeros = tuple(np.zeros(len(others)) for others, _ in scores)
+    ratio = replace(ratio, heads=tuple(one.head for one in fits), weights=zeros, usual=_usual(cv, fits))
+    others, along = (np.concatenate(parts) for parts in zip(*scores, strict=True))
+    contests = _contests(others, along, base)
+    return Field(
+        ratio,
+        tuple(name for name, own in zip(names, zeros, strict=True) for _ in own),
+        contests if exact else without_freaks(contests),
+        axes,
+        training.cuts(len(folds.held), FOLDS) - folds.cuts[0],
+        fits[0].error if exact else None,
+    )
 
 
-def _declared_scores(training: Training, folds: Sequence[NoiseLikelihood], points: Array) -> tuple[Array, Array]:
-    """As `CrossValidation.judged` gives them for a head."""
-    prior, held, others, along = training.prior, training.folds().held, [], []
-    for head, (_, rows) in zip(folds, training.folds(), strict=True):
-        series, own = training.series[rows], points[rows - held[0]].reshape(-1, len(prior))
-        others.append(head.bind(series, prior)(training.z[held]))
-        pairs = np.arange(len(own))
-        along.append(head.pairs(series, prior, own, pairs * len(rows) // len(own), pairs))
-    return np.concatenate(others)[None], np.concatenate(along).reshape(1, *points.shape[:-1])
+def _usual(cv: CrossValidation, fits: Sequence[Fitted]) -> Array | None:
+    """`Pooled.usual`."""
+    for one in (one for one in fits if isinstance(one.head, ErrorModel)):
+        unseen = cv.unseen(one.folds)
+        return np.concatenate(
+            [misfits(cast(ErrorModel, head).surprises(seen, cv.z[rows])) for head, seen, rows in unseen]
+        )
+    return None
 
 
-def _held_out(training: Training, axes: Array, contests: Sequence[Contest], logits: Sequence[Array]) -> HeldOut:
+def _held_out(training: Training, field: Field, logits: Sequence[Array]) -> HeldOut:
     folds = training.folds()
-    lines = Lines(_OFFSETS, axes, logits[1], contests[1].base, np.searchsorted(folds.cuts[1:], folds.held, "right"))
-    return HeldOut(training.z[folds.held], logits[0][:, 0], lines)
+    own = np.searchsorted(folds.cuts[1:], folds.held, "right")
+    return HeldOut(
+        training.z[folds.held], logits[0][:, 0], Lines(_OFFSETS, field.axes, logits[1], field.contests[1].base, own)
+    )
 
 
 def _contests(others: Array, along: Array, base: Array) -> tuple[Contest, Contest]:
@@ -135,16 +154,17 @@ def _contest(scores: Array, own: Array, base: Array) -> Contest:
     return Contest((scores - own).clip(-1e9, 1e9).astype(np.float32), base.astype(np.float32))
 
 
-def _every_run(training: Training, frame: Gaussian, folds: Folds) -> EveryRun:
+def _every_run(training: Training, space: Space, folds: Folds) -> EveryRun:
     # A head may take only the first so many. Alternating gives it both kinds, and those held out last.
-    n, (far_z, far_series) = min(len(training), LIKELIHOOD_RUNS), training.beyond
-    order = np.argsort(np.r_[:n, : len(far_z[:LIKELIHOOD_RUNS])], kind="stable")[:LIKELIHOOD_RUNS]
-    both = [*training.series[:n], *far_series[:LIKELIHOOD_RUNS]]
-    series = np.array([both[i] for i in order]) if len(far_z) else training.series[:n]
-    z, near = frame.whiten(coordinates(np.r_[training.z[:n], far_z][order], training.prior)), order < n
+    n, far, layout, hidden = min(len(training), LIKELIHOOD_RUNS), training.beyond, training.layout, training.hidden
+    order = np.argsort(np.r_[:n, : len(far)], kind="stable")[:LIKELIHOOD_RUNS]
+    both = [*training.series[:n], *(layout.fill(one[None])[0] for one in far.series)]
+    series = np.array([both[i] for i in order]) if len(far) else training.series[:n]
+    z, near = space.white(np.r_[training.z[:n], far.z][order]), order < n
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
-    polynomial = Polynomial.of(z, frame, np.array(training.prior.bounded))
-    return EveryRun(series, z, near, used, polynomial, stabilising(training.series, training.layout.mask))
+    polynomial = Polynomial.of(z, space.frame, np.array(training.prior.bounded))
+    hidden = hidden and replace(hidden, latent=hidden.latent[: near.sum()], first=hidden.first[: near.sum()])
+    return EveryRun(series, z, near, used, polynomial, stabilising(training.series, layout.mask), layout, space, hidden)
 
 
 def _lines(z: Array, held: Array) -> tuple[Array, Array, Array]:

@@ -11,14 +11,16 @@ from sre_core.estimators.pool.threads import side_by_side
 from sre_core.files.codec import stored
 from sre_core.kernels.blocks import landmark_gram
 from sre_core.kernels.signature import SignatureKernel, require_finite
-from sre_core.regression.ridge import LANDMARKS, ridge, spectrum
+from sre_core.regression.ridge import LANDMARKS, is_definite, ridge, spectrum
 from sre_core.series.values.scaling import coarsen
 
 POINTS = 64
 """Longer paths are thinned to at most this many points, since a pair's cost is the square of it."""
 
 _CHOOSE_ON = 400
+"""Runs on which every view is computed. The others pay only for those that are chosen."""
 _MOST = 3
+"""Views that are averaged. Each costs a Gram matrix."""
 _CELLS = 1e8
 """Fewer take a few hundredths of a second, and are not worth compiling a second solver for."""
 _PILOT, _ROUNDING = 16, 1e-4
@@ -42,6 +44,7 @@ VIEWS = (
     View("delay", 8, 10),
     View("timed delay", 4, 1),
 )
+"""From narrow bandwidths to wide ones; and with the integral lift, from low gains that ignore order to high ones."""
 
 
 def as_paths(kind: str, series: Array, progress: Array, points: int) -> Array:
@@ -106,10 +109,8 @@ def is_sound(gram: Array) -> bool:
 
     On rough series the grid can be too coarse, and the result is then no kernel at all.
     """
-    if not np.isfinite(gram).all() or np.abs(gram).max() > 1.05:
-        return False
-    values = np.linalg.eigvalsh(gram[: gram.shape[1]])
-    return bool(-values[values < 0].sum() <= 0.01 * values.sum())
+    bounded = np.isfinite(gram).all() and np.abs(gram).max() <= 1.05  # A true kernel's are at most 1.
+    return bool(bounded) and is_definite(gram[: gram.shape[1]])
 
 
 def _weight(gram: Array) -> float:

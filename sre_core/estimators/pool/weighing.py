@@ -13,8 +13,10 @@ import numpy as np
 from scipy.optimize import minimize
 
 from sre_core.arrays import Array
+from sre_core.regression.guards import decay
 
 _MAX_WEIGHT = 2.0
+"""A right likelihood has 1, and one that is too wide may need more. A head that needs over 2 is fitting noise."""
 _MOST_RUNS, _FREAK = 0.98, 10
 """A freak is a miss so many times as large as any in that share of the runs."""
 
@@ -34,7 +36,7 @@ class Contest:
         flat, n = self.scores.reshape(len(weights), -1), len(self.base)
         logits = (weights.astype(flat.dtype) @ flat).reshape(self.base.shape) + self.base
         top = logits.max(axis=2, keepdims=True)
-        odds = np.exp(np.maximum(logits - top, -40))  # Unlike scipy's softmax, this avoids slow subnormal numbers.
+        odds = decay(logits - top)
         totals = odds.sum(axis=2, keepdims=True)
         return float((np.log(totals) + top).sum(dtype=float)) / n, flat @ (odds / totals).ravel() / n
 
@@ -46,6 +48,7 @@ def without_freaks(contests: Sequence[Contest]) -> list[Contest]:
     best head, and make the pool look no better than chance.
     """
     misses = np.max([contest.scores.max(axis=(2, 3)) for contest in contests], axis=0)
+    # A miss of 10 nats is never a freak.
     usual = np.quantile(misses, _MOST_RUNS, axis=1, method="lower", keepdims=True).clip(10)
     shrunk = np.divide(usual, misses, out=np.ones_like(misses), where=misses > _FREAK * usual)
     return [Contest(contest.scores * shrunk[:, :, None, None], contest.base) for contest in contests]
@@ -54,7 +57,7 @@ def without_freaks(contests: Sequence[Contest]) -> list[Contest]:
 def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Array:
     """argmin over 0 ≤ w ≤ 2 of the contests' losses + max(0.02, 2/n)·‖w‖²."""
     count, n = contests[0].scores.shape[:2]
-    penalty = max(0.02, 2 / n)
+    penalty = max(0.02, 2 / n)  # A normal prior with an sd of ½, and a floor for heads that are nearly alike.
     # Heads differ in scale by orders of magnitude.
     unit = np.median(np.abs(contests[0].scores.reshape(count, -1)[:, :: 1 + n * n // 5000]), axis=1).astype(float) + 1
 
@@ -63,6 +66,7 @@ def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Arr
         values, gradients = zip(*(contest.loss(weights) for contest in contests), strict=True)
         return sum(values) + penalty * weights @ weights, (sum(gradients) + 2 * penalty * weights) / unit
 
+    # A weak start, where no contest is saturated.
     first, bounds = np.full(count, 0.1) if start is None else start * unit, [(0, _MAX_WEIGHT * u) for u in unit]
     found = minimize(
         objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 150, "ftol": 1e-7}

@@ -1,5 +1,8 @@
-"""Heads that are no longer fitted. Stored estimators hold them, so they still score."""
+"""What only estimators of formats 1 and 2 need. Those carry no runs, and so cannot be fitted again.
 
-from sre_core.estimators.retired import autoregression, trajectory
+A live head that is about to score differently leaves its old form here.
+"""
 
-__all__ = ["autoregression", "trajectory"]
+from sre_core.estimators.retired import autoregression, curve, latent, trajectory
+
+__all__ = ["autoregression", "curve", "latent", "trajectory"]

@@ -14,6 +14,7 @@ from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 from sre_core.regression.gaussian_process import Basis
 from sre_core.series.layout import Layout
+from sre_core.series.values.scaling import Scaling
 
 
 @stored("autoregression head")
@@ -27,9 +28,10 @@ class Autoregression:
     """(channels, basis functions, regressors)."""
     noise: Noise
     lags: int
+    scaling: Scaling
 
     def bind(self, seen: Seen) -> Scorer:
-        series = seen.scaled
+        series = self.scaling(seen.series)
         moments = [_moments(series, self.layout, c, others, self.lags) for c, others in enumerate(self.partners)]
 
         def score(z: Array) -> Array:

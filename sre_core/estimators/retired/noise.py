@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, log_student
 from sre_core.files.codec import stored
 from sre_core.regression.ridge import Affine
 
@@ -30,4 +30,4 @@ class Noise:
         count, degrees = self.counts[channel], self.degrees[channel]
         log_variance = psi @ self.log_variance.weights[:, channel] + self.log_variance.bias[channel]
         ratio = (np.maximum(mean_squares, 0) + self.floors[channel]) * np.exp(-log_variance)
-        return -count / 2 * log_variance - (count + degrees) / 2 * np.log1p(count * ratio / degrees)
+        return -count / 2 * log_variance + log_student(count * ratio, degrees, count)

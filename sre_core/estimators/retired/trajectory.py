@@ -10,7 +10,7 @@ from sre_core.estimators.retired.noise import Noise
 from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 from sre_core.regression.gaussian_process import Basis, Regression
-from sre_core.series.values.scaling import coarsen
+from sre_core.series.values.scaling import Scaling, coarsen
 
 
 @stored("trajectory head")
@@ -27,9 +27,10 @@ class Trajectory:
     points: int
     values: int
     """A series is averaged down to at most `points` per channel, and `values` in all."""
+    scaling: Scaling
 
     def bind(self, seen: Seen) -> Scorer:
-        series = seen.scaled
+        series = self.scaling(seen.series)
         white = _values(series, self.mask, self.points, self.values)[0] @ self.whitening
 
         def score(z: Array) -> Array:

@@ -16,7 +16,6 @@ from scipy.special import log_expit, logsumexp, ndtri, softmax
 
 from sre_core.arrays import Array, effective_size
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.predictions.evidence.odds import log_odds
 from sre_core.predictions.evidence.scores import contest
@@ -127,7 +126,7 @@ def _factor(odds: Array, aiming: Array, most: float) -> Factor:
 
 def _log_evidence(estimator: Estimator, observed: Array, posterior: Array) -> tuple[float, float]:
     """log ∫ p(y | z)·p(z) dz and its error, by importance sampling around the posterior."""
-    assert isinstance(estimator.ratio, NoiseLikelihood)
+    assert estimator.temperature.known is not None
     near = cover(posterior)
     wide = tuple(Gaussian(one.mean, 2 * one.root) for one in near.components)
     mixture = Mixture(np.r_[0.7 * near.weights, 0.3 * near.weights], near.components + wide)
@@ -135,5 +134,5 @@ def _log_evidence(estimator: Estimator, observed: Array, posterior: Array) -> tu
     z = z[estimator.supports(z)]
     logs = estimator.bind(observed)(z) + log_normal(z) - mixture.log_density(z)
     # Squared errors that sum to e, in units of the noise's variance, give a log likelihood the variance e.
-    variance = estimator.ratio.error + 1 / effective_size(softmax(logs))
+    variance = estimator.temperature.known * z.shape[1] + 1 / effective_size(softmax(logs))
     return float(logsumexp(logs) - np.log(_POINTS)), float(np.sqrt(variance))

@@ -6,21 +6,19 @@ seen its runs, and would favour them.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import starmap
 
 import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
-from sre_core.arrays import Array
+from sre_core.arrays import Array, effective_size, finite
 from sre_core.estimators.heads import arma, curve, step, switching
-from sre_core.estimators.heads.base import CrossValidation, EveryRun, Head, Learner, Scores, Seen
-from sre_core.estimators.pool.pooled import coordinates
+from sre_core.estimators.heads.base import EveryRun, Likelihood, Scores, Seen
 from sre_core.estimators.pool.views import embed
-from sre_core.estimators.training import FOLDS, Folds
-from sre_core.predictions.evidence import smooth
+from sre_core.estimators.space import Space
+from sre_core.estimators.training import FOLDS
 from sre_core.predictions.evidence.candidate import Candidate
-from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import log_normal
 from sre_core.regression.coefficients import Polynomial
 from sre_core.regression.ridge import ridge, spectrum
@@ -30,12 +28,11 @@ from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import stabilising
 
-_HEADS: dict[str, Learner] = {
+_HEADS: dict[str, Likelihood] = {
     "steps": step.learn,
     "arma": arma.learn,
     "switching": switching.learn,
     "curve": curve.learn,
-    "smooth": smooth.learn,
 }
 _CHOOSY = ("steps", "curve")
 """These choose terms on all the runs that they get, and would favour a fold that they had seen even in that way."""
@@ -82,44 +79,21 @@ def _intensities(
     model: Candidate, series: Array, folds: Array, observed: Array, layout: Layout, scaling: Scaling
 ) -> dict[str, tuple[Array, Array]]:
     """By each head that suits these series: log Λ of the runs (n,), and of the observations (k, folds)."""
-    frame = Gaussian.of(coordinates(model.z[model.near], model.prior))
-
-    def white(z: Array) -> Array:
-        return frame.whiten(coordinates(z, model.prior))
-
-    z, used = white(model.z), np.array([np.ones(len(model.z), dtype=bool), *(model.folds != k for k in range(FOLDS))])
-    every = EveryRun(model.series, z, model.near, used, Polynomial.of(z, frame, np.array(model.prior.bounded)), scaling)
-    integral, found = _Integral.of(model, white), {}
+    space = Space.of(model.z[model.near], model.prior)
+    z, used = space.white(model.z), np.array([model.folds != k for k in range(FOLDS)])
+    polynomial = Polynomial.of(z, space.frame, np.array(model.prior.bounded))
+    every = EveryRun(model.series, z, model.near, used, polynomial, scaling, layout, space)
+    integral, found = _Integral.of(model, space.white), {}
     for name, learn in _HEADS.items():
-        parts = [_only(every, rows) for rows in used[1:]] if name in _CHOOSY else [every]
-        heads = [head for part in parts for fitted in learn(_validation(part, layout)) for head in fitted.folds]
+        parts = [every.only(rows) for rows in used] if name in _CHOOSY else [every]
+        heads = [head for part in parts for fitted in learn(part) for head in (fitted.head, *fitted.folds)]
         if len(heads) == FOLDS:
             runs, data = np.empty(len(series)), np.empty((len(observed), FOLDS))
             for k, head in enumerate(heads):
-                logs = integral(head.bind(_seen(np.concatenate([observed, series[folds == k]])))) + _constant(head)
+                logs = integral(head.bind(Seen(np.concatenate([observed, series[folds == k]]), space)))
                 data[:, k], runs[folds == k] = logs[: len(observed)], logs[len(observed) :]
             found[name] = runs, data
     return found
-
-
-def _only(every: EveryRun, rows: Array) -> EveryRun:
-    """These runs, as a single fold that leaves none of them out."""
-    used = np.ones((2, rows.sum()), dtype=bool)
-    return replace(every, series=every.series[rows], z=every.z[rows], near=every.near[rows], used=used)
-
-
-def _validation(every: EveryRun, layout: Layout) -> CrossValidation:
-    """Likelihood heads learn from `every` alone. The rest serves a check of the step head's, which is not used here."""
-    return CrossValidation(_seen(every.series), every.z, layout, Folds(np.arange(len(every.used))), every)
-
-
-def _seen(series: Array) -> Seen:
-    return Seen(series, series, np.empty((len(series), 0)))
-
-
-def _constant(head: Head) -> float:
-    """The part of a head's log density that z does not change, and that differs between the models."""
-    return -float(np.log(head.units).sum()) if isinstance(head, curve.Curve) else 0.0
 
 
 @dataclass(frozen=True)
@@ -138,7 +112,7 @@ class _Integral:
         return cls(model.log_design, white, z, model.log_design(z) + log_normal(z) - mixture.log_density(z))
 
     def __call__(self, score: Scores) -> Array:
-        logs = _finite(score(self.white(self.points))[0] + self.log_weights)
+        logs = finite(score(self.white(self.points))[0] + self.log_weights)
         found, d = logsumexp(logs, axis=1) - np.log(_POINTS), self.points.shape[1]
         rows = np.flatnonzero(_sizes(logs) < _ENOUGH)
         z, logs = np.broadcast_to(self.points, (len(rows), *self.points.shape)), logs[rows]
@@ -153,18 +127,14 @@ class _Integral:
             white = self.white(flat).reshape(z.shape)
             logs = np.array([score(own, slice(i, i + 1))[0, 0] for i, own in zip(rows, white, strict=True)])
             logs += (self.log_design(flat) + log_normal(flat)).reshape(logs.shape)
-            logs = _finite(logs - log_normal(noise) + np.linalg.slogdet(root)[1][:, None])
+            logs = finite(logs - log_normal(noise) + np.linalg.slogdet(root)[1][:, None])
             found[rows] = logsumexp(logs, axis=1) - np.log(len(noise))
             rows, z, logs = (part[_sizes(logs) < _ENOUGH] for part in (rows, z, logs))
         return found
 
 
-def _finite(logs: Array) -> Array:
-    return np.nan_to_num(logs, nan=-1e12).clip(-1e12, 1e12)
-
-
 def _sizes(logs: Array) -> Array:
-    return 1 / (softmax(logs, axis=1) ** 2).sum(axis=1)
+    return effective_size(softmax(logs, axis=1))
 
 
 def _moments(z: Array, logs: Array) -> tuple[Array, Array]:

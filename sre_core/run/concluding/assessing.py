@@ -68,7 +68,7 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
     if any(plan.purpose == "import" for plan in experiment.folder.plans):
         found += warnings.poor_coverage(np.array([z for _, z in experiment.stored_runs()]), study.simulated.names)
     found += experiment.refusals.cautions()
-    if isinstance(estimator.ratio, Pooled) and estimator.ratio.embedding.rejected:
+    if isinstance(estimator.ratio, Pooled) and estimator.ratio.embedding and estimator.ratio.embedding.rejected:
         message = (
             "These series are too rough for the increment lift, whose Gram matrix came out non-finite or indefinite. "
             "The other views were used, so nothing needs doing."

@@ -8,10 +8,10 @@ import numpy as np
 
 from sre_core.arrays import Array, stacked
 from sre_core.checks.predictive import FEWEST, Band, Predictive
-from sre_core.estimators.heads.noise import smooth_inputs
 from sre_core.estimators.runs import Runs
+from sre_core.estimators.space import smooth_inputs
 from sre_core.measurement.dense import Dense, by_channel
-from sre_core.predictions.emulation import emulated
+from sre_core.predictions.outputs import emulated
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Round
@@ -113,7 +113,7 @@ class _Drawing:
         channels = [values[:, own] for values, own in pairs]
         if whole.sum() < FEWEST or not all(values.size for values in channels):
             return None
-        inputs, asked = (smooth_inputs(own, prior.from_normal(own), prior) for own in (z[whole], draws))
+        inputs, asked = (smooth_inputs(own, prior) for own in (z[whole], draws))
         found = np.full((len(draws), x.shape[1]), np.nan)
         found[:, known] = np.hstack(emulated(inputs, channels, asked, self.rng))
         return found

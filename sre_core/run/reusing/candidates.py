@@ -6,7 +6,6 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.training import FOLDS, HELD_OUT
 from sre_core.predictions.evidence.candidate import Candidate, recounted
 from sre_core.predictions.evidence.lost_prior import LostPrior
@@ -54,7 +53,7 @@ def candidate_of(stored: StoredResult, order: Sequence[int]) -> Candidate:
 
 
 def _is_exact(estimator: Estimator) -> bool:
-    return isinstance(estimator.ratio, NoiseLikelihood) and not isinstance(estimator.prior, LostPrior)
+    return estimator.is_exact and not isinstance(estimator.prior, LostPrior)
 
 
 def _log_design(experiment: Experiment, estimator: Estimator, log_share: float) -> Callable[[Array], Array]:

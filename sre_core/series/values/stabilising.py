@@ -23,6 +23,13 @@ def stabilising(series: Array, mask: Array, signed: bool = False) -> Scaling:
     return Scaling(centre, knee, mean, np.where(sd > 1e-9 * np.abs(bent).max(axis=(0, 1)), sd, spread(bent, (0, 1))))
 
 
+def knees(sizes: Array) -> Array:
+    """Where a scale may turn from a logarithm to a power, for values of these sizes: below all, or among them."""
+    # The floor stops a decay towards zero from filling the channel with meaningless decades.
+    floor = max(1e-12 * np.quantile(sizes, 0.75), 1e-100)
+    return np.maximum(np.r_[0.3 * sizes.min(), np.quantile(sizes, _QUANTILES)], floor)
+
+
 def is_whole(series: Array) -> Array:
     """Which channels of (n, T, C) hold only whole numbers."""
     return (series == np.round(series)).all(axis=(0, 1))
@@ -40,12 +47,10 @@ def _best(x: Array, signed: bool) -> tuple[float, float]:
     sizes = np.abs(x - centre)[x != centre]
     if not (positive or signed) or not len(sizes) or x.shape[1] < 2:
         return 0.0, 0.0
-    # The floor stops a decay towards zero from filling the channel with meaningless decades.
-    floor = max(1e-12 * np.quantile(sizes, 0.75), 1e-100)
-    knees = np.maximum(np.r_[0.3 * sizes.min(), np.quantile(sizes, _QUANTILES)], floor)
+    options = knees(sizes)
     x = dequantised(x[:, :, None], np.random.default_rng(0))[:, :, 0] - centre
-    fits = [_log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) for knee in knees]
-    return (centre, float(knees[np.argmax(fits)])) if max(fits) > _log_likelihood(x, 0 * x) else (0.0, 0.0)
+    fits = [_log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) for knee in options]
+    return (centre, float(options[np.argmax(fits)])) if max(fits) > _log_likelihood(x, 0 * x) else (0.0, 0.0)
 
 
 def _log_likelihood(x: Array, log_slopes: Array) -> float:

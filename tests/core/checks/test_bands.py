@@ -6,7 +6,7 @@ from scipy import stats
 from sre_core import Posterior, Study
 from sre_core.checks.predictive import QUANTILES, Band
 from sre_core.measurement.dense import Dense
-from sre_core.predictions.emulation import emulated
+from sre_core.predictions.outputs import emulated
 from sre_core.run.concluding.bands import predictive
 from sre_core.run.experiment import Experiment
 from sre_core.series.labelled import Series

@@ -115,7 +115,7 @@ def test_checks_of_a_fit_match_known_answers():
     estimator, observed = fit(prior, z, series), np.array([[[0.2], [1.8], [0.5], [1.5]]])
     assert not warnings.truncated(estimator.posterior(observed), estimator, observed)
     assert warnings.truncated(
-        (narrow := dataclasses.replace(estimator, reach=0.3)).posterior(observed), narrow, observed
+        (narrow := dataclasses.replace(estimator, radius=0.3)).posterior(observed), narrow, observed
     )
     curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)
     assert curve.runs.tolist() == [75, 150, 300]

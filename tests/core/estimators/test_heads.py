@@ -7,8 +7,8 @@ import pytest
 import scipy.linalg
 from scipy import special, stats
 
-from sre_core import Estimator, Prior, fit, models
-from sre_core.estimators.heads import arma, curve, switching
+from sre_core import Prior, fit, models
+from sre_core.estimators.heads import arma, switching
 from sre_core.estimators.heads.history import History, partners
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.regression import splines, student
@@ -16,7 +16,6 @@ from sre_core.regression.coefficients import Coefficients
 from sre_core.rounds.proposal import Proposal
 from sre_core.series.layout import Layout
 from sre_core.series.values.stabilising import stabilising
-from support import other_constants
 
 
 def test_students_density_slopes_and_information():
@@ -57,29 +56,6 @@ def test_the_switching_filter_equals_a_sum_over_paths():
     )
 
 
-def test_woodbury_equals_the_dense_covariance():
-    rng = np.random.default_rng(0)
-    factors, error, members = rng.normal(size=(7, 2)), rng.normal(size=7), np.arange(7) // 4 == [[0], [1]]
-    covariance = 1.3 * factors @ factors.T + np.diag([0.5, 2] @ members)
-    squares, along = members @ error**2, (members * error) @ factors
-    found = curve._mahalanobis(
-        squares[:, None, None], along[:, None, None], factors, members, np.array([[0.5, 2, 1.3]])
-    )
-    assert found[0].item() == pytest.approx(error @ np.linalg.solve(covariance, error))
-    assert found[1].item() == pytest.approx(np.linalg.slogdet(covariance)[1])
-
-
-def test_factor_analysis_finds_one_shared_error_in_noise():
-    rng = np.random.default_rng(0)
-    shared = np.sin(np.arange(40))
-    units, factors = curve.factorise(
-        rng.normal(size=(300, 1)) * shared + rng.normal(0, 0.5, (300, 40)), np.ones((1, 40), bool)
-    )
-    assert factors.shape == (40, 1)
-    np.testing.assert_allclose(units, 0.5, rtol=0.12)
-    np.testing.assert_allclose(np.abs(units * factors[:, 0]), np.abs(shared), atol=0.15)
-
-
 def test_a_terms_gain_and_its_pruning_equal_the_change_in_evidence():
     rng = np.random.default_rng(0)
     values, psi, ones = rng.normal(size=(12, 3, 5)), np.c_[np.ones(12), rng.normal(size=12)], np.ones((12, 5))
@@ -110,9 +86,9 @@ def test_a_steps_features_never_see_it_or_a_filled_gap():
     mask[10] = True
     layout, scaling = Layout(np.arange(20.0), mask), stabilising(series, mask)
     changed = np.where(mask & (np.arange(20) < 10)[:, None], series, rng.normal(size=series.shape))
-    memory, upto = History.of(series, layout, partners(series)[0], scaling, scaling), mask[:11, 0].sum()
-    np.testing.assert_array_equal(memory(series)[0][:, :, :upto], memory(changed)[0][:, :, :upto])
-    assert (memory(series)[0][:, :, upto] != memory(changed)[0][:, :, upto]).any()
+    history, upto = History.of(series, layout, partners(series)[0], scaling, scaling), mask[:11, 0].sum()
+    np.testing.assert_array_equal(history(series)[0][:, :, :upto], history(changed)[0][:, :, :upto])
+    assert (history(series)[0][:, :, upto] != history(changed)[0][:, :, upto]).any()
 
 
 def test_noise_that_grows_with_the_level_is_logged_and_other_noise_is_not():
@@ -121,82 +97,6 @@ def test_noise_that_grows_with_the_level_is_logged_and_other_noise_is_not():
     knees = stabilising(series, np.ones((40, 3), bool)).knee
     assert 0 < knees[0] < 30
     assert knees[1:].tolist() == [0, 0]
-
-
-def chaos():
-    def mean(x, a):
-        return 4 + a - 6 * np.log1p(np.exp(x)) + x
-
-    def run(a, b, rng):
-        x = [0.0]
-        for shock in rng.normal(0, 0.15 * np.exp(b / 2), 50):
-            x.append(mean(x[-1], a) + shock)
-        return np.exp(x)
-
-    def likelihood(series, a, b):
-        x = np.log(series)[:, None]
-        return stats.norm(mean(x[:-1], a), 0.15 * np.exp(b / 2)).logpdf(x[1:]).sum(axis=0)
-
-    return run, likelihood
-
-
-def arch():
-    def run(a, b, rng):
-        x = [0.0]
-        for shock in rng.normal(size=150):
-            x.append(np.sqrt(np.exp(a) + special.ndtr(b) * x[-1] ** 2) * shock)
-        return np.array(x)
-
-    return (
-        run,
-        lambda x, a, b: (
-            stats.norm(0, np.sqrt(np.exp(a) + special.ndtr(b) * x[:-1, None] ** 2)).logpdf(x[1:, None]).sum(axis=0)
-        ),
-    )
-
-
-def regimes():
-    def run(a, b, rng):
-        wild = np.cumsum(rng.uniform(size=200) < special.expit(b - 2.5)) % 2
-        return rng.normal(0, np.exp(a / 3) * (1 + 3 * wild))
-
-    def likelihood(x, a, b):
-        wild, total, switch = 0, 0, special.expit(b - 2.5)
-        for value in x:
-            wild = switch + wild * (1 - 2 * switch)
-            both = np.array([1 - wild, wild]) * stats.norm.pdf(value, 0, np.exp(a / 3) * np.array([[1], [4]]))
-            wild, total = both[1] / both.sum(axis=0), total + np.log(both.sum(axis=0))
-        return total
-
-    return run, likelihood
-
-
-def wave():
-    def mean(a):
-        return np.sin(np.multiply.outer(np.linspace(0, 10, 60), 1 + a / 10))
-
-    return (
-        lambda a, b, rng: rng.normal(mean(a), 0.5 * np.exp(b / 3)),
-        lambda x, a, b: stats.norm(mean(a), 0.5 * np.exp(b / 3)).logpdf(x[:, None]).sum(axis=0),
-    )
-
-
-@pytest.mark.parametrize("kind", [chaos, arch, regimes, wave])
-def test_a_hundred_runs_come_near_the_exact_posterior(kind, tmp_path):
-    (run, likelihood), rng = kind(), np.random.default_rng(0)
-    prior = Prior({"a": stats.norm(), "b": stats.norm()})
-    theta, grid = prior.sample(100, rng), prior.sample(4000, rng)
-    estimator, lost = fit(prior, theta, [run(*row, rng) for row in theta]), []
-    for row in 0.5 * prior.sample(6, rng):
-        x = run(*row, rng)
-        exact, found = special.log_softmax([likelihood(x, *grid.T), estimator.log_ratio(x, grid)], axis=1)
-        lost.append(np.exp(exact) @ (exact - found))
-    assert np.mean(lost) < 0.3
-    estimator.save(tmp_path)
-    expected = estimator.log_ratio(x, grid[:50])
-    with other_constants():
-        # Another size of chunk rounds single precision differently.
-        np.testing.assert_allclose(Estimator.load(tmp_path).log_ratio(x, grid[:50]), expected, rtol=0, atol=1e-5)
 
 
 def test_a_moving_average_near_the_edge_of_its_prior():

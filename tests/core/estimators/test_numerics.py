@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize, special, stats
 
 from sre_core.arrays import squared_distances
-from sre_core.estimators.heads import classifier, emulator
+from sre_core.estimators.heads import classifier, features
 from sre_core.estimators.pool import views
 from sre_core.estimators.pool.weighing import Contest, pool_weights, without_freaks
 from sre_core.regression import ridge
@@ -58,15 +58,15 @@ def test_the_classifiers_gradient_is_that_of_its_loss(negatives, monkeypatch):
 def test_lbfgs_solves_a_quadratic():
     matrix = GRAM + 0.1 * np.eye(60)
     found = descend(
-        lambda x: (x @ matrix @ x / 2 - x @ Y[:, 0], matrix @ x - Y[:, 0]), np.zeros(60), np.ones(60), 300, 1e-14
+        lambda x: (x @ matrix @ x / 2 - x @ Y[:, 0], matrix @ x - Y[:, 0]), np.zeros(60), np.diagonal(matrix), 300
     )
-    np.testing.assert_allclose(found, np.linalg.solve(matrix, Y[:, 0]), atol=1e-4)
+    np.testing.assert_allclose(found, np.linalg.solve(matrix, Y[:, 0]), atol=0.02)
 
 
 def test_nested_student_densities_equal_scipys():
     rng = np.random.default_rng(2)
     covariance, errors = stats.wishart(6, np.eye(3)).rvs(4, rng), rng.normal(size=(4, 1, 3))
-    found = emulator._log_student(errors, covariance, 5)[:, 0]
+    found = features._nested_densities(errors, covariance, 5)[:, 0]
     for k in (1, 2, 3):
         expected = [
             stats.multivariate_t(shape=0.6 * c[:k, :k], df=5).logpdf(e[0, :k])

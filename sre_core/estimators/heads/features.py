@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.linalg
 
-from sre_core.arrays import Array, spread
+from sre_core.arrays import Array, log_student, spread
 from sre_core.estimators.heads.base import CrossValidation, Fitted, Scores, Seen, TrainingSet, fitted
 from sre_core.files.codec import stored
-from sre_core.regression.gaussian_process import Basis, Regression, length_scales, matern, regress
+from sre_core.regression.gaussian_process import Basis, Regression, length_scales, matern, regressor
+from sre_core.regression.guards import decay
 from sre_core.regression.ridge import Affine, eigen, ridge
 
 _DEGREES = 5
+"""Heavy tails, since features of a whole series are often far from Gaussian."""
 _EXTRA = (0, 1, 3)
 """One score each from the first d, d + 1 and d + 3 features."""
 _POOLING, _SHRINKAGE = 0.02, 0.1
@@ -24,7 +26,7 @@ _POOLING, _SHRINKAGE = 0.02, 0.1
 
 @stored("emulator head")
 @dataclass(frozen=True)
-class Emulator:
+class FeatureLikelihood:
     features: Affine
     mean: Regression
     residuals: Array
@@ -51,11 +53,11 @@ class Emulator:
         pooled = (1 - self.pooling) * local + self.pooling * products.mean(axis=0)
         identity = np.eye(products.shape[1])
         covariance = pooled * (1 - self.shrinkage + self.shrinkage * identity) + 1e-8 * identity
-        return _log_student(errors, covariance, self.degrees)
+        return _nested_densities(errors, covariance, self.degrees)
 
 
 def learn(cv: CrossValidation) -> list[Fitted]:
-    """The emulator of those functions of z that K predicts best."""
+    """The likelihood of those functions of z that K predicts best."""
     count = cv.z.shape[1] + _EXTRA[-1]
 
     def standard(runs: TrainingSet) -> tuple[Affine, Array]:
@@ -67,10 +69,10 @@ def learn(cv: CrossValidation) -> list[Fitted]:
 
     extracted = [standard(runs) for runs in cv.sets]
     lengths = length_scales(cv.z, extracted[0][1])
-    return [fitted([emulate(*found, runs.z, lengths) for found, runs in zip(extracted, cv.sets, strict=True)])]
+    return [fitted([fit_features(*found, runs.z, lengths) for found, runs in zip(extracted, cv.sets, strict=True)])]
 
 
-def emulate(
+def fit_features(
     features: Affine,
     values: Array,
     z: Array,
@@ -78,11 +80,11 @@ def emulate(
     extra: tuple[int, ...] = _EXTRA,
     degrees: float = _DEGREES,
     shrinkage: float = _SHRINKAGE,
-) -> Emulator:
+) -> FeatureLikelihood:
     """From the `values` that `features` gives on the runs at z."""
-    mean, residuals = regress(z, values, lengths)
-    emulator = Emulator(features, mean, residuals[: len(mean.centres)], 1.0, degrees, extra, _POOLING, shrinkage)
-    return _with_best_width(emulator, z)
+    mean, residuals = regressor(z, lengths)(values)
+    model = FeatureLikelihood(features, mean, residuals[: len(mean.centres)], 1.0, degrees, extra, _POOLING, shrinkage)
+    return _with_best_width(model, z)
 
 
 def _supervised(runs: TrainingSet) -> tuple[Affine, Array]:
@@ -91,10 +93,11 @@ def _supervised(runs: TrainingSet) -> tuple[Affine, Array]:
     Training runs get their leave-one-out values, which are distributed as a new run's would be.
     """
     n, d = runs.z.shape
+    # Ten functions for each parameter, if there are two runs for each.
     psi = Basis.of(runs.z, min(10 * d, n // 2))(runs.z)
     psi -= psi.mean(axis=0)
     values, vectors = eigen(psi.T @ psi, floor=1e-3)
-    targets = psi @ vectors * np.sqrt(n / (values + 0.01 * values[0]))
+    targets = psi @ vectors * np.sqrt(n / (values + 0.01 * values[0]))  # Whitened, but the faintest are not blown up.
     predict, residuals = ridge(runs.spectrum, targets, shared=True)
     # Leaving a run out moves the mean away from it by y / (n − 1). Undo that, or with series that say
     # nothing, the features would be an exact function of z.
@@ -112,11 +115,11 @@ def _products(residuals: Array) -> Array:
 def _local_mean(distances: Array, width: float, products: Array) -> Array:
     """Gaussian-weighted means (m, k, k) of `products`."""
     exponents = (distances.min(axis=1, keepdims=True) - distances).astype(np.float32) / np.float32(2 * width)
-    weights = np.exp(np.maximum(exponents, -30)).astype(float)
+    weights = decay(exponents).astype(float)
     return np.tensordot(weights, products, 1) / weights.sum(axis=1)[:, None, None]
 
 
-def _log_student(errors: Array, covariance: Array, degrees: float) -> Array:
+def _nested_densities(errors: Array, covariance: Array, degrees: float) -> Array:
     """Log densities (m, g, k) of the first 1 … k coordinates of errors (m, g, k), up to constants.
 
     One Cholesky factor serves them all, since its leading blocks factor the marginals.
@@ -128,14 +131,15 @@ def _log_student(errors: Array, covariance: Array, degrees: float) -> Array:
         white[:, :, i] = (errors[:, :, i] - known) / factor[:, i, i, None]
     volume = np.log(np.diagonal(factor, axis1=1, axis2=2)).cumsum(axis=1)[:, None]
     dimensions = np.arange(1, errors.shape[2] + 1)
-    return -volume - (degrees + dimensions) / 2 * np.log1p((white**2).cumsum(axis=2) / (degrees - 2))
+    return log_student((white**2).cumsum(axis=2) * degrees / (degrees - 2), degrees, dimensions) - volume
 
 
-def _with_best_width(emulator: Emulator, z: Array) -> Emulator:
+def _with_best_width(model: FeatureLikelihood, z: Array) -> FeatureLikelihood:
     """By the leave-one-out likelihood of the first runs."""
-    distances = emulator.mean.distances(z[: min(200, len(emulator.residuals))])
+    distances = model.mean.distances(z[: min(200, len(model.residuals))])  # Enough to choose among eight.
+    # From the nearest run alone to all alike.
     widths = max(float(np.median(distances)), 1e-9) * np.logspace(-2.5, 1, 8)
     np.fill_diagonal(distances, np.inf)
-    errors, products = emulator.residuals[: len(distances), None], _products(emulator.residuals)
-    candidates = (replace(emulator, width=width) for width in widths)
+    errors, products = model.residuals[: len(distances), None], _products(model.residuals)
+    candidates = (replace(model, width=width) for width in widths)
     return max(candidates, key=lambda one: one.log_densities(errors, distances, products)[:, 0, -1].sum())

@@ -1,0 +1,1 @@
+"""The one model of a simulator's output. Likelihoods, bands, forecasts, quantities and evidence all rest on it."""

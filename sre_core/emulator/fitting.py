@@ -1,0 +1,156 @@
+"""Fitting an emulator. `Recipe` makes the costly choices once, and can then be fitted to any of the runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import dct, idct
+from scipy.ndimage import uniform_filter1d
+
+from sre_core.arrays import Array, spread
+from sre_core.emulator.channels import Channels
+from sre_core.emulator.factors import factorise
+from sre_core.emulator.link import Link, Variance, misses
+from sre_core.emulator.model import Emulator, log_factor_student
+from sre_core.emulator.sizes import fit_sizes, run_weights
+from sre_core.regression.gaussian_process import length_scales, regressor
+from sre_core.regression.ridge import Affine, principal
+
+RUNS = 1000
+"""The most that a caller should give: the cost is the cube of their number."""
+_AXES = 48
+"""Principal components that are regressed, each with the smoothing that suits it. Room for a few dozen parameters."""
+_SPARE_AXES = 3
+"""Length scales are chosen on one component for each input, and so many more for the curve's bends."""
+_PREDICTABLE = 0.015
+"""The share of a frequency's variance that z must explain: three times what 200 runs of pure noise would give."""
+_NEIGHBOURS = 5
+"""Frequencies that are judged together, since one alone is too noisy."""
+_HIDDEN = 0.1
+"""A run's summed squared error, in units of the noise's variance, that no data could show."""
+_TOP = 0.95
+"""With declared noise, a large S at the edge of the runs would draw the posterior there. Without, S is the data's own
+noise, and is followed to the last run."""
+_DEGREES = (3, 6, 12, 25, 50, 100, 400)
+"""From the heaviest tails that have a variance, to as good as Gaussian."""
+
+
+class Output(NamedTuple):
+    """One channel of the runs."""
+
+    values: Array
+    """(runs, times)."""
+    link: Link
+    variance: Variance | None = None
+    """If the data see it through declared noise."""
+
+
+class Fit(NamedTuple):
+    emulator: Emulator
+    centres: Array
+    residuals: Array
+    shared: Array
+    """μ, e and h of each run that counts as near, from a fit that had not seen it."""
+    span: Array
+    """The least and the most of each value's link, over the runs."""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    z: Array
+    near: Array
+    channels: Channels
+    link: Link
+    units: Array
+    """Each value's own noise."""
+    values: Array
+    """link(x), in those units."""
+    lengths: Array
+    weights: Array
+    """Of the runs: less for those that no smooth function fits."""
+    waves: Array
+    """Which frequencies z helps to predict."""
+    top: float
+    """The quantile of the runs' sizes beyond which S is not followed."""
+
+    @classmethod
+    def of(cls, z: Array, outputs: Sequence[Output], near: Array | None = None, smooth: int | None = None) -> "Recipe":
+        """From runs in random order, with standardised inputs z.
+
+        μ learns from all runs, and from the first `smooth` inputs. Its errors are judged on the runs that are `near`.
+        """
+        near, x = np.ones(len(z), dtype=bool) if near is None else near, z[:, :smooth]
+        channels, declared = _channels(outputs), all(one.variance for one in outputs)
+        knees, squared = [one.link.knee for one in outputs], [one.link.squared for one in outputs]
+        link = Link(channels.each(np.array(knees)), channels.each(np.array(squared)))
+        u, weights = link(np.hstack([one.values for one in outputs])), np.ones(len(z))
+        units = channels.each(np.array([spread(own[near], (0, 1)) for own in channels.split(u)]))
+        for _ in range(2):  # The first fit, to all runs alike, shows how noisy each run and each value is.
+            components, axes = principal(u / units, weights, _AXES)
+            lengths = length_scales(x, components[:, : x.shape[1] + _SPARE_AXES], weights)
+            errors = u / units - axes(components - regressor(x, lengths, weights)(components)[1])
+            weights = run_weights(z, x.shape[1], errors, near)
+            if declared:  # Where runs crowd, the typical error is next to nothing.
+                weights = np.maximum(weights, 1 / (1 + missed(outputs, link.back(u - errors * units)) / _HIDDEN))
+            units = units * factorise((errors * np.sqrt(weights)[:, None])[near], channels)[0]
+        amplitudes = _by_channel(dct, u / units, channels)
+        waves = _predictable(amplitudes, regressor(x, lengths, weights)(amplitudes)[1], weights * near, channels)
+        return cls(z, near, channels, link, units, u / units, lengths, weights, waves, _TOP if declared else 1.0)
+
+    def fit(self, rows: Array | slice = slice(None)) -> Fit:
+        z, values, weights, near = (part[rows] for part in (self.z, self.values, self.weights, self.near))
+        components, axes = self._smoothed(values, weights)
+        mean, left = regressor(z[:, : len(self.lengths)], self.lengths, weights)(components)
+        errors = (values - (centres := axes(components - left)))[near]
+        sizes, factors, (size, shared) = fit_sizes(
+            z[near], len(self.lengths), errors, weights[near], self.channels, self.units, self.top
+        )
+        e = errors * self.units / size
+        squares, along = (e * e).sum(axis=1), e @ factors
+        degrees = max(_DEGREES, key=lambda option: log_factor_student(squares, along, factors, shared, option).sum())
+        axes = Affine(axes.weights * self.units, axes.bias * self.units)
+        emulator, span = Emulator(self.link, mean, axes, sizes, factors, degrees), np.quantile(values, [0, 1], axis=0)
+        return Fit(emulator, centres[near] * self.units, e, shared, span * self.units)
+
+    def _smoothed(self, values: Array, weights: Array) -> tuple[Array, Affine]:
+        """The principal components within `waves`, and the map from them back to the values.
+
+        At other frequencies μ would fit noise, which the data's own noise would then match. There it is the runs'
+        mean, shrunk as far as that too is noise (James and Stein).
+        """
+        amplitudes, shares = _by_channel(dct, values, self.channels), weights / weights.sum()
+        components, axes = principal(amplitudes[:, self.waves], weights, _AXES)
+        centre, full = shares @ amplitudes, np.zeros((len(axes.weights), len(self.waves)))
+        noise = shares**2 @ (amplitudes - centre) ** 2
+        centre *= np.where(self.waves, 1, (1 - noise / (_around(centre**2, self.channels) + 1e-300)).clip(0))
+        full[:, self.waves] = axes.weights
+        return components, Affine(_by_channel(idct, full, self.channels), _by_channel(idct, centre, self.channels))
+
+
+def _channels(outputs: Sequence[Output]) -> Channels:
+    return Channels(np.array([one.values.shape[1] for one in outputs]))
+
+
+def missed(outputs: Sequence[Output], predicted: Array) -> Array:
+    """Each run's squared errors, summed in units of its declared noise."""
+    parts = _channels(outputs).split(predicted)
+    pairs = zip(outputs, parts, strict=True)
+    return np.sum([misses(one.values, own, one.variance).sum(axis=1) for one, own in pairs if one.variance], axis=0)
+
+
+def _predictable(amplitudes: Array, left: Array, weights: Array, channels: Channels) -> Array:
+    """The frequencies whose leave-one-out errors are below their spread, and at least the best of them."""
+    shares = weights / weights.sum()
+    gains = np.log((shares @ (amplitudes - shares @ amplitudes) ** 2 + 1e-12) / (shares @ left**2 + 1e-12))
+    # Capped, so that one strong frequency only just carries its neighbours. Alone, one must gain three times as much.
+    around = _around(gains.clip(max=0.1), channels)
+    return (around > _PREDICTABLE) | (gains >= min(3 * _PREDICTABLE, gains.max()))
+
+
+def _around(values: Array, channels: Channels) -> Array:
+    return np.concatenate([uniform_filter1d(own, _NEIGHBOURS) for own in channels.split(values)])
+
+
+def _by_channel(transform: Callable[..., Array], values: Array, channels: Channels) -> Array:
+    return np.concatenate([transform(own, norm="ortho") for own in channels.split(values)], axis=-1)

@@ -1,0 +1,68 @@
+"""The distribution of a simulator's whole output x, at any inputs z:
+
+    link(x) = μ(z) + S(z)·e,    e ~ Student-t(0, h(z)·LLᵀ + I)
+
+μ is a Gaussian process. All the rest describes its errors on runs that it has not seen, so it holds both the
+simulator's randomness and the emulator's ignorance. The diagonal S is each value's own noise. The factors L are what
+moves many values together: process noise, and μ's own error.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from sre_core.arrays import Array, log_student
+from sre_core.emulator.link import Link
+from sre_core.emulator.sizes import Sizes
+from sre_core.files.codec import stored
+from sre_core.regression.gaussian_process import Regression
+from sre_core.regression.ridge import Affine
+
+
+class Moments(NamedTuple):
+    mean: Array
+    size: Array
+    """μ and S, each (m, values)."""
+    shared: Array
+    """h, as (m, 1)."""
+
+
+@stored("emulator")
+@dataclass(frozen=True)
+class Emulator:
+    link: Link
+    mean: Regression
+    axes: Affine
+    """From what `mean` gives to μ."""
+    sizes: Sizes
+    factors: Array
+    """L, with orthogonal columns."""
+    degrees: float
+
+    def __call__(self, z: Array) -> Moments:
+        return Moments(self.axes(self.mean(z[:, : len(self.mean.lengths)])), *self.sizes(z))
+
+    def bind(self, x: Array) -> Callable[[Array, slice], Array]:
+        """For outputs (g, values), the function from z (m, d) and some of those rows to log p(link(x) | z), (g, m)."""
+        centre = self.axes.bias  # Squares are expanded below, and a large mean would cost their digits.
+        every = self.link(x) - centre
+
+        def log_density(z: Array, rows: slice) -> Array:
+            u, (mean, size, shared) = every[rows], self(z)
+            scaled, precision = (mean - centre) / size, 1 / size
+            squares = (u * u) @ (precision * precision).T - 2 * u @ (scaled * precision).T + (scaled**2).sum(axis=1)
+            along = np.tensordot(u[:, None] * self.factors.T, precision, (2, 1)).mT - scaled @ self.factors
+            return log_factor_student(squares, along, self.factors, shared, self.degrees) - np.log(size).sum(axis=1)
+
+        return log_density
+
+
+def log_factor_student(squares: Array, along: Array, factors: Array, shared: Array, degrees: float) -> Array:
+    """log t(e; 0, h·LLᵀ + I) by Woodbury's identity, from eᵀe (…, m), Lᵀe (…, m, r) and h (m, 1)."""
+    inner, size = 1 + shared * (factors**2).sum(axis=0), len(factors)
+    distances = np.maximum(squares - (along**2 * (shared / inner)).sum(axis=-1), 0)
+    constant = gammaln((degrees + size) / 2) - gammaln(degrees / 2) - size / 2 * np.log(np.pi * degrees)
+    return constant - np.log(inner).sum(axis=1) / 2 + log_student(distances, degrees, size)
