@@ -5,7 +5,7 @@ import io
 import re
 from itertools import islice
 
-import charset_normalizer
+import chardet
 import clevercsv
 
 from sre_core import limits
@@ -17,7 +17,8 @@ from sre_core.series.tables.table import Row, Table
 
 _COMMENT = re.compile(r"\s*\"?#(?![,;\t\"]|N/A|[A-Z/0]{3,7}[!?]|#*[,;\t])")
 """A spreadsheet's error, such as #REF! or ####, starts a row and no comment."""
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+"""A table has too few letters to tell any more of them apart."""
 
 Line = tuple[int, str]
 
@@ -37,17 +38,13 @@ def parse_text(data: bytes, source: str, style: TextFormat, expected: Expected) 
 
 
 def _decode(data: bytes, source: str, encoding: str | None) -> str:
-    if encoding:
-        try:
-            return data.decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError) as error:
-            raise InputError(f"{source} cannot be read as {encoding} ({error}). Correct `encoding`.") from None
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
-    if not matches:
+    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    if not encoding:
         raise InputError(f'{source} is not text in a usual encoding. Set `encoding`, such as "cp1250".')
-    # The library ranks by what reads like a language, which "≥100" does better as Windows text.
-    best = min(matches, key=lambda match: match.encoding != "utf_8" or b"\0" in data)
-    return str(best).removeprefix("\ufeff")
+    try:
+        return data.decode(encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise InputError(f"{source} cannot be read as {encoding} ({error}). Set the right `encoding`.") from None
 
 
 def _lines(text: str, source: str, skip: int, most: int) -> list[Line]:

@@ -40,6 +40,13 @@ def test_ordinary_forms_give_the_same_values(read, form, keys):
     assert found.digest == read(CLEAN).digest
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["Fälle", "décès", "µg/L", "°C", "€"])
+def test_a_few_letters_are_enough_to_tell_the_encoding(read, name, encoding):
+    found = read(f"t,{name}\n0,1\xa0200\n1,–\n2,3\n".encode(encoding))
+    assert (found.channels, found.values.ravel().tolist()) == ((name,), [1200, 3])
+
+
 def test_parquet_with_a_date_index(read):
     frame = pd.DataFrame({"cases": [3, 8, 1200], "rate": [0.5, 1.25, 2]}, pd.to_datetime([row[:10] for row in ROWS]))
     assert read(frame.to_parquet()).digest == read(CLEAN).digest
@@ -79,6 +86,7 @@ def test_keys_settle_what_the_file_does_not(read, content, keys, times, values):
         (CLEAN, {"channels": ["case"]}, "no column 'case'"),
         (CLEAN, {"encoding": "klingon"}, "encoding"),
         ("g,t,x\na,0,1\na,1,2\nb,0,1\n", {"group": "g"}, "share their times"),
+        (CLEAN.encode() + bytes(500), {}, "encoding"),
         (HEADER, {}, "no rows"),
         (b"PK\3\4", {}, "spreadsheet"),
         (b"PAR1 cut short", {}, "Parquet"),
