@@ -11,7 +11,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from multiprocessing.connection import Connection
@@ -25,7 +25,8 @@ from sre_core.simulators.blame import describe_exit, disk_trouble, unusable
 from sre_core.simulators.calling import plain_output, random_state, seed_globals
 from sre_core.simulators.keeper import fork_and_keep
 from sre_core.simulators.loading import load, one_line, unpickle
-from sre_core.simulators.program import Outcome, Program, fill
+from sre_core.simulators.placeholders import fill, unused_parameters
+from sre_core.simulators.program import Outcome, Program
 from sre_core.simulators.tracing import Trace
 
 OUTPUT = Path("run", "sre-output.csv")
@@ -142,13 +143,11 @@ def _raised(error: BaseException) -> Outcome:
 def _execute(command: tuple[str, ...], trace: Trace, params: dict[str, Any], seed: int) -> Outcome:
     output = Path.cwd() / OUTPUT.name
     arguments = [fill(argument, {**params, "seed": seed, "output": output}) for argument in command]
+    unused = unused_parameters(command, ["seed", "output"])
     trace.ran(arguments)
     try:
-        if any("{output}" in argument for argument in command):
-            code = subprocess.call(arguments)
-        else:
-            with output.open("wb") as file:
-                code = subprocess.call(arguments, stdout=file)
+        with output.open("wb") if "output" in unused else nullcontext() as file:
+            code = subprocess.call(arguments, stdout=file)
     except OSError as error:
         return Outcome("machine", message=f"cannot start {arguments[0]}: {error.strerror}")
     if code:
@@ -157,7 +156,7 @@ def _execute(command: tuple[str, ...], trace: Trace, params: dict[str, Any], see
         return Outcome("error", message="exited with code 0, but wrote no output")
     if output.stat().st_size > limits.OUTPUT_BYTES:
         return TOO_LONG
-    return Outcome("ok", output.read_bytes(), seeded=any("{seed}" in argument for argument in command))
+    return Outcome("ok", output.read_bytes(), seeded="seed" not in unused)
 
 
 if __name__ == "__main__":

@@ -1,39 +1,40 @@
-"""What a command's {placeholders} say: which are mistyped, and which parameters none of them passes."""
+"""A command's {placeholders}. Braces either hold a name, or are doubled to stand for themselves."""
 
 import difflib
+import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sre_core.errors import InputError
-from sre_core.series.tables.table import quoted
-from sre_core.simulators.program import PLACEHOLDER
 
-_CODE = re.compile(r"""["'$;=(),:*+\\|<>&]|^[\W\d]+$""")
-"""Marks of the braces that belong to a script, JSON or a pattern, such as awk's {print $1}."""
+# `str.format` has the same rule, but would take apart a parameter's name such as "a.b" or "k[1]".
+_BRACES = re.compile(r"(?P<doubled>\{\{|\}\})|\{(?P<name>[^{}]+)\}|[{}]")
+
+
+def fill(argument: str, values: Mapping[str, object]) -> str:
+    texts = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()}
+    return _BRACES.sub(lambda match: texts[match["name"]] if match["name"] else match[0][0], argument)
 
 
 def unused_parameters(command: Sequence[str] | None, names: Collection[str]) -> list[str]:
     """The names that an executable never gets. A Python simulator, which has no command, gets them all."""
-    used = {match[1] for argument in command or () for match in PLACEHOLDER.finditer(argument)}
+    used = {match["name"] for argument in command or () for match in _BRACES.finditer(argument)}
     return [name for name in names if name not in used] if command else []
 
 
 def check_placeholders(command: Sequence[str], parameters: Collection[str]) -> None:
     known = [*parameters, "seed", "output"]
-    unused = unused_parameters(command, known)
-    for match in (match for argument in command for match in PLACEHOLDER.finditer(argument)):
-        if match[1] and match[1] not in known and _is_meant_as_name(match[1], known, unused, parameters):
-            close = difflib.get_close_matches(match[1][:200], known, 1)
+
+    def escaped(match: re.Match[str]) -> str:
+        is_right = match["doubled"] or match["name"] in known
+        return match[0] if is_right else match[0].replace("{", "{{").replace("}", "}}")
+
+    for argument in command:
+        if stray := next((match[0] for match in _BRACES.finditer(argument) if escaped(match) != match[0]), None):
+            close = difflib.get_close_matches(stray[1:-1][:200], known, 1)
+            fixed = json.dumps(_BRACES.sub(escaped, argument), ensure_ascii=False)
             raise InputError(
-                f"[simulator] command has {quoted(match[0])[1:-1]}, which is none of {', '.join(known)}. "
+                f"[simulator] command has {stray[:60]!r}, which is none of the placeholders ({', '.join(known)}). "
                 + (f"Did you mean {{{close[0]}}}? " if close else "")
-                + "For a literal brace, double it."
+                + f"For literal braces, double them{f': write {fixed}' if len(fixed) < 200 else ''}."
             )
-
-
-def _is_meant_as_name(text: str, known: Sequence[str], unused: Sequence[str], parameters: Collection[str]) -> bool:
-    if re.split("[:!]", text)[0].strip() in unused or text.strip() in known:  # As in {rate:.3f} and { rate }.
-        return True
-    if not _CODE.search(text):
-        return " " not in text or any(name in parameters for name in unused)
-    return bool(difflib.get_close_matches(text[:200], unused, 1, cutoff=0.75))

@@ -1,15 +1,12 @@
 """A simulator as something that can be sent to a worker: how to call it, and its files."""
 
 import hashlib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from sre_core.arrays import Array
-
-PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]+)\}")
 
 
 @dataclass(frozen=True)
@@ -80,9 +77,3 @@ class Outcome:
     """Whether an exception left a Python simulator half-way, and so perhaps in a state that spoils later runs."""
     reads: frozenset[str] = frozenset()
     """The `dependencies` of this run and of the earlier ones in its process."""
-
-
-def fill(argument: str, values: Mapping[str, object]) -> str:
-    """Replace {name}; doubled braces stand for literal ones, and other braces are left alone."""
-    texts = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()}
-    return PLACEHOLDER.sub(lambda m: m[0][0] if m[1] is None else texts.get(m[1], m[0]), argument)

@@ -1,5 +1,6 @@
 import csv
 import io
+import tomllib
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.simulators.calling import plain_output
 from sre_core.simulators.output import as_series
-from sre_core.simulators.placeholders import check_placeholders, unused_parameters
+from sre_core.simulators.placeholders import check_placeholders, fill, unused_parameters
 from sre_core.simulators.runner import Runner
 from sre_core.simulators.settings import SimulatorSection
 from sre_core.store.results import write_table
@@ -86,10 +87,21 @@ def test_a_mistyped_placeholder_is_refused(argument):
         check_placeholders(["run", argument], ["%-alike-wanted", "rate", "size (km²)"])
 
 
-@pytest.mark.parametrize("argument", ["{print $1}", '{"a": 1}', "[0-9]{3}", "${X:-3}", "function(x){x+1}", "{{other}}"])
-def test_a_scripts_own_braces_are_left_alone(argument):
-    command = ["run", argument, '{"rate": {rate}}', "{{size}}"]
+@pytest.mark.parametrize(
+    "script", ["{print $1}", '{"a": 1}', "[0-9]{3}", "${X:-3}", "function(x){x+1}", "if(a){if(b){1} }", "{}", "}"]
+)
+def test_a_scripts_own_braces_are_refused_with_a_fix_that_keeps_them(script):
+    with pytest.raises(InputError, match="double them: write") as refusal:
+        check_placeholders(["run", f"{script} {{rate}}"], ["rate", "size"])
+    fixed = tomllib.loads("fixed = " + str(refusal.value).partition("write ")[2].removesuffix("."))["fixed"]
+    check_placeholders(["run", fixed], ["rate", "size"])
+    assert fill(fixed, {"rate": 2}) == f"{script} 2"
+
+
+def test_doubled_braces_pass_no_parameter():
+    command = ["run", '{{"rate": {rate}}}', "{{size}}"]
     check_placeholders(command, ["rate", "size"])
+    assert [fill(argument, {"rate": 2}) for argument in command] == ["run", '{"rate": 2}', "{size}"]
     assert unused_parameters(command, ["rate", "size"]) == ["size"]
     assert unused_parameters(None, ["rate"]) == []
 
