@@ -23,7 +23,7 @@ _CONFLICTS = 5
 """A write meets one if the object is older than the claim, and more only if a request that was given up lands late."""
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class ObjectPath:
     """It is no `os.PathLike`, so that nothing can mistake it for a path on this machine."""
 
@@ -58,14 +58,14 @@ class ObjectPath:
         return self._version() is not None
 
     def is_dir(self) -> bool:
-        return not self.key or bool(self._request("list_objects_v2", Prefix=self._prefix, MaxKeys=1).get("Contents"))
+        return not self.key or any(self._list())
 
     def glob(self, pattern: str) -> Iterator["ObjectPath"]:
         first, _, rest = pattern.partition("/")
         if rest and not re.search(r"[*?[]", first):
             yield from (self / first).glob(rest)
             return
-        for key in self._list():
+        for key, _ in self._list():
             if (name := key.removeprefix(self._prefix).removesuffix("/")) and fnmatchcase(name, first):
                 yield from (self / name).glob(rest) if rest else [self / name]
 
@@ -87,37 +87,23 @@ class ObjectPath:
 
         So however late it arrives, it cannot undo the work of a writer that has taken over.
         """
-
-        def put(version: str | None) -> str:
-            claim.confirm()
-            return s3.replace(self.bucket, self.key, version, data)
-
         version = claim.versions.get(self.key)
         for _ in range(_CONFLICTS):
             with suppress(s3.Conflict, FileNotFoundError):
-                claim.versions[self.key] = _patiently(claim, partial(put, version))
+                put = partial(s3.replace, self.bucket, self.key, version, data)
+                claim.versions[self.key] = _patiently(claim, put, changes=True)
                 return
             version = self._version()
         raise RunError(f"Cannot write {self}: something else keeps changing it. Stop that, and run again.")
 
     def delete(self) -> None:
         """If it is there."""
-        claim = claims.over(self)
-
-        def attempt() -> None:
-            if claim:
-                claim.confirm()
-            s3.request("delete_object", self.bucket, Key=self.key)
-
-        _patiently(claim, attempt)
+        _patiently(claims.over(self), partial(s3.request, "delete_object", self.bucket, Key=self.key), changes=True)
 
     def contents(self) -> list["ObjectPath"]:
-        """This object, or else every one below it, in order."""
-        if not self.is_dir():
-            return [self] * self.is_file()
-        below = ((ObjectPath(self.bucket, key.removesuffix("/")), version) for key, version in self._list().items())
-        entries = sorted((entry for entry in below if entry[0] != self), key=lambda entry: entry[0])
-        return [file for path, version in entries for file in ([path] if version else path.contents())]
+        """Every object below this path, in order, or else the one at it. A key that ends in a slash marks a folder."""
+        below = sorted(key for key, _ in self._list(deep=True) if not key.endswith("/"))
+        return [ObjectPath(self.bucket, key) for key in below] or [self] * self.is_file()
 
     @property
     def _prefix(self) -> str:
@@ -125,35 +111,36 @@ class ObjectPath:
 
     def _version(self) -> str | None:
         """By listing, since the answer to HEAD does not tell a missing object from a missing bucket."""
-        return self.parent._list().get(self.key)
+        return dict(self.parent._list()).get(self.key)
 
-    def _list(self) -> dict[str, str | None]:
+    def _list(self, deep: bool = False) -> Iterator[tuple[str, str | None]]:
         """The keys in this folder, with their versions; a folder's has none.
 
         The prefix always ends in a slash: a policy may allow no other, and some stores take no other.
         """
-        found: dict[str, str | None] = {}
-        page: dict[str, str] = {}
+        page = {} if deep else {"Delimiter": "/"}
         while True:
-            answer = self._request("list_objects_v2", Prefix=self._prefix, Delimiter="/", **page)
-            found |= {one["Key"]: one["ETag"] for one in answer.get("Contents", ())}
-            found |= {one["Prefix"]: None for one in answer.get("CommonPrefixes", ())}
+            answer = self._request("list_objects_v2", Prefix=self._prefix, **page)
+            yield from ((one["Key"], one["ETag"]) for one in answer.get("Contents", ()))
+            yield from ((one["Prefix"], None) for one in answer.get("CommonPrefixes", ()))
             if not answer.get("IsTruncated"):
-                return found
-            page = {"ContinuationToken": answer["NextContinuationToken"]}
+                return
+            page["ContinuationToken"] = answer["NextContinuationToken"]
 
     def _request(self, operation: str, **parameters: Any) -> dict[str, Any]:
         return _patiently(claims.over(self), partial(s3.request, operation, self.bucket, **parameters))
 
 
-def _patiently(claim: claims.Claim | None, action: Callable[[], _T]) -> _T:
-    """The holder of a claim waits out an outage. Anyone else hears of it at once."""
+def _patiently(claim: claims.Claim | None, action: Callable[[], _T], changes: bool = False) -> _T:
+    """The holder of a claim waits out an outage, and confirms it before each try at a change. Others try once."""
     if claim is None:
         return action()
     (least, most), start, told = PATIENCE_SECONDS, time.monotonic(), False
     patience = min(max(start - claim.since, least), most)
     while True:
         try:
+            if changes:
+                claim.confirm()
             return action()
         except s3.Refused as error:  # The input was good when the claim was taken.
             raise RunError(str(error)) from None

@@ -12,8 +12,7 @@ import pytest
 from sre_core import InputError
 from sre_core.errors import RunError
 from sre_core.files import atomic, claims, s3
-from sre_core.files.slots import FolderSlot, ObjectSlot
-from sre_core.store.lock import Busy, locked
+from sre_core.store.lock import Busy, FolderSlot, ObjectSlot, locked
 from support import until
 
 ELSEWHERE = "token,7,another machine,1,process 1 on node-9"

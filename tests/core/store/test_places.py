@@ -16,6 +16,11 @@ def test_every_spelling_of_a_url_is_one_place(typed, tmp_path, monkeypatch):
     assert str(locate(typed)) == "s3://b/p/q"
 
 
+def test_a_colon_or_a_hash_is_a_part_of_a_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert (locate("run:2"), locate("s3://b/run#2").key) == (tmp_path / "run:2", "run#2")
+
+
 def test_white_space_round_a_name_is_dropped_unless_a_folder_has_it(tmp_path, monkeypatch):
     (home := tmp_path / "a\tb").mkdir()
     monkeypatch.chdir(home)
@@ -34,6 +39,7 @@ def test_white_space_round_a_name_is_dropped_unless_a_folder_has_it(tmp_path, mo
         ("s3://id:hush@b/p", "no credentials"),
         ("s3://id:hush/hush@b/p", "no credentials"),
         ("s3://b/p?secret=hush", "no credentials"),
+        ("s3://[id:hush@b/p", "must be s3://bucket/prefix"),
         ("s3://", "must be s3://bucket/prefix"),
         ("s3://b/p/../q", "must be s3://bucket/prefix"),
         ("s3://b/p\nq", "control character"),
