@@ -17,7 +17,6 @@ from sre_core.series.settings import ObservedSection
 from sre_core.series.shaping.gridding import Grid, too_long
 from sre_core.series.shaping.mixtures import refuse_codes, refuse_other_rows
 from sre_core.series.shaping.shapes import Arranged, arrange
-from sre_core.series.tables.frames import SOURCE, frame_table
 from sre_core.series.tables.header import Expected
 from sre_core.series.tables.numbers import MISSING, markers, numbers
 from sre_core.series.tables.sources import read_table
@@ -81,13 +80,8 @@ class Observation:
 
 
 def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Observation:
-    if isinstance(data, pd.DataFrame):
-        if data.size > (most := limits.most_cells(limits.OBSERVED_BYTES)):
-            raise InputError(f"{SOURCE} holds more than the limit of {most:,} values.")
-        table = frame_table(data, section.time_names, SOURCE)
-    else:
-        expected = Expected(_header_names(section), limits.OBSERVED_BYTES, footnotes=True, time=section.time_names)
-        table = read_table(data, section, expected)
+    expected = Expected(_header_names(section), limits.OBSERVED_BYTES, footnotes=True, time=section.time_names)
+    table = read_table(data, section, expected)
     arranged, left_out = arrange(table, section), table.notes
     if not arranged.time and section.time is None:  # One of them might have held the time.
         table.require_saved(range(len(table.names)))
@@ -166,17 +160,12 @@ def _times(arranged: Arranged, members: Array, section: ObservedSection) -> Time
     if times.dated:
         return times
     (column,) = arranged.time
-    start = f"{table.place(0, column)}: {quoted(table.columns[column][0])}"
     if isinstance(clock.origin, datetime):
-        raise InputError(
-            f"{start} is no date, but `origin` is one. "
-            "Save the column as dates, set `date_format`, or make `origin` a number."
-        )
+        remedy = "Save the column as dates, set `date_format`, or make `origin` a number."
+        raise table.fault(table.columns[column], f"is no date, but `origin` is one. {remedy}", [column])
     if plain(table.names[column]) == "date" and clock.origin is None and 10_000 < times.values.min() < 80_000:
-        raise InputError(
-            f"{start} looks like a spreadsheet's number for a date. "
-            "Format the column as dates and save it again, or set `origin` to the number that is time 0."
-        )
+        remedy = "Format the column as dates and save it again, or set `origin` to the number that is time 0."
+        raise table.fault(table.columns[column], f"looks like a spreadsheet's number for a date. {remedy}", [column])
     if not (finite := np.isfinite(times.values)).all():
         raise InputError(f"{table.place(int(finite.argmin()), column)}: the time is not a finite number.")
     return times._replace(values=times.values - (clock.origin or 0))

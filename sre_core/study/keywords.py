@@ -11,7 +11,7 @@ import pandas as pd
 
 from sre_core.errors import InputError
 from sre_core.priors.prior import Prior
-from sre_core.series.tables.frames import SOURCE
+from sre_core.series.tables.sources import SOURCE
 from sre_core.simulators.pickling import label
 
 _SHORT_FOR = {"observed": "file", "forecast": "until"} | dict.fromkeys(

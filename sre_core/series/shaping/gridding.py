@@ -1,6 +1,5 @@
 """A table's rows, put in their places among the series and the times."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +9,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.shaping.columns import is_counter, is_text
 from sre_core.series.shaping.shapes import Arranged
-from sre_core.series.tables.table import quoted
+from sre_core.series.tables.table import as_toml, quoted
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,7 @@ class Grid:
                 f"under [measurement]. {choices}"
             )
         column = min(differing, key=lambda i: not is_text(table, i))
-        name, label = (
-            json.dumps(text[:60], ensure_ascii=False) for text in (table.names[column], table.columns[column][one])
-        )
+        name, label = as_toml(table.names[column]), as_toml(table.columns[column][one])
         return InputError(
             f"{start}, and differ in {name} ({label} and {quoted(table.columns[column][other])}). "
             f"To keep one kind of row, add {name} = {label} to `where`. {choices}"

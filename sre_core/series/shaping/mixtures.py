@@ -1,6 +1,5 @@
 """Rows and values that pass for one series, but are not: another place's, a dose's, or a code for a missing value."""
 
-import json
 import re
 from collections.abc import Collection
 from itertools import groupby
@@ -14,7 +13,7 @@ from sre_core.series.shaping.filters import distinct as labels_in
 from sre_core.series.shaping.shapes import Arranged
 from sre_core.series.tables.numbers import MISSING, floats_or_none
 from sre_core.series.tables.spelling import is_dated, mentions_time, words
-from sre_core.series.tables.table import Table, listed, matching, plain, quoted
+from sre_core.series.tables.table import Table, as_toml, listed, matching, plain
 from sre_core.series.timing.parts import mostly, part_of
 from sre_core.series.timing.zones import is_zone
 from sre_core.series.values.absurd import is_code
@@ -63,11 +62,11 @@ def _refuse_places(table: Table, column: int, labels: list[str]) -> None:
     in_stretches = len(list(groupby(labels, plain))) == len(distinct) <= len(labels) / 2
     numeric = floats_or_none(distinct) is not None
     if in_stretches or (is_place(table.names[column]) and not numeric and len(distinct) < len(labels)):
-        key, *shown = (json.dumps(text[:60], ensure_ascii=False) for text in (table.names[column], *distinct[:20]))
+        key, one, every = as_toml(table.names[column]), as_toml(distinct[0]), as_toml(distinct[:20])
         raise InputError(
-            f"{table.source}: the column {quoted(table.names[column])} divides the rows among {listed(distinct)}, "
-            f"which may be different places or subjects. Keep one with where = {{ {key} = {shown[0]} }}; or, if they "
-            f"are one series, list them all, as in where = {{ {key} = [{', '.join(shown)}] }}."
+            f"{table.subject(column)} divides the rows among {listed(distinct)}, which may be different places or "
+            f"subjects. Keep one with where = {{ {key} = {one} }}; or, if they are one series, list them all, as in "
+            f"where = {{ {key} = {every} }}."
         )
 
 

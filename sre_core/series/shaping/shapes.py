@@ -199,7 +199,7 @@ def _names_quantities(table: Table, group: int, wanted: Mapping[str, str]) -> bo
 def _rows_of(table: Table, variable: int, wanted: dict[str, str]) -> tuple[Table, dict[str, str]]:
     """The rows of the channels that are wanted, which by default are all."""
     labels = distinct(table.columns[variable])
-    holds = f"{table.source}: the column {quoted(table.names[variable])} holds {listed(labels)}"
+    holds = f"{table.subject(variable)} holds {listed(labels)}"
     if absent := [label for label in wanted.values() if not rows_with(labels, [label])]:
         raise InputError(f"{holds}, but not {quoted(absent[0])}. Correct `channels`, or set `variable`.")
     if not wanted and "" in labels:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sre_core import limits
 from sre_core.errors import InputError
-from sre_core.series.tables.numbers import MISSING, is_bound, is_number
+from sre_core.series.tables.numbers import MISSING, as_bound, is_number
 from sre_core.series.tables.spelling import YEAR, is_dated, times_across
 from sre_core.series.tables.table import TIME_NAMES, Row, Table, matching, plain, quoted
 
@@ -32,6 +32,10 @@ class Expected(NamedTuple):
     time: list[str] | None = None
     """The time columns, if the study names them."""
 
+    def require_room(self, cells: int, source: str) -> None:
+        if cells > (most := limits.most_cells(self.max_bytes)):
+            raise InputError(f"{source} passes the limit of {most:,} cells. Keep only the columns and rows in use.")
+
 
 def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, spare: Sequence[Row] = ()) -> Table:
     """`spare` rows, such as comments, serve as the header only if they alone hold the expected names."""
@@ -50,8 +54,7 @@ def table_of(rows: list[Row], source: str, delimiter: str, expected: Expected, s
         rows, notes = _first_table(rows[_subheadings(rows, header[1]) :], header[1])
         rows = rows[: len(rows) - _footnotes(rows, header[1])]
     names = _names(header, rows, delimiter, source)
-    if len(names) * len(rows) > (most := limits.most_cells(expected.max_bytes)):
-        raise InputError(f"{source} has more than the limit of {most:,} cells. Keep only the columns and rows in use.")
+    expected.require_room(len(names) * len(rows), source)
     columns = [[cells[i] if i < len(cells) else "" for _, cells in rows] for i in range(len(names))]
     return Table(source, names, list(columns), [number for number, _ in rows], delimiter, notes=notes)
 
@@ -105,7 +108,7 @@ def _subheadings(rows: list[Row], names: list[str]) -> int:
 
 def _is_wordy(cells: list[str]) -> bool:
     """Whether the row has neither a time in front nor a number anywhere. A date of release may stand in it."""
-    return not _is_value(cells[0]) and not any(is_number(cell) or is_bound(cell) for cell in cells)
+    return not _is_value(cells[0]) and not any(is_number(cell) or as_bound(cell) for cell in cells)
 
 
 def _is_labelled_row(rows: list[Row], top: int, row: int) -> bool:
@@ -153,7 +156,7 @@ def _is_value(cell: str) -> bool:
 
 def _holds_data(cells: list[str]) -> bool:
     """Whether the row could be one of data."""
-    return any(_is_value(cell) or is_bound(cell) or (cell and cell.casefold() in MISSING) for cell in cells)
+    return any(_is_value(cell) or as_bound(cell) or (cell and cell.casefold() in MISSING) for cell in cells)
 
 
 def _is_data(cells: list[str]) -> bool:
@@ -162,7 +165,7 @@ def _is_data(cells: list[str]) -> bool:
     values = sum(map(_is_value, filled))
     if values:
         return 2 * values >= len(filled) or _is_value(filled[0])
-    return bool(filled) and all(map(is_bound, filled))
+    return bool(filled) and all(map(as_bound, filled))
 
 
 def _first_table(rows: list[Row], names: list[str]) -> tuple[list[Row], tuple[str, ...]]:
@@ -182,7 +185,7 @@ def _footnotes(rows: list[Row], names: list[str]) -> int:
     count, width = 0, _extent(names)
     for _, cells in reversed(rows[1:]):
         shaped = _extent(cells) in (0, width) and not cells[0].endswith(":")
-        if width < 2 or shaped or any(_is_value(cell) or is_bound(cell) for cell in cells):
+        if width < 2 or shaped or any(_is_value(cell) or as_bound(cell) for cell in cells):
             break
         count += 1
     return count

@@ -1,7 +1,7 @@
 """Columns of text as numbers, whichever way they mark decimals and thousands."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeGuard
 
 import numpy as np
@@ -10,7 +10,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.settings import TextFormat
 from sre_core.series.tables.cells import Cell
-from sre_core.series.tables.table import Table, quoted
+from sre_core.series.tables.table import Table
 
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "-nan", "null", "none", "-", "–", "—", ".", "..", ":"})
 
@@ -24,6 +24,7 @@ def _pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_BOUND = re.compile(r"(<=|>=|[<>≤≥])\s*(.+)")
 _PLAIN = r"-?\d+\.?\d*(e[-+]?\d+)?"
 
 
@@ -31,9 +32,9 @@ def is_number(cell: str) -> bool:
     return any(pattern.fullmatch(cell) for pattern in _PATTERNS.values())
 
 
-def is_bound(cell: str) -> bool:
-    """Such as "<5"."""
-    return cell.startswith(("<", ">", "≤", "≥")) and is_number(cell[1:].removeprefix("=").lstrip())
+def as_bound(cell: str) -> tuple[str, str] | None:
+    """The sign and the number of a cell such as "<5"."""
+    return (found[1], found[2]) if (found := _BOUND.fullmatch(cell)) and is_number(found[2]) else None
 
 
 def floats_or_none(cells: Sequence[str]) -> Array | None:
@@ -65,11 +66,8 @@ def numbers(table: Table, columns: Sequence[int], style: TextFormat, typed_by_ha
     cells = set().union(*present.values())
     decimal = style.decimal or _decimal(table, present, cells, typed_by_hand)
     if bad := {cell for cell in cells if not _PATTERNS[decimal].fullmatch(cell)}:
-        place, cell = _first(table, columns, bad)
-        raise InputError(
-            f"{place}: {quoted(cell)} is not a number with the decimal mark {decimal!r}. "
-            "Correct it, list it under `missing`, or leave the column out of `channels`."
-        )
+        remedy = "Correct it, list it under `missing`, or leave the column out of `channels`."
+        raise table.fault(bad, f"is not a number with the decimal mark {decimal!r}. {remedy}", columns)
     drop = str.maketrans({"−": "-", **dict.fromkeys(".,' ’\xa0\u202f"), decimal: "."})
     values = {cell: _float(cell.translate(drop)) for cell in cells}
     result = np.array(
@@ -113,11 +111,8 @@ def _decimal(table: Table, present: Mapping[int, set[str]], cells: set[str], typ
         if column and _are_counts(column & point | set(filter(str.isdigit, table.columns[i]))):
             doubtful |= {cell for cell in column & point if "." in cell}
     if doubtful:
-        place, cell = _first(table, present, doubtful)
-        raise AmbiguousMark(
-            f"{place}: the mark in {quoted(cell)} could stand for decimals or for thousands. "
-            'Set decimal = "." or decimal = ",".'
-        )
+        problem = 'has a mark that could stand for decimals or for thousands. Set decimal = "." or decimal = ",".'
+        raise AmbiguousMark(table.fault(doubtful, problem, present))
     return "."
 
 
@@ -129,10 +124,3 @@ def _are_counts(cells: set[str]) -> bool:
     whole = [len(cell) for cell in cells if cell.isdigit()]
     padded = any("." in cell and cell.endswith("0") for cell in cells) and not cells & {"0", "1"}
     return bool(whole) and max(whole) <= 3 and (max(whole) > 1 or 2 * len(whole) >= len(cells) or padded)
-
-
-def _first(table: Table, columns: Collection[int], cells: set[str]) -> tuple[str, str]:
-    """The first place where one of the cells stands, and that cell."""
-    rows = range(len(table.lines))
-    row, column = next((row, c) for row in rows for c in sorted(columns) if table.columns[c][row] in cells)
-    return table.place(row, column), table.columns[column][row]

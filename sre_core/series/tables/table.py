@@ -1,8 +1,9 @@
 """A user's table as named columns of text or typed `Cell`s, with the line that each row came from."""
 
+import json
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -48,6 +49,11 @@ def listed(texts: Iterable[str]) -> str:
     return f"[{', '.join(map(quoted, texts[:20]))}{', …' * (len(texts) > 20)}]"
 
 
+def as_toml(texts: str | list[str]) -> str:
+    """For advice that can be pasted into a study file."""
+    return json.dumps(texts[:60] if isinstance(texts, str) else [text[:60] for text in texts], ensure_ascii=False)
+
+
 @dataclass(frozen=True)
 class Table:
     source: str
@@ -74,6 +80,15 @@ class Table:
     def place(self, row: int, column: int) -> str:
         name = self.headings[row] if self.headings else self.names[column]
         return f"{self.source}, {'line' if self.delimiter else 'row'} {self.lines[row]}, column {quoted(name)}"
+
+    def fault(self, cells: Collection[str], problem: str, columns: Collection[int] = (0,)) -> InputError:
+        """Names the first of these cells in the columns, and its place. `problem` goes on from there."""
+        bad, rows = set(cells), range(len(self.lines))
+        row, column = next((row, c) for row in rows for c in sorted(columns) if self.columns[c][row] in bad)
+        return InputError(f"{self.place(row, column)}: {quoted(self.columns[column][row])} {problem}")
+
+    def subject(self, column: int) -> str:
+        return f"{self.source}: the column {quoted(self.names[column])}"
 
     def require_saved(self, columns: Iterable[int]) -> None:
         for column in columns if self.delimiter == SHEET else ():

@@ -6,7 +6,6 @@ from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineSheet, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
-from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.series.settings import TextFormat
 from sre_core.series.tables import formulas
@@ -21,7 +20,7 @@ _UNPACKED = 10
 
 def read_workbook(data: bytes, source: str, style: TextFormat, expected: Expected) -> Table:
     try:
-        sheets = _sheets(data, source, style, expected.max_bytes)
+        sheets = _sheets(data, source, style, expected)
     except (CalamineError, zipfile.BadZipFile, ParseError, KeyError) as error:
         raise InputError(
             f"{source} cannot be read as a spreadsheet ({error!s:.200}). If it is an archive, unpack it; "
@@ -34,13 +33,11 @@ def read_workbook(data: bytes, source: str, style: TextFormat, expected: Expecte
     return table_of(sheets[names[0]], f"{source}, sheet {quoted(names[0])}", SHEET, expected)
 
 
-def _sheets(data: bytes, source: str, style: TextFormat, max_bytes: int) -> dict[str, list[Row]]:
+def _sheets(data: bytes, source: str, style: TextFormat, expected: Expected) -> dict[str, list[Row]]:
     """The rows of the sheet that `style` names, or else of each visible one."""
     archive = zipfile.ZipFile(io.BytesIO(data)) if data.startswith(b"PK") else None
-    if archive and sum(part.file_size for part in archive.infolist()) > _UNPACKED * max_bytes:
-        raise InputError(
-            f"{source} unpacks to more than the limit of {_UNPACKED * max_bytes >> 20} MB. Keep only the sheet in use."
-        )
+    if archive and sum(part.file_size for part in archive.infolist()) > (most := _UNPACKED * expected.max_bytes):
+        raise InputError(f"{source} unpacks to more than the limit of {most >> 20} MB. Keep only the sheet in use.")
     book = load_workbook(io.BytesIO(data))
     if style.sheet is None:
         shown = (one for one in book.sheets_metadata if one.visible == SheetVisibleEnum.Visible)
@@ -52,11 +49,7 @@ def _sheets(data: bytes, source: str, style: TextFormat, max_bytes: int) -> dict
     sheets, cells = {}, 0
     for name in names:
         sheet = book.get_sheet_by_name(name)
-        if (cells := cells + sheet.height * sheet.width) > limits.most_cells(max_bytes):
-            raise InputError(
-                f"{source} spans more than the limit of {limits.most_cells(max_bytes):,} cells. "
-                "Keep only the columns and rows in use."
-            )
+        expected.require_room(cells := cells + sheet.height * sheet.width, source)
         sheets[name] = _rows(sheet, formulas.unsaved(archive, name) if archive else [], style.skip or 0)
     return sheets
 

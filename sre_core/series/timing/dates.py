@@ -21,7 +21,7 @@ from sre_core.errors import InputError
 from sre_core.series.settings import Weeks
 from sre_core.series.tables.cells import value_of
 from sre_core.series.tables.spelling import COMPACT_DATE
-from sre_core.series.tables.table import Table, quoted
+from sre_core.series.tables.table import Table
 
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 _ISO = "ISO 8601"
@@ -145,8 +145,9 @@ def is_iso(cell: str) -> bool:
     return bool(_leading(datetime.fromisoformat, [cell]))
 
 
-def read_dates(table: Table, column: int, given: str | None) -> Dates:
-    cells = table.columns[column]
+def read_dates(table: Table, given: str | None) -> Dates:
+    """The table's first column, in the format that is `given`, or else in the only one that fits all of it."""
+    cells = table.columns[0]
     if not (distinct := list(dict.fromkeys(cell for cell in cells if _typed(cell) is None))):
         return Dates([_typed(cell) for cell in cells], isinstance(value_of(cells[0]), pd.Period))
     given = given or (_PACKED_TIMES.get(len(cells[0])) if COMPACT_DATE.fullmatch(cells[0]) else None)
@@ -156,11 +157,9 @@ def read_dates(table: Table, column: int, given: str | None) -> Dates:
             readings[form] = _leading(partial(_parse, form=form), distinct)
     complete = {tuple(dates): form for form, dates in readings.items() if len(dates) == len(distinct)}
     if not complete:
+        remedy = 'Correct it, delete the row, or set `date_format`, such as "%d/%m/%Y".'
         stuck = distinct[max(map(len, readings.values()))]
-        raise InputError(
-            f"{table.place(cells.index(stuck), column)}: {quoted(stuck)} is not a number, or a date like those above "
-            'it. Correct it, delete the row, or set `date_format`, such as "%d/%m/%Y".'
-        )
+        raise table.fault([stuck], f"is not a number, or a date like those above it. {remedy}")
     complete |= _year_first(complete, distinct) if given is None else {}
     notes = []
     # Dates across the top are a daily record's layout. The 3rd of each month is no rival to that, but the 1st is.
@@ -170,12 +169,9 @@ def read_dates(table: Table, column: int, given: str | None) -> Dates:
         notes = [f'The dates make consecutive days with date_format = "{complete[daily[0]]}", and were read so.']
     if len(complete) > 1:
         choices = " or ".join(f'date_format = "{form}"' for form in complete.values())
-        raise InputError(
-            f"{table.place(0, column)}: {quoted(cells[0])} could have its day, month and year in several orders. "
-            f"Set {choices}."
-        )
+        raise table.fault(cells, f"could have its day, month and year in several orders. Set {choices}.")
     ((dates, form),) = complete.items()
-    _refuse_lost_years(table, column, list(map(naive, dates)), form)
+    _refuse_lost_years(table, list(map(naive, dates)), form)
     lookup, periods = dict(zip(distinct, dates, strict=True)), form != _ISO and not _FINER_THAN_WEEK.search(form)
     return Dates([_typed(cell) or lookup[cell] for cell in cells], periods, tuple(notes))
 
@@ -203,9 +199,9 @@ def _usual_days(dates: Sequence[datetime]) -> int:
     return median_low(abs(later - earlier).days for earlier, later in pairwise(dates))
 
 
-def _refuse_lost_years(table: Table, column: int, dates: Sequence[datetime], form: str) -> None:
+def _refuse_lost_years(table: Table, dates: Sequence[datetime], form: str) -> None:
     """strptime puts a date with no year in 1900, and takes 68 for 2068 but 69 for 1969."""
-    start = f"{table.source}: the dates in the column {quoted(table.names[column])}"
+    start = f"{table.subject(0)} holds dates that"
     if "%y" in form and max(dates).year - min(dates).year > 80:
         raise InputError(f"{start} would run from {min(dates).year} to {max(dates).year}. Write the years in full.")
     days = list(dict.fromkeys(moment.timetuple().tm_yday for moment in dates if moment.year == dates[0].year))

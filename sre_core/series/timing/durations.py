@@ -32,21 +32,15 @@ def are_durations(cells: Sequence[str]) -> bool:
 
 def read_durations(table: Table, unit: str) -> Array:
     """The table's first column, in that unit."""
-    cells, start = table.columns[0], f"{table.source}: the times in the column {quoted(table.names[0])}"
-    spans = {cell: duration(cell) for cell in cells}
-    seconds = {cell: span.total_seconds() for cell, span in spans.items() if span is not None}
-    if stray := [cell for cell in spans if cell not in seconds]:
-        raise InputError(
-            f"{table.place(cells.index(stray[0]), 0)}: {quoted(stray[0])} is not a time like {quoted(cells[0])} above "
-            "it. Correct it, or delete the row."
-        )
+    cells, start = table.columns[0], f"{table.subject(0)} holds"
+    seconds = {cell: span.total_seconds() for cell in dict.fromkeys(cells) if (span := duration(cell)) is not None}
+    if strays := set(cells) - seconds.keys():
+        raise table.fault(strays, f"is not a time like {quoted(cells[0])} above it. Correct it, or delete the row.")
     if unit not in SECONDS:
-        raise InputError(
-            f"{start} are durations, and a {unit} has no fixed length. Set another `unit` under [observed]."
-        )
+        raise InputError(f"{start} durations, and a {unit} has no fixed length. Set another `unit` under [observed].")
     if starts_again([1 + value / 3600 for value in seconds.values()], 25):
         raise InputError(
-            f"{start} pass midnight, so the later ones would come first. Add a column with the date, or count the "
-            "hours on, as in 25:00; or, if the rows are only out of order, sort them."
+            f"{start} times that pass midnight, so the later ones would come first. Add a column with the date, or "
+            "count the hours on, as in 25:00; or, if the rows are only out of order, sort them."
         )
     return np.array([seconds[cell] for cell in cells]) / SECONDS[unit]

@@ -9,7 +9,7 @@ from typing import Any
 from sre_core.errors import InputError
 from sre_core.series.tables.numbers import MISSING, floats_or_none
 from sre_core.series.tables.spelling import LAST, MONTH_NAME, MONTHS, YEAR, is_dated, part_named
-from sre_core.series.tables.table import Table, listed, quoted
+from sre_core.series.tables.table import Table, listed
 
 JOINED = " + "
 """Between the names of the columns that make up a time."""
@@ -84,16 +84,11 @@ def joined(table: Table, columns: Sequence[int], has_format: bool) -> Table:
             "list a year with its week, month or quarter; a year, month and day; or a date and a time of day. "
             'For any others, set `date_format`, such as "%d %m %y" for three columns.'
         )
-    labels = {}
-    for row in dict.fromkeys(rows):
-        fields = {part: _field(cell, part) for part, cell in zip(parts, row, strict=True)}
-        if bad := [i for i, part in enumerate(parts) if fields[part] is None]:
-            part = {"other": "week or month", "year": "year of four digits"}.get(parts[bad[0]], parts[bad[0]])
-            raise InputError(
-                f"{table.place(rows.index(row), columns[bad[0]])}: {quoted(row[bad[0]])} is no {part}. "
-                "Correct it, or delete the row."
-            )
-        labels[row] = _label(form, fields)
+    for column, part in zip(columns, parts, strict=True):
+        if strays := [cell for cell in set(table.columns[column]) if _field(cell, part) is None]:
+            part = {"other": "week or month", "year": "year of four digits"}.get(part, part)
+            raise table.fault(strays, f"is no {part}. Correct it, or delete the row.", [column])
+    labels = {row: _label(form, dict(zip(parts, map(_field, row, parts), strict=True))) for row in set(rows)}
     return table.select([]).plus(name, [labels[row] for row in rows])
 
 

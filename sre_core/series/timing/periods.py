@@ -20,18 +20,22 @@ from sre_core.series.timing.parts import JOINED
 _MONTHS_IN = {"month": 1, "quarter": 3, "half": 6}
 
 
-def read_periods(table: Table, column: int, clock: Clock, weeks: Weeks | None) -> tuple[Dates, Clock]:
+def read_periods(table: Table, clock: Clock, weeks: Weeks | None) -> tuple[Dates, Clock]:
     """Each row's first day, and the clock with the numbering of weeks that gave it. The first cell is a period."""
-    cells = table.columns[column]
-    labels = _labels(table, column)
-    kind = labels[cells[0]].kind or _kind(table, column, list(labels.values()), clock.unit, weeks)
-    notes = []
-    if kind is None:
+    cells = table.columns[0]
+    labels = {cell: label for cell in dict.fromkeys(cells) if (label := period(cell))}
+    marked, notes = labels[cells[0]].kind, []
+    if strays := [cell for cell in set(cells) if cell not in labels or labels[cell].kind != marked]:
+        remedy = "Correct it, or keep the rows of one kind with `where`."
+        raise table.fault(strays, f"is not a period like {quoted(cells[0])} above it. {remedy}")
+    if (kind := marked or _kind(table, list(labels.values()), clock.unit, weeks)) is None:
         kind, notes = "month", [f'{cells[0]!r} was read as a month. If it is a week, set weeks = "iso" or "mmwr".']
     if kind == "week":
-        starts, clock = _weeks(table, column, labels, clock, weeks or clock.weeks)
+        starts, clock = _weeks(table, labels, clock, weeks or clock.weeks)
+    elif strays := [cell for cell, label in labels.items() if not 1 <= label.number <= 12 // _MONTHS_IN[kind]]:
+        raise table.fault(strays, f"is no {kind} of a year. Correct it, or delete it.")
     else:
-        starts = {cell: _start(table, column, cell, label, kind) for cell, label in labels.items()}
+        starts = {cell: datetime(one.year, 1 + (one.number - 1) * _MONTHS_IN[kind], 1) for cell, one in labels.items()}
     return Dates([starts[cell] for cell in cells], True, tuple(notes), kind == "week"), clock
 
 
@@ -40,24 +44,11 @@ def are_seasons(labels: Sequence[Period]) -> bool:
     return all(label.kind is None and label.number == (label.year + 1) % 100 for label in labels)
 
 
-def _labels(table: Table, column: int) -> dict[str, Period]:
-    cells = table.columns[column]
-    labels: dict[str, Period] = {}
-    for cell in dict.fromkeys(cells):
-        if (label := period(cell)) is None or label.kind != labels.get(cells[0], label).kind:
-            raise InputError(
-                f"{table.place(cells.index(cell), column)}: {quoted(cell)} is not a period like {quoted(cells[0])} "
-                "above it. Correct it, or keep the rows of one kind with `where`."
-            )
-        labels[cell] = label
-    return labels
-
-
-def _kind(table: Table, column: int, labels: list[Period], unit: str, weeks: Weeks | None) -> str | None:
+def _kind(table: Table, labels: list[Period], unit: str, weeks: Weeks | None) -> str | None:
     """Whether 2021-03 is a week or a month; None if it is a month only by convention."""
-    cell, name = table.columns[column][0], table.names[column]
+    cell, name = table.columns[0][0], table.names[0]
     if len(labels) > 1 and are_seasons(labels):
-        raise InputError(f"{table.place(0, column)}: {cell!r} looks like two years. Write the first of them alone.")
+        raise table.fault([cell], "looks like two years. Write the first of them alone.")
     named = {part_named(word.removeprefix("year")) for word in words(name)}
     if any(label.number > 12 for label in labels) or weeks or ("week" in named and "month" not in named):
         return "week"
@@ -68,38 +59,29 @@ def _kind(table: Table, column: int, labels: list[Period], unit: str, weeks: Wee
     if unit != "week" and not (cell.isdigit() or table.headings or JOINED in name):
         return None
     form = "%Y %m" if JOINED in name else re.sub(r"\d+", "%m", re.sub(r"\d{4}", "%Y", cell, count=1))
-    raise InputError(
-        f'{table.place(0, column)}: {cell!r} could be a week or a month. For weeks, set weeks = "iso" or "mmwr"; '
-        f'for months, date_format = "{form}".'
-    )
-
-
-def _start(table: Table, column: int, cell: str, label: Period, kind: str) -> datetime:
-    if not 1 <= label.number <= 12 // _MONTHS_IN[kind]:
-        row = table.columns[column].index(cell)
-        raise InputError(f"{table.place(row, column)}: {cell!r} is no {kind} of a year. Correct it, or delete it.")
-    return datetime(label.year, 1 + (label.number - 1) * _MONTHS_IN[kind], 1)
+    remedy = f'For weeks, set weeks = "iso" or "mmwr"; for months, date_format = "{form}".'
+    raise table.fault([cell], f"could be a week or a month. {remedy}")
 
 
 def _weeks(
-    table: Table, column: int, labels: dict[str, Period], clock: Clock, given: Weeks | None
+    table: Table, labels: dict[str, Period], clock: Clock, given: Weeks | None
 ) -> tuple[dict[str, datetime], Clock]:
     """Under the numbering that is given, or else under any in which all the weeks exist, if those agree."""
-    cells, name = table.columns[column], words(table.names[column])
+    cells, name = table.columns[0], words(table.names[0])
     systems: Sequence[Weeks] = [given] if given else [one for one in get_args(Weeks) if one in name] or get_args(Weeks)
     readings = {system: {cell: _week_start(label, system) for cell, label in labels.items()} for system in systems}
     valid = {system: [day for day in days.values() if day] for system, days in readings.items() if all(days.values())}
     if not valid:
         absent = max((next(cell for cell in labels if not days[cell]) for days in readings.values()), key=cells.index)
         raise InputError(
-            f"{table.place(cells.index(absent), column)}: {labels[absent].year} has no week {labels[absent].number} "
+            f"{table.place(cells.index(absent), 0)}: {labels[absent].year} has no week {labels[absent].number} "
             f"among the {' or '.join(map(str.upper, systems))} weeks. Correct it or `weeks`, or delete it."
         )
     times = [clock.started(days).read(days) for days in valid.values()]
     # 2020-W51 is how ISO 8601 writes its own weeks.
     if not np.array_equal(times[0], times[-1]) and "W" not in cells[0][4:6]:
         raise InputError(
-            f"{table.place(0, column)}: these weeks fall on other times as ISO weeks, which start on a Monday, than "
+            f"{table.place(0, 0)}: these weeks fall on other times as ISO weeks, which start on a Monday, than "
             'as the MMWR weeks of the US CDC, which start on a Sunday. Set weeks = "iso" or weeks = "mmwr".'
         )
     system, days = next(iter(valid.items()))

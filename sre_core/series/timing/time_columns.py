@@ -1,6 +1,5 @@
 """Which columns hold the time. None that is part of it is left out, and none that looks like it is passed over."""
 
-import json
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.tables.numbers import floats_or_none
 from sre_core.series.tables.spelling import LAST, PARTS, YEAR, is_compact, is_dated, is_time_name, part_named, period
-from sre_core.series.tables.table import Table, listed, quoted, time_column
+from sre_core.series.tables.table import Table, as_toml, listed, time_column
 from sre_core.series.timing.dates import starts_again
 from sre_core.series.timing.durations import are_durations
 from sre_core.series.timing.parts import mostly, number, part_of
@@ -42,10 +41,8 @@ class Search:
     def named(self, names: Sequence[str]) -> list[int]:
         columns = [self.table.find(name, "Correct `time`, or set `delimiter` or `skip`.") for name in names]
         if len(columns) == 1 and len(whole := self.completed(columns[0])) > 1:
-            raise InputError(
-                f"{self.table.source}: the column {quoted(names[0])} is only a part of the time. "
-                f"Set time = {self._as_key(whole)}."
-            )
+            subject = self.table.subject(columns[0])
+            raise InputError(f"{subject} is only a part of the time. Set time = {self._as_key(whole)}.")
         return self._checked(columns) if columns else []
 
     def found(self) -> list[int]:
@@ -90,13 +87,13 @@ class Search:
     def _checked(self, columns: list[int]) -> list[int]:
         if self._wraps(columns):
             raise InputError(
-                f"{self.table.source}: the column {quoted(self.table.names[columns[-1]])} starts again from 1, and no "
+                f"{self.table.subject(columns[-1])} starts again from 1, and no "
                 "year changes with it, so its later rows would come first. List the calendar year too, as in "
                 'time = ["year", "week"]; or, if the rows are only out of order, sort them.'
             )
         if len(columns) < 2 and (year := self._ignored_year(columns)) is not None:
             raise InputError(
-                f"{self.table.source}: the column {quoted(self.table.names[year])} looks like the year of the time. "
+                f"{self.table.subject(year)} looks like the year of the time. "
                 f"List it under `time` with its week or month, as in time = {self._as_key([year, *columns])[:-1]}"
                 + ("]." if columns else ', "week"]; or, if the rows are consecutive steps, set time = [].')
             )
@@ -216,7 +213,7 @@ class Search:
         return columns[0]
 
     def _as_key(self, columns: list[int]) -> str:
-        return json.dumps([self.table.names[i][:60] for i in columns], ensure_ascii=False)
+        return as_toml([self.table.names[i] for i in columns])
 
 
 def are_dates(cells: Sequence[str]) -> bool:

@@ -53,13 +53,13 @@ def read_times(table: Table, columns: Sequence[int], style: TextFormat, clock: C
         return Times(read_durations(table, clock.unit), clock, False, False, (), list(map(str, cells)))
     if _are_periods(table, form, clock):
         borrows = bool(clock.weeks) and not style.weeks
-        dates, clock = read_periods(table, 0, clock, style.weeks)
+        dates, clock = read_periods(table, clock, style.weeks)
         lent = borrows and dates.weeks
     elif _are_numbers(table, form):
         _refuse_false_numbers(table)
         return Times(numbers(table, [0], style)[:, 0], clock, False, False)
     else:
-        dates = read_dates(table, 0, form)
+        dates = read_dates(table, form)
     moments = dates.values if zone is None else in_zones(dates.values, whole, zone)
     clock, labels = clock.started(moments), {moment: _label(moment, clock, lent) for moment in set(moments)}
     return Times(clock.read(moments), clock, True, dates.periods, dates.notes, [labels[moment] for moment in moments])
@@ -106,15 +106,11 @@ def _refuse_false_numbers(table: Table) -> None:
     cells, name = table.columns[0], "".join(words(table.names[0]))
     for part, example in (("week", "2020-W03"), ("month", "2020-03"), ("quarter", "2020-Q3")):
         if part in name and _are_packed(set(cells), LAST[part]):
-            raise InputError(
-                f"{table.place(0, 0)}: {quoted(cells[0])} could be a year and a {part}, or a number. "
-                f'Write it like {example}, or set `date_format`; if it is a number, name the column "time".'
-            )
-    if other := next((cell for cell in dict.fromkeys(cells) if not is_number(cell)), None):
-        raise InputError(
-            f"{table.place(cells.index(other), 0)}: {quoted(other)} is not a number like {quoted(cells[0])} above it. "
-            "Correct it, or keep the rows of one kind: delete the others, or use `where`."
-        )
+            remedy = f'Write it like {example}, or set `date_format`; if it is a number, name the column "time".'
+            raise table.fault(cells, f"could be a year and a {part}, or a number. {remedy}")
+    if strays := [cell for cell in set(cells) if not is_number(cell)]:
+        remedy = "Correct it, or keep the rows of one kind: delete the others, or use `where`."
+        raise table.fault(strays, f"is not a number like {quoted(cells[0])} above it. {remedy}")
 
 
 def _are_packed(cells: set[str], last: int) -> bool:

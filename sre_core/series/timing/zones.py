@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 from sre_core.errors import InputError
 from sre_core.series.tables.spelling import words
-from sre_core.series.tables.table import Table, listed, quoted
+from sre_core.series.tables.table import Table, listed
 
 _NAMES = ("tz", "tz cd", "tz code", "tzid", "timezone", "time zone", "utc offset", "tz offset", "zeitzone")
 _SUMMER = {"CEST": "CET", "EEST": "EET", "WEST": "WET", "BST": "GMT", "IST": "GMT", "MESZ": "MEZ"}
@@ -28,7 +28,7 @@ def in_zones(dates: Sequence[datetime], table: Table, column: int) -> list[datet
     zones = {name: _zone(name, names) for name in names}
     if None in zones.values():
         raise InputError(
-            f"{table.source}: the column {quoted(table.names[column])} holds the zones {listed(names)}, which do not "
+            f"{table.subject(column)} holds the zones {listed(names)}, which do not "
             "say how far apart their clocks are. Write each as its offset, such as +01:00."
         )
     local = (moment.replace(tzinfo=zones[cell]) for moment, cell in zip(dates, cells, strict=True))

@@ -4,7 +4,6 @@ Censoring is a known coarsening: every value of an interval is reported alike. S
 the likelihood of a censored cell is the chance of its interval.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,10 +12,9 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.files.codec import stored
-from sre_core.series.tables.numbers import is_number
+from sre_core.series.tables.numbers import as_bound
 from sre_core.series.tables.table import Table
 
-_BOUND = re.compile(r"(<=|>=|[<>≤≥])\s*(.+)")
 _SIGNS = {"<": -1, "<=": -2, "≤": -2, ">": 1, ">=": 2, "≥": 2}
 """Negative for an upper bound, and doubled if the bound itself is included."""
 
@@ -59,10 +57,10 @@ def without_signs(table: Table, columns: Sequence[int], missing: Sequence[str]) 
     """The table with "5" for "<5", and the sign that each cell (rows, columns) had: a value of `_SIGNS`, or 0."""
     cells, signs = list(table.columns), np.zeros((len(table.lines), len(columns)))
     for i, column in enumerate(columns):
-        matches = (_BOUND.fullmatch(cell) for cell in set(cells[column]) if cell.casefold() not in missing)
-        if bounds := {match[0]: match for match in matches if match and is_number(match[2])}:
-            signs[:, i] = [_SIGNS[bounds[cell][1]] if cell in bounds else 0 for cell in cells[column]]
-            cells[column] = [bounds[cell][2] if cell in bounds else cell for cell in cells[column]]
+        distinct = (cell for cell in set(cells[column]) if cell.casefold() not in missing)
+        if bounds := {cell: found for cell in distinct if (found := as_bound(cell))}:
+            signs[:, i] = [_SIGNS[bounds[cell][0]] if cell in bounds else 0 for cell in cells[column]]
+            cells[column] = [bounds[cell][1] if cell in bounds else cell for cell in cells[column]]
     return replace(table, columns=cells), signs
 
 
