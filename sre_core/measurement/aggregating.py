@@ -9,7 +9,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.measurement.periods import Periods
-from sre_core.series.labelled import EndedEarly, Misfit
+from sre_core.series.labelled import Misfit, too_short
 
 _SLACK = 1e-3
 """Of a step, or a period: how far apart two times may be and still be the same, as after rounding in a file."""
@@ -50,17 +50,8 @@ def aggregate(track: Track, over: str, periods: Periods, ended_early: str | None
     # After the last event nothing changes, so a record of events needs no policy.
     if early.any() or (late.any() and (track.step or over != "last") and ended_early is None):
         i = int(early.argmax() if early.any() else late.argmax())
-        problem = (
-            f"covers the times {track.times[0]:g} to {track.times[-1]:g}, "
-            f'but {place} over = "{over}" needs the period {periods.span(i)}.'
-        )
-        keys = "correct `period` or `stamp` there, or `origin` under [observed]"
-        if early.any():
-            raise Misfit(f"{problem} Start it earlier, or {keys}.")
-        raise EndedEarly(
-            f"{problem} Simulate for longer, or {keys}. "
-            'If runs may stop by themselves, set ended_early = "hold", "zero" or "fail" under [inference].'
-        )
+        need = f'{place} over = "{over}" needs the period {periods.span(i)}'
+        raise too_short(track.times, bool(early.any()), need, "`period` or `stamp` there, or `origin` under [observed]")
     found = _REDUCTIONS[over](track, periods, slack)
     if ended_early == "fail" or (ended_early == "zero" and over == "last"):
         found[late] = np.nan if ended_early == "fail" else 0

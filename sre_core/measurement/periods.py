@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-import pandas as pd
 
 from sre_core.arrays import Array
-from sre_core.series.spacing import month_steps
+from sre_core.series.spacing import month_offset, month_steps
 from sre_core.series.timing.dates import Clock
 
 _NEAR = 0.2
@@ -37,10 +36,8 @@ def periods_of(times: Array, every: Array, clock: Clock, length: float | None, e
     counts_months = clock.unit in ("month", "year")  # Such a clock is on the calendar already.
     if length is None and not counts_months and (on_calendar := month_steps(spaced, clock)) is not None:
         months = int(_usual(on_calendar))
-        month_ends, count = _dates(spaced, clock).is_month_end.all(), direction * months
-        other = clock.read(
-            list(_dates(times, clock) + (pd.offsets.MonthEnd(count) if month_ends else pd.DateOffset(months=count)))
-        )
+        offset = month_offset(spaced, clock)(direction * months)
+        other = clock.read([clock.date(time) + offset for time in times])
         words = "the calendar month" if months == 1 else f"the {months} calendar months"
     else:
         usual = length or _usual(np.diff(spaced))
@@ -56,7 +53,3 @@ def _usual(steps: Array) -> float:
     if len(shortest) < len(steps) / 4:
         raise ValueError(f"the observed times lie {steps.min():g} to {steps.max():g} apart, with no usual spacing")
     return float(np.quantile(shortest, 0.5, method="lower"))
-
-
-def _dates(times: Array, clock: Clock) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex([clock.date(time) for time in times])

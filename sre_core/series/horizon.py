@@ -4,14 +4,13 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
-import pandas as pd
 
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.observation import Observation
-from sre_core.series.spacing import month_steps
-from sre_core.series.timing.dates import Clock, ends_month
+from sre_core.series.spacing import month_offset, month_steps
+from sre_core.series.timing.dates import Clock
 
 
 @dataclass(frozen=True)
@@ -85,8 +84,7 @@ def _later(times: Array, clock: Clock, count: int) -> Array:
         raise InputError("[forecast] needs a channel with values at two times or more, which give the spacing.")
     if (months := month_steps(times, clock)) is None:
         return np.array([float(f"{t:.12g}") for t in times[-1] + _usual(np.diff(times)) * np.arange(1, count + 1)])
-    last, step = clock.date(times[-1]), round(_usual(months))
-    offset = pd.offsets.MonthEnd if all(ends_month(clock.date(t)) for t in times) else lambda n: pd.DateOffset(months=n)
+    last, step, offset = clock.date(times[-1]), round(_usual(months)), month_offset(times, clock)
     return clock.read([last + offset(step * k) for k in range(1, min(count, 12 * (9999 - last.year) // step) + 1)])
 
 

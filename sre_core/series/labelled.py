@@ -21,6 +21,17 @@ class EndedEarly(Misfit):
     """The output is fine, except that it stops before the observation does."""
 
 
+def too_short(times: Array, starts_late: bool, need: str, keys: str) -> Misfit:
+    """For output whose times do not cover a `need`, which those `keys` may have put in the wrong place."""
+    span = f"covers the times {times[0]:g} to {times[-1]:g}, but {need}."
+    if starts_late:
+        return Misfit(f"{span} Start it earlier, or correct {keys}.")
+    return EndedEarly(
+        f"{span} Simulate for longer, or correct {keys}. "
+        'If runs may stop by themselves, set ended_early = "hold", "zero" or "fail" under [inference].'
+    )
+
+
 @dataclass(frozen=True)
 class Series:
     """Values (time, channels), whole. Empty `times` or `channels` mean that it is not labelled yet."""
@@ -76,19 +87,10 @@ def align(series: Series, observation: Observation, ended_early: str | None) -> 
         )
     values, wanted = series.values[:, [found[0] for found in columns]], observation.times
     times = _clock(series, observation)
-    slack = _slack(wanted)
-    span = (
-        f"covers the times {times[0]:g} to {times[-1]:g}, "
-        f"but {observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
-    )
-    if wanted[0] < times[0] - slack:
-        raise Misfit(f"{span}. Start it earlier, or correct `origin` and `unit` under [observed].")
-    late = wanted > times[-1] + slack
-    if late.any() and ended_early is None:
-        raise EndedEarly(
-            f"{span}. Simulate for longer, or correct `origin` and `unit` under [observed]. If runs may stop by "
-            'themselves, set ended_early = "hold", "zero" or "fail" under [inference].'
-        )
+    early, late = wanted[0] < times[0] - _slack(wanted), wanted > times[-1] + _slack(wanted)
+    if early or (late.any() and ended_early is None):
+        need = f"{observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
+        raise too_short(times, early, need, "`origin` and `unit` under [observed]")
     before, share = _positions(times, wanted)
     with np.errstate(invalid="ignore"):
         between = (1 - share) * values[before] + share * values[np.minimum(before + 1, len(times) - 1)]

@@ -1,8 +1,10 @@
 """The steps of a regular series, and the times that it lacks."""
 
+from collections.abc import Callable
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.series.observation import Observation
@@ -22,6 +24,13 @@ def month_steps(times: Array, clock: Clock) -> Array | None:
     dates = [clock.date(time) for time in times]
     steps = np.diff([12 * date.year + date.month for date in dates])
     return steps if steps.all() and (len({date.day for date in dates}) == 1 or all(map(ends_month, dates))) else None
+
+
+def month_offset(times: Array, clock: Clock) -> Callable[[int], pd.DateOffset]:
+    """What moves these times' dates by so many months. Dates that all end their months go on doing so."""
+    if all(ends_month(clock.date(time)) for time in times):
+        return pd.offsets.MonthEnd
+    return lambda months: pd.DateOffset(months=months)
 
 
 def regular_step(times: Array) -> float | None:

@@ -39,6 +39,9 @@ _STARVED = re.compile(
     # What shells, MPI and process pools say of a kill, whatever code the wrapper goes on to exit with.
     r"|(^|: )Killed$|\d+ Killed  |signal 9\b|SIGKILL|BrokenProcessPool"
 )
+_NETLOGO = re.compile(
+    rb"(?:Run #\d+, )?(?:RUNTIME ERROR|JAVA EXCEPTION)\b.{0,200}|org\.nlogo\.[\w.$]+Exception\b.{0,200}"
+)
 _FRAME = re.compile(r'    |\t|  File "|Traceback \(most recent call last\)')
 _ROOM = bytes(2**16)
 
@@ -59,6 +62,12 @@ def reviewed(outcome: Outcome) -> Outcome:
     if cause := next(filter(_BROKEN.search, lines), None):
         return replace(outcome, status="machine", message=cause)
     return replace(outcome, status="killed") if any(map(_STARVED.search, lines)) else outcome
+
+
+def hidden_error(log: bytes | bytearray) -> Outcome | None:
+    """NetLogo exits with 0 after a runtime error, and leaves a table that looks like a run that ended early."""
+    said = (match := _NETLOGO.search(log)) and match[0].decode(errors="replace").strip()
+    return Outcome("error", message=f"exited with code 0 after an error: {said}") if said else None
 
 
 def disk_trouble(folder: Path) -> Outcome | None:

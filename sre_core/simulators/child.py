@@ -23,7 +23,7 @@ import numpy as np
 from sre_core import limits
 from sre_core.simulators.blame import describe_exit, disk_trouble, unusable
 from sre_core.simulators.calling import plain_output, random_state, seed_globals
-from sre_core.simulators.keeper import fork_and_keep
+from sre_core.simulators.keeper import fork_and_keep, signal_pipe
 from sre_core.simulators.loading import load, one_line, unpickle
 from sre_core.simulators.placeholders import fill, unused_parameters
 from sre_core.simulators.program import Outcome, Program
@@ -39,7 +39,8 @@ def main(fd: int, scratch: Path) -> None:
     connection = Connection(fd)
     program: Program = connection.recv()
     fork_and_keep(scratch)
-    signals = _handled_signals()
+    signals, _ = signal_pipe()
+    os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))  # A pool ends its workers with SIGTERM.
     start = time.perf_counter()
     try:
         call = _prepare(program, scratch / "code", trace := Trace(program, scratch))
@@ -58,16 +59,6 @@ def main(fd: int, scratch: Path) -> None:
             if signal.SIGTERM in os.read(signals, 2**16):
                 outcome = replace(describe_exit(-signal.SIGTERM), seconds=outcome.seconds)
         connection.send(replace(outcome, reads=trace.names(params.values())))
-
-
-def _handled_signals() -> int:
-    """A pipe that gets the number of each signal for which this process has a handler."""
-    signals, wake = os.pipe()
-    os.set_blocking(signals, False)
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    os.register_at_fork(after_in_child=partial(signal.set_wakeup_fd, -1))  # A pool ends its workers with SIGTERM.
-    return signals
 
 
 def _in_own_folder(program: Program, scratch: Path, call: Callable[[], Outcome]) -> Outcome:

@@ -20,18 +20,7 @@ ABSENT = "absent"
 _ROUGH = "~"
 """In front of a digest that may change although the runs would not."""
 
-_SYSTEM = (
-    "/bin/",
-    "/sbin/",
-    "/lib/",
-    "/lib64/",
-    "/etc/",
-    "/usr/bin/",
-    "/usr/sbin/",
-    "/usr/lib",
-    "/usr/share/",
-    "/System/",
-)
+_SYSTEM = re.compile(r"/(s?bin|lib(64)?|etc|System)/|/usr/(s?bin/|lib|share/)")
 _INTERPRETER = re.compile(r"python[\d.]*|Rscript|R|julia|java|node|perl|ruby|octave|matlab|(ba|z|da)?sh|env|uv|conda")
 _MACHINE = re.compile(
     r"_|(LD_LIBRARY_|PYTHON)?PATH|HOME|USER|LOGNAME|HOST(NAME)?|SHELL|TERM|(OLD)?PWD|TE?MP(DIR)?|LANG|DISPLAY|RANDOM|"
@@ -48,7 +37,7 @@ def is_setting(variable: str) -> bool:
 
 def is_system(path: str) -> bool:
     """Whether it is a part of the operating system, or an interpreter: upgraded often, and seldom to any effect."""
-    return path.startswith(_SYSTEM) or bool(_INTERPRETER.fullmatch(Path(path).name))
+    return bool(_SYSTEM.match(path) or _INTERPRETER.fullmatch(Path(path).name))
 
 
 def portable(name: str, home: Path) -> str:

@@ -78,11 +78,8 @@ class Fingerprints:
         with suppress(Exception):
             return [value.__wrapped__]
         with suppress(Exception):
-            reduced = (
-                copyreg.dispatch_table[type(value)](value)
-                if type(value) in copyreg.dispatch_table
-                else value.__reduce_ex__(4)
-            )
+            reducer = copyreg.dispatch_table.get(type(value))
+            reduced = reducer(value) if reducer else value.__reduce_ex__(4)
             return [list(part) if isinstance(part, Iterator) else part for part in reduced]
         return [getattr(value, "func", None)]
 

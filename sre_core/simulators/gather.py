@@ -32,17 +32,13 @@ def gather(
         command, paths = _command(section, home, parameters)
     files = {_name(path, home): path for path in paths} | (packed.files if packed else {})
     for path in paths:
-        root = home if path.is_relative_to(home) else path.parent
-        files |= {found.relative_to(root).as_posix(): found for found in imported(path, [path.parent, root])}
-    for entry in section.files or ():
-        top = _existing(home, "files", entry)
-        root = home if top.is_relative_to(home) else top.parent
-        files |= {path.relative_to(root).as_posix(): path for path in _walk(top, skipped)}
+        root = _root(path, home)
+        files |= {_name(found, root): found for found in imported(path, [path.parent, root])}
+    for top in (_existing(home, "files", entry) for entry in section.files or ()):
+        files |= {_name(found, _root(top, home)): found for found in _walk(top, skipped)}
     try:
-        if (
-            sum(path.stat().st_size for path in files.values()) + len(packed.data if packed else b"")
-            > limits.SIMULATOR_BYTES
-        ):
+        size = sum(path.stat().st_size for path in files.values()) + len(packed.data if packed else b"")
+        if size > limits.SIMULATOR_BYTES:
             raise InputError(
                 f"[simulator] files pass the limit of {limits.SIMULATOR_BYTES >> 20} MB. "
                 "Put large inputs where the workers can see them, and use absolute paths."
@@ -52,11 +48,9 @@ def gather(
         raise InputError(f"[simulator] cannot read {error.filename}: {error.strerror}.") from None
     executables = frozenset(name for name, path in files.items() if os.access(path, os.X_OK))
     program = Program(python, command, contents, executables, str(home))
-    return (
-        replace(program, pickled=packed.data, search_path=packed.search_path, captured=packed.digests)
-        if packed
-        else program
-    )
+    if packed:
+        return replace(program, pickled=packed.data, search_path=packed.search_path, captured=packed.digests)
+    return program
 
 
 def _python(reference: str, home: Path) -> tuple[str, list[Path]]:
@@ -95,9 +89,14 @@ def _existing(home: Path, key: str, name: str) -> Path:
     return path
 
 
+def _root(path: Path, home: Path) -> Path:
+    """The folder that becomes the top of a run's: the study's, or for what lies outside it, its own."""
+    return home if path.is_relative_to(home) else path.parent
+
+
 def _name(path: Path, home: Path) -> str:
-    """Where a file goes in a run's folder. One from outside the study's folder goes to the top."""
-    return path.relative_to(home).as_posix() if path.is_relative_to(home) else path.name
+    """Where a file goes in a run's folder."""
+    return path.relative_to(_root(path, home)).as_posix()
 
 
 def _walk(top: Path, skipped: set[Path]) -> Iterator[Path]:

@@ -29,9 +29,7 @@ def fork_and_keep(scratch: Path) -> None:
     """
     if sys.platform == "linux":  # Orphans then pass to this process instead of init, even from another session.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
-    signals, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signals, wake = signal_pipe()
     handlers = {number: signal.signal(number, lambda *_: None) for number in (signal.SIGCHLD, *OUTSIDE)}
     while kept := os.fork():
         code = _wait(kept, signals)
@@ -44,6 +42,14 @@ def fork_and_keep(scratch: Path) -> None:
     os.close(signals)
     os.close(wake)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+
+def signal_pipe() -> tuple[int, int]:
+    """The two ends of a pipe that gets the number of each signal for which this process has a handler."""
+    for end in (ends := os.pipe()):
+        os.set_blocking(end, False)
+    signal.set_wakeup_fd(ends[1], warn_on_full_buffer=False)
+    return ends
 
 
 def _wait(kept: int, signals: int) -> int | None:

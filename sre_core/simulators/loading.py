@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from sre_core.simulators.modules import is_installed
+
 
 def load(reference: str, home: Path) -> Any:
     """Import it, leaving its folder on `sys.path` and its module in `sys.modules`, as multiprocessing needs."""
@@ -62,12 +64,8 @@ def unpickle(data: bytes, search_path: Sequence[str]) -> Any:
 
 def one_line(error: BaseException) -> str:
     """An exception's name and first line, with the place in the user's code that raised it."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if Path(f.filename).parent != Path(__file__).parent]
-    frames = [
-        f
-        for f in frames
-        if "site-packages" not in f.filename and "sre_core" not in f.filename and not f.filename.startswith("<")
-    ]
+    stack = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in stack if not (frame.filename.startswith("<") or is_installed(frame.filename))]
     place = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     # A file's name can bring in characters that Parquet refuses.
     first = str(error).strip().partition("\n")[0][:1000].encode(errors="replace").decode()

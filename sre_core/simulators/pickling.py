@@ -143,12 +143,8 @@ def _reassigned(file: str, path: Path) -> Iterator[tuple[str, Any]]:
             written |= {target.id: node.value for target in targets if isinstance(target, ast.Name)}
     for name, value in vars(sys.modules.get(module, ModuleType(module))).items():
         with suppress(ValueError, TypeError):
-            if (
-                name in written
-                and name[0] != "_"
-                and repr(ast.literal_eval(written[name])) != repr(value)
-                and _is_data(value)
-            ):
+            is_setting = name in written and name[0] != "_"
+            if is_setting and repr(ast.literal_eval(written[name])) != repr(value) and _is_data(value):
                 yield f"{module}:{name}", value
 
 

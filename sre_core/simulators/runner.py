@@ -21,12 +21,13 @@ from typing import Any
 
 from sre_core import limits
 from sre_core.errors import InputError, RunError
-from sre_core.simulators.blame import describe_exit, in_brief, reviewed
+from sre_core.simulators.blame import describe_exit, hidden_error, in_brief, reviewed
 from sre_core.simulators.child import OUTPUT, TOO_LONG
 from sre_core.simulators.log import Log
-from sre_core.simulators.netlogo import runtime_error
 from sre_core.simulators.program import Outcome, Program
 
+_CHILD = (sys.executable, "-P", "-B", "-u", "-m", "sre_core.simulators.child")
+"""With nothing of the working folder on its path, no bytecode left in the user's folders, and no buffer on its log."""
 _TICK = 0.1
 _QUICK_LOAD = 0.5
 """Seconds. A simulator that loads within them, or in less time than its run took, is reloaded after an exception."""
@@ -120,16 +121,7 @@ class _Child:
             self._log = Log(read, echo)
             with theirs, os.fdopen(write, "wb") as log:
                 self._process = subprocess.Popen(
-                    [
-                        sys.executable,
-                        "-P",
-                        "-B",
-                        "-u",
-                        "-m",
-                        "sre_core.simulators.child",
-                        str(theirs.fileno()),
-                        scratch,
-                    ],
+                    [*_CHILD, str(theirs.fileno()), scratch],
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=None if echo else log,
@@ -175,8 +167,8 @@ class _Child:
         if outcome is None:
             outcome = replace(self._why_silent(timeout), seconds=time.monotonic() - start)
             self.close()
-        if outcome.status == "ok" and self._executable and (error := runtime_error(self._log.kept)):
-            outcome = Outcome("error", message=f"exited with code 0 after an error: {error}", seconds=outcome.seconds)
+        if outcome.status == "ok" and self._executable and (error := hidden_error(self._log.kept)):
+            outcome = replace(error, seconds=outcome.seconds)
         if outcome.status in ("ok", "shape"):
             return replace(outcome, log="" if self._echo else self._log.tail())
         judged = reviewed(replace(outcome, message=f"{outcome.message}\n{self._log.tail()}".strip()))

@@ -45,12 +45,7 @@ def _check_sizes(value: object, path: Path, keys: tuple[str, ...]) -> None:
     """Later messages quote keys and values, and stay short only if these are. A command may hold a whole script."""
     if len(keys) > limits.STUDY_DEPTH:
         raise _too_deep(path)
-    if (
-        isinstance(value, str)
-        and len(value) > limits.TEXT_CHARACTERS
-        and "command" not in keys
-        and "cluster" not in keys
-    ):
+    if isinstance(value, str) and len(value) > limits.TEXT_CHARACTERS and not {"command", "cluster"} & set(keys):
         place = ".".join(filter(None, keys))[:80]
         raise InputError(f"{path}: {place} is longer than the limit of {limits.TEXT_CHARACTERS:,} characters.")
     items = (
