@@ -84,10 +84,8 @@ def _down(table: Table, section: ObservedSection) -> Arranged:
     group = table.find(section.group, "Correct `group`.") if section.group else None
     value = table.find(section.value, "Correct `value`.") if section.value else None
     variable = _variable(table, section, group)
-    if variable is None and group is not None and _names_quantities(table, group, wanted):
-        variable, value, group = group, table.find(next(iter(wanted.values())), "Correct `channels`."), None
-        notes.append(f"{quoted(table.names[variable])} names quantities, so it was read as `variable`, not `group`.")
-        wanted = {}
+    if variable is None and group is not None:
+        _require_replicates(table, group, wanted)
     columns = {}
     if variable is not None:
         table, wanted = _rows_of(table, variable, wanted)
@@ -183,17 +181,16 @@ def _naming(labels: Table, group: int | None, section: ObservedSection) -> int |
     return None
 
 
-def _names_quantities(table: Table, group: int, wanted: Mapping[str, str]) -> bool:
-    """Whether `group` holds the one channel's own name, beside others such as "deaths"."""
-    labels = list(set(table.columns[group]))
-    if len(wanted) == 1 and len(labels) > 1 and matching(next(iter(wanted)), labels):
-        return True
-    if len(labels) > 1 and plain(table.names[group]) in _QUANTITIES:
+def _require_replicates(table: Table, group: int, wanted: Mapping[str, str]) -> None:
+    """The column's name shows that it holds quantities, and so does the one channel's own name among others."""
+    labels = sorted(set(table.columns[group]))
+    holds_channel = len(wanted) == 1 and matching(next(iter(wanted)), labels)
+    if len(labels) > 1 and (holds_channel or plain(table.names[group]) in _QUANTITIES):
         raise InputError(
             f"{table.source}: `group` is for replicates of the same quantities, but {quoted(table.names[group])} "
-            f"holds {listed(sorted(labels))}. Name it as `variable`, so that each is a channel."
+            f"holds {listed(labels)}. Name it as `variable`, and the column of numbers as `value`, so that each is a "
+            "channel. `channels` then picks among them."
         )
-    return False
 
 
 def _rows_of(table: Table, variable: int, wanted: dict[str, str]) -> tuple[Table, dict[str, str]]:

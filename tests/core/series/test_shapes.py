@@ -83,7 +83,6 @@ def channels_of(found):
         (LONG.replace("15,cases", "15,CASES"), {"where": {"variable": "cases"}}, 1, {"value": [10, 20, 40]}),
         (LONG, {"variable": "variable", "value": "value"}, 1, BOTH),
         (LONG, {"channels": ["deaths"]}, 1, {"deaths": [0, 1, 2]}),
-        (LONG, {"channels": {"cases": "value"}, "group": "variable"}, 1, BOTH),
         (LONG, {"channels": {"x": "value"}, "where": {"variable": "Cases"}}, 1, {"x": [10, 20, 40]}),
         (LONG.replace("variable,value", "what,n"), {"variable": "what"}, 1, BOTH),
         (LONG + "2023-03-14,note,closed\n", {"channels": ["cases", "deaths"]}, 1, BOTH),
@@ -160,6 +159,7 @@ def test_tables_as_published(read, content, keys, step, expected):
     ("content", "keys", "message"),
     [
         (LONG, {"channels": {"cases": "value"}}, "lines 2 and 3.*a column each.*`variable`.*only for replicates"),
+        (LONG, {"channels": {"cases": "value"}, "group": "variable"}, "Name it as `variable`.*as `value`"),
         (LONG, {"channels": ["cases", "death"]}, r"holds \['cases', 'deaths'\], but not 'death'"),
         (LONG, {"where": {"variable": "case"}}, r"no row has 'case'.*\['cases', 'deaths'\]"),
         (LONG, {"where": {"region": "North"}}, "no column 'region'"),
