@@ -111,7 +111,7 @@ def _decimal(table: Table, present: Mapping[int, set[str]], cells: set[str], typ
         if column and _are_counts(column & point | set(filter(str.isdigit, table.columns[i]))):
             doubtful |= {cell for cell in column & point if "." in cell}
     if doubtful:
-        problem = 'has a mark that could stand for decimals or for thousands. Set decimal = "." or decimal = ",".'
+        problem = 'could stand for a number with decimals, or one in thousands. Set decimal = "." or decimal = ",".'
         raise AmbiguousMark(table.fault(doubtful, problem, present))
     return "."
 
