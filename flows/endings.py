@@ -1,9 +1,8 @@
 """How a flow run ends: in a state that says what happened, in one message."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
 from uuid import UUID
 
 from prefect import runtime
@@ -17,6 +16,7 @@ from sre_core.files.places import Place
 from sre_core.report.verdict import findings, verdict
 from sre_core.run.progress.observer import Observer
 from sre_core.run.progress.terminal import Terminal
+from sre_core.store.summary import Summary
 from sre_tasks.courier import Courier
 from sre_tasks.logs import run_log
 from sre_tasks.observer import PrefectObserver
@@ -57,11 +57,11 @@ def observed(work: Callable[[PrefectObserver], State], screen: Observer | None =
     return state
 
 
-def concluded(summary: Mapping[str, Any], folder: Place) -> State:
-    return Completed(name=NAMES[verdict(summary)[0]], message=in_a_line(summary, folder), data=summary)
+def concluded(summary: Summary, folder: Place) -> State:
+    return Completed(name=NAMES[verdict(summary)[0]], message=in_a_line(summary, folder), data=summary.to_json())
 
 
-def in_a_line(summary: Mapping[str, Any], folder: Place) -> str:
+def in_a_line(summary: Summary, folder: Place) -> str:
     reasons = "".join(f" {title}." for title in dict.fromkeys(title for title, _ in findings(summary)))
     return f"{verdict(summary)[1]}.{reasons} Report: {folder / 'report.html'}"
 

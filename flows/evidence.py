@@ -26,20 +26,19 @@ def compare(
     """Give the probability of each model of the same data, from stored runs. Returns the comparison as JSON."""
 
     def work(observer: PrefectObserver) -> State:
-        found = comparing.compare(folders, out).to_json()
+        found = comparing.compare(folders, out).record
         places = [str(locate(folder)) for folder in folders]
-        warnings = [wording.for_form(plain(warning["message"]), observer.fields) for warning in found["warnings"]]
+        warnings = [wording.for_form(plain(warning.message), observer.fields) for warning in found.warnings]
         for warning in warnings:
             observer.log.warning(warning)
         board, table = Board(observer.courier, "models", places), models(found)
         board.table(table)
-        page = [f"## {wording.literal(found['verdict'])}", *map(wording.literal, warnings)]
+        page = [f"## {wording.literal(found.verdict)}", *map(wording.literal, warnings)]
         page += [wording.table(table._replace(note="")), f"Run folders: {', '.join(map(wording.code, places))}"]
-        board.page("verdict", wording.blocks(page), found["verdict"])
-        misfit = any(warning["code"] == "no_model_fits" for warning in found["warnings"])
-        name = NAMES["bad" if misfit else "caution" if warnings else "good"]
+        board.page("verdict", wording.blocks(page), found.verdict)
+        name = NAMES["bad" if found.none_fits else "caution" if warnings else "good"]
         return Completed(
-            name=name, message=f"{found['verdict']}." + (f" Table: {locate(out)}" if out else ""), data=found
+            name=name, message=f"{found.verdict}." + (f" Table: {locate(out)}" if out else ""), data=found.to_json()
         )
 
     return observed(work)

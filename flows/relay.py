@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sre_core.report.pictures import Picture
     from sre_core.store.folder import RunFolder
     from sre_core.store.simulations import Record
+    from sre_core.store.summary import Summary
 
 
 class Relay(Terminal):
@@ -50,7 +51,7 @@ class Relay(Terminal):
     def opened(self, folder: "RunFolder", stored: Collection["Record"]) -> None:
         self._events.put(("call", "opened", folder, stored))
 
-    def finished(self, summary: Mapping[str, Any], pictures: Sequence["Picture"]) -> None:
+    def finished(self, summary: "Summary", pictures: Sequence["Picture"]) -> None:
         self._events.put(("call", "finished", summary, pictures))
 
     def stage(self, name: str, label: str, work: Callable[[], T]) -> T:

@@ -1,6 +1,6 @@
 """The loop's stages as Prefect tasks, and its progress and result as logs and artifacts."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ from sre_core.run.progress.tally import LOG_SECONDS, Tally
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 from sre_core.store.simulations import OUTAGE, Record
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 from sre_tasks import result_page
 from sre_tasks.board import Board
@@ -99,13 +100,13 @@ class PrefectObserver(Observer):
     def warn(self, code: str, message: str) -> None:
         self.screen.warn(code, message)
 
-    def finished(self, summary: Mapping[str, Any], pictures: Sequence[Picture]) -> None:
+    def finished(self, summary: Summary, pictures: Sequence[Picture]) -> None:
         assert self.folder
         path, headline, records = self.folder.path, verdict(summary)[1], self.folder.simulations.records.values()
         for title, text in findings(summary):
             self.log.warning("%s. %s", title, for_form(text, self.fields))
         self.log.info("Report: %s", path / "report.html")
-        for table in (tables.posterior(summary), *tables.tables(summary)):
+        for table in tables.tables(summary):
             self.board.table(table, f"{headline}. ")
         self.board.page("plots", result_page.plots_page(summary, pictures), "The fit, and each parameter.")
         page = result_page.verdict_page(summary, path, records, self.fields)

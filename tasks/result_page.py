@@ -1,8 +1,7 @@
 """A result as one page of markdown, for whoever has the Prefect UI but not the folder."""
 
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 from sre_core.checks.failures import causes
 from sre_core.files.places import Place
@@ -11,13 +10,14 @@ from sre_core.report.pictures import Picture
 from sre_core.report.tables import Table
 from sre_core.report.verdict import findings, next_step, verdict
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Summary
 from sre_tasks.wording import blocks, code, figure, for_form, literal, table
 
 _CAUSES = 10
 RERUN = "If the cause lay outside the model, mend it, and run again with retry_failed switched on."
 
 
-def verdict_page(summary: Mapping[str, Any], folder: Place, records: Iterable[Record], fields: Collection[str]) -> str:
+def verdict_page(summary: Summary, folder: Place, records: Iterable[Record], fields: Collection[str]) -> str:
     """`fields` are those of the form."""
     found = [f"- **{literal(title)}.** {literal(for_form(text, fields))}" for title, text in findings(summary)]
     return blocks(
@@ -27,12 +27,12 @@ def verdict_page(summary: Mapping[str, Any], folder: Place, records: Iterable[Re
             _next(summary, folder, fields),
             f"Report: {code(folder / 'report.html')}",
             f"Run folder: {code(folder)}",
-            *map(table, [tables.posterior(summary), *tables.tables(summary), *failures(records)]),
+            *map(table, [*tables.tables(summary), *failures(records)]),
         ]
     )
 
 
-def plots_page(summary: Mapping[str, Any], drawn: Sequence[Picture]) -> str:
+def plots_page(summary: Summary, drawn: Sequence[Picture]) -> str:
     return blocks([f"## {verdict(summary)[1]}", *map(figure, drawn)])
 
 
@@ -45,25 +45,28 @@ def failures(records: Iterable[Record]) -> list[Table]:
     )
 
 
-def history(summaries: Sequence[Mapping[str, Any]]) -> Table:
+def history(summaries: Sequence[Summary]) -> Table:
     """The newest first."""
 
-    def row(summary: Mapping[str, Any]) -> tuple[str, ...]:
-        cells = {name: f"{median} ({low} to {high})" for name, *_, low, median, high in tables.posterior(summary).rows}
-        counts = summary["observation"]["points"], summary["simulations"]["ok"]
-        return summary["finished"], *map(str, counts), verdict(summary)[1], *(cells.get(name, "") for name in names)
+    def row(summary: Summary) -> tuple[str, ...]:
+        cells = {
+            name: f"{median} ({low} to {high})"
+            for name, *_, low, median, high in tables.posterior(summary.parameters).rows
+        }
+        counts = summary.observation.points, summary.simulations.ok
+        return summary.finished, *map(str, counts), verdict(summary)[1], *(cells.get(name, "") for name in names)
 
-    names = list(summaries[-1]["parameters"])
+    names = list(summaries[-1].parameters)
     note = "Every result in the folder, the newest first, with each parameter's median and 90% interval."
     header = "Finished", "Observed times", "Runs ok", "Verdict", *names
     return Table("history", "History", header, [row(summary) for summary in reversed(summaries)], note)
 
 
-def history_page(summaries: Sequence[Mapping[str, Any]]) -> str:
+def history_page(summaries: Sequence[Summary]) -> str:
     return blocks([figure(pictures.history(summaries)), table(history(summaries))])
 
 
-def _next(summary: Mapping[str, Any], folder: Place, fields: Collection[str]) -> str:
+def _next(summary: Summary, folder: Place, fields: Collection[str]) -> str:
     step = next_step(summary, folder)
     settings = ", ".join(
         f"{name} switched on" if value is True else f"{name} set to {json.dumps(value)}"

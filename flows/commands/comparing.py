@@ -10,12 +10,11 @@ from sre_flows.commands.display import line
 
 def compare(folders: list[Place], out: Place | None) -> None:
     with display.interruptible(), busy("Comparing the models"):
-        found = comparing.compare(folders, out)
-    table = models(found.to_json())
+        found = comparing.compare(folders, out).record
+    table = models(found)
     display.table(table.header, table.rows, table.title)
-    misfit = any(warning["code"] == "no_model_fits" for warning in found.warnings)
-    line(f"{found.verdict}.", "bold red" if misfit else "bold")
+    line(f"{found.verdict}.", "bold red" if found.none_fits else "bold")
     for warning in found.warnings:
-        display.warning(**warning)
+        display.warning(warning.code, warning.message)
     if out:
         line(f"Table: {out}")

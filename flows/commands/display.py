@@ -1,6 +1,6 @@
 """Terminal output. Names come from users, so nothing is ever read as markup."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich import box
@@ -37,11 +37,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str | 
     for row in rows:
         grid.add_row(*(Text(f"{cell:.4g}" if isinstance(cell, float) else str(cell)) for cell in row))
     console.print(grid)
-
-
-def posterior(parameters: Mapping[str, Mapping[str, float]]) -> None:
-    found = tables.posterior({"parameters": parameters})
-    table(found.header, found.rows)
 
 
 def answer(found: tables.Table) -> None:

@@ -12,6 +12,7 @@ from sre_core.report.tables import tables
 from sre_core.report.verdict import left_out, verdict
 from sre_core.run.progress.observer import Observer
 from sre_core.run.progress.terminal import Terminal, busy
+from sre_core.store.summary import Summary
 from sre_flows.commands import display
 from sre_flows.commands.display import line
 from sre_flows.relay import Relay
@@ -21,21 +22,22 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with display.interruptible():
         summary = _calibrate(study, out, prefect, **options)
-    display.posterior(summary["parameters"])
-    for table in tables(summary):
+    posterior, *answers = tables(summary)
+    display.table(posterior.header, posterior.rows)
+    for table in answers:
         display.answer(table)
     grade, headline = verdict(summary)
-    runs = summary["simulations"]
+    runs = summary.simulations
     line(
-        f"{headline} ({runs['ok']} runs ok, {runs['failed']} failed).",
+        f"{headline} ({runs.ok} runs ok, {runs.failed} failed).",
         {"good": "green", "caution": "yellow", "bad": "bold red"}[grade],
     )
-    if outside := summary["runs_outside_prior"]:
+    if outside := summary.runs_outside_prior:
         line(f"{outside} of the runs lie outside the current prior. They stay stored, but were not fitted on.")
     for sentence in left_out(summary):
         line(sentence)
-    for warning in summary["warnings"]:
-        display.warning(**warning)
+    for warning in summary.warnings:
+        display.warning(warning.code, warning.message)
     line(f"Draws:  {out / 'posterior.csv'}")
     for name in ("forecast", "quantities"):
         if (out / f"{name}.csv").exists():
@@ -45,7 +47,7 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
 
 def _calibrate(
     path: Path, out: Place, prefect: bool, retry_failed: bool, accept_changes: bool, **overrides: Any
-) -> dict[str, Any]:
+) -> Summary:
     def host(relay: Relay) -> None:
         from sre_flows.calibration import mirror
 
@@ -66,7 +68,7 @@ def _calibrate(
 
             require_configured()
 
-        def work(observer: Observer) -> dict[str, Any]:
+        def work(observer: Observer) -> Summary:
             with stack:  # The workers are let go before the wait for Prefect.
                 return loop.calibrate(study, out, executor, observer, retry_failed, accept_changes)
 

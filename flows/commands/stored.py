@@ -8,6 +8,7 @@ import pandas as pd
 from sre_core.checks.failures import causes
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
+from sre_core.report import tables
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.reusing import reuse
 from sre_core.store.folder import RunFolder
@@ -21,7 +22,8 @@ def infer(folder: Place, observed: Path, out: Place, seed: int | None) -> None:
         raise InputError(f"--out {out} is {'a folder' if out.is_dir() else 'the observation itself'}. Name a new file.")
     posterior, warnings = reuse.infer(folder, observed, seed)
     write_table(out, posterior.draws)
-    display.posterior(parameter_summary(posterior.draws))
+    shown = tables.posterior(parameter_summary(posterior.draws))
+    table(shown.header, shown.rows)
     for warning in warnings:
         display.warning(warning.code, warning.message)
     line(f"Draws: {out}")
@@ -44,7 +46,7 @@ def status(path: Place) -> None:
     for damaged in folder.simulations.damaged:
         display.warning("damaged", f"{damaged} cannot be read. `sre run` sets it aside and makes its runs again.")
     summary = read_summary(folder.path)
-    line(f"Latest result: {summary['finished']}, {folder.path / 'report.html'}" if summary else "No result yet.")
+    line(f"Latest result: {summary.finished}, {folder.path / 'report.html'}" if summary else "No result yet.")
 
 
 def replay(folder: Place, index: int) -> None:

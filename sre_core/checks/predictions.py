@@ -1,67 +1,75 @@
 """When a forecast, a quantity or a scenario cannot be trusted. Each takes its part of the summary."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from sre_core.checks.warnings import Caution
+from sre_core.store.summary import (
+    Coverage,
+    EarlierForecasts,
+    EstimatedQuantity,
+    ForecastSummary,
+    QuantitySummary,
+    ScenarioSummary,
+    Summary,
+)
 
 _LACKING = 0.1
 
 
-def cautions(answers: Mapping[str, Any]) -> list[Caution]:
+def cautions(summary: Summary) -> list[Caution]:
     return [
-        *(Caution("forecast", message) for message in _forecast(answers.get("forecast"))),
-        *(Caution("forecast", message) for message in _earlier(answers.get("earlier_forecasts", {}))),
-        *(Caution("quantities", message) for message in _quantities(answers.get("quantities", {}))),
-        *(Caution("scenarios", message) for message in _scenarios(answers.get("scenarios", {}))),
+        *(Caution("forecast", message) for message in _forecast(summary.forecast)),
+        *(Caution("forecast", message) for message in _earlier(summary.earlier_forecasts)),
+        *(Caution("quantities", message) for message in _quantities(summary.quantities)),
+        *(Caution("scenarios", message) for message in _scenarios(summary.scenarios)),
     ]
 
 
-def _forecast(forecast: Mapping[str, Any] | None) -> Iterator[str]:
-    if forecast and forecast["beyond_runs"]:
+def _forecast(forecast: ForecastSummary | None) -> Iterator[str]:
+    if forecast and forecast.beyond_runs:
         yield (
             "Do not trust the forecast: no stored run is in a state like the one in which the data end. "
             "Raise the budget, with several rounds; if that does not help, the model cannot reach that state."
         )
-    for channel, record in forecast["held_out"].items() if forecast else ():
-        if record["too_narrow"]:
+    for channel, record in forecast.held_out.items() if forecast else ():
+        if record.too_narrow:
             yield _too_narrow(f"the forecast of {channel}", record)
 
 
-def _earlier(earlier: Mapping[str, Any]) -> Iterator[str]:
+def _earlier(earlier: Mapping[str, EarlierForecasts]) -> Iterator[str]:
     for channel, record in earlier.items():
-        if record["too_narrow"]:
+        if record.too_narrow:
             yield (
-                f"Earlier forecasts of {channel} have been wrong: {_covered(record)}, over {record['values']} values. "
+                f"Earlier forecasts of {channel} have been wrong: {_covered(record)}, over {record.values} values. "
                 "Something that the model lacks may have changed; see forecast_scores.csv."
             )
 
 
-def _quantities(quantities: Mapping[str, Any]) -> Iterator[str]:
+def _quantities(quantities: Mapping[str, QuantitySummary]) -> Iterator[str]:
     for name, one in quantities.items():
-        if "mean" not in one:
+        if not isinstance(one, EstimatedQuantity):
             yield f"Too few runs give {name} a finite value to estimate it."
-        elif one["undefined"] >= _LACKING:
-            yield f"{name} has no value in {one['undefined']:.0%} of the runs like the data; its figures assume one."
-        if one["held_out"] and one["held_out"]["too_narrow"]:
-            yield _too_narrow(name, one["held_out"])
-    if beyond := [name for name, one in quantities.items() if one["beyond_runs"]]:
+        elif one.undefined >= _LACKING:
+            yield f"{name} has no value in {one.undefined:.0%} of the runs like the data; its figures assume one."
+        if one.held_out and one.held_out.too_narrow:
+            yield _too_narrow(name, one.held_out)
+    if beyond := [name for name, one in quantities.items() if one.beyond_runs]:
         yield f"Do not trust {', '.join(beyond)}: no stored run is like the data. Raise the budget, and the rounds."
 
 
-def _scenarios(scenarios: Mapping[str, Any]) -> Iterator[str]:
+def _scenarios(scenarios: Mapping[str, ScenarioSummary]) -> Iterator[str]:
     for name, one in scenarios.items():
-        pairs = min((effect["pairs"] for effect in one["effects"].values()), default=0)
-        if pairs <= (1 - _LACKING) * one["runs"]:
+        pairs = min((effect.pairs for effect in one.effects.values()), default=0)
+        if pairs <= (1 - _LACKING) * one.runs:
             yield (
-                f"{name}: only {pairs} of {one['runs']} pairs of runs give every quantity, so its differences may be "
-                f"biased. {one['failed']} of its runs failed; see `sre status`."
+                f"{name}: only {pairs} of {one.runs} pairs of runs give every quantity, so its differences may be "
+                f"biased. {one.failed} of its runs failed; see `sre status`."
             )
 
 
-def _too_narrow(what: str, record: Mapping[str, Any]) -> str:
+def _too_narrow(what: str, record: Coverage) -> str:
     return f"Do not trust {what}: {_covered(record)} on held-out runs like the data. Raise the budget."
 
 
-def _covered(record: Mapping[str, Any]) -> str:
-    return f"90% intervals held the truth {record['coverage_90']:.0%} of the time"
+def _covered(record: Coverage) -> str:
+    return f"90% intervals held the truth {record.coverage_90:.0%} of the time"

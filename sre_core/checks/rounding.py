@@ -1,7 +1,8 @@
 """Writing numbers with the digits that their uncertainty allows."""
 
 import math
-from collections.abc import Mapping
+
+from sre_core.store.summary import Estimate
 
 _NOISE = 1e-12
 """A width below this share of a value comes from floating point alone."""
@@ -25,14 +26,14 @@ def significant(value: float, beside: float = 0) -> str:
     return to_width(value, abs(value)) if abs(value) > _NOISE * abs(beside) else "0"
 
 
-def estimate(figures: Mapping[str, float]) -> dict[str, str]:
+def estimate(figures: Estimate) -> dict[str, str]:
     """A summary's mean, sd, q05, q50 and q95, rounded to the interval that they describe.
 
     The narrower side of the median sets the digits, so that the short end of a skewed interval is not lost; and
     an interval that excludes zero is never rounded so as to include it.
     """
-    ends = low, middle, high = [figures[key] for key in ("q05", "q50", "q95")]
-    width = high - low or figures["sd"]
+    ends = low, middle, high = figures.q05, figures.q50, figures.q95
+    width = high - low or figures.sd
     side = min(filter(None, [middle - low, high - middle]), default=width)
     counts = all(float(end).is_integer() for end in ends)
 
@@ -40,8 +41,8 @@ def estimate(figures: Mapping[str, float]) -> dict[str, str]:
         allowed = min(width, max(side, abs(value) / 10), abs(value) if low * high > 0 else width)
         return to_width(value, max(allowed, finest))
 
-    found = {key: written(figures[key], _WHOLE * counts) for key in ("q05", "q50", "q95")}
-    return {"mean": written(figures["mean"]), "sd": significant(figures["sd"], middle), **found}
+    found = {key: written(end, _WHOLE * counts) for key, end in zip(("q05", "q50", "q95"), ends, strict=True)}
+    return {"mean": written(figures.mean), "sd": significant(figures.sd, middle), **found}
 
 
 def _exponent(value: float) -> int:

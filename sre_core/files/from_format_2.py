@@ -1,5 +1,6 @@
 """From format 2 to 3. A file of runs needs no step: its new column, `time_labels`, is only there where it is used."""
 
+from pathlib import Path
 from typing import Any
 
 from sre_core.files import estimator_2
@@ -15,4 +16,12 @@ def _plan(stored: dict[str, Any]) -> dict[str, Any]:
     return {**stored, "shift": 0}
 
 
-STEP = {"estimator": estimator_2.upgraded, "manifest": _manifest, "plan": _plan}
+def _summary(stored: dict[str, Any]) -> dict[str, Any]:
+    """A comparison kept only the folders' names, as they were typed. Each may also lie beside this one."""
+    if not (comparison := stored.get("comparison")):
+        return stored
+    names = [name for row in comparison["table"] for name in (row["study"], f"../{Path(row['study']).name}")]
+    return {**stored, "comparison": {**comparison, "rivals": dict.fromkeys(names)}}
+
+
+STEP = {"estimator": estimator_2.upgraded, "manifest": _manifest, "plan": _plan, "summary": _summary}

@@ -1,5 +1,6 @@
 """A study's forecast, quantities and scenarios together: their files, and their part of `summary.json`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,19 @@ from sre_core.predictions import frames, hindsight
 from sre_core.predictions.effects import effects
 from sre_core.predictions.forecast import Forecast
 from sre_core.predictions.quantities import Quantity
-from sre_core.predictions.scoring import Record, figures
+from sre_core.predictions.scoring import Record, estimate_of
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon, date_of
 from sre_core.series.observation import Observation
+from sre_core.store.summary import (
+    Coverage,
+    EarlierForecasts,
+    EstimatedQuantity,
+    ForecastSummary,
+    ForecastValue,
+    QuantitySummary,
+    ScenarioSummary,
+)
 
 _SHOWN_TIMES, _SHOWN_SERIES = 6, 4
 """Of a forecast, in the summary. The files have them all."""
@@ -62,56 +72,63 @@ class Answers:
             found["quantities.csv"] = frames.quantities_frame(runs, self.observation)
         return found
 
-    def to_json(self) -> dict[str, Any]:
-        """Only the parts that there are."""
+    def summarised(self) -> dict[str, Any]:
+        """Fields of a `Summary`: only those that there is an answer for."""
         parts = {
-            "forecast": self._forecast(),
+            "forecast": self.forecast and self.horizon and _forecast(self.forecast, self.horizon),
             "earlier_forecasts": {
-                channel: {"values": int((self.scores["channel"] == channel).sum()), **_record(record)}
+                channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(_coverage(record)))
                 for channel, record in hindsight.records(self.scores).items()
             },
-            "quantities": {name: self._quantity(one) for name, one in self.quantities.items()},
+            "quantities": {name: _quantity(one) for name, one in self.quantities.items()},
             "scenarios": {
-                name: {"changes": one.changes, "runs": one.runs, "failed": one.failed}
-                | {"effects": effects(one.quantities, self.scenarios[BASELINE].quantities)}
+                name: _scenario(one, self.scenarios[BASELINE])
                 for name, one in self.scenarios.items()
                 if name != BASELINE
             },
         }
         return {name: part for name, part in parts.items() if part}
 
-    def _forecast(self) -> dict[str, Any] | None:
-        if not (self.forecast and self.horizon):
-            return None
-        horizon, observation, values = self.horizon, self.observation, []
-        for group, paths in zip(observation.groups[:_SHOWN_SERIES], self.forecast.paths, strict=False):
-            for c, channel in enumerate(observation.channels):
-                rows = np.flatnonzero(horizon.future[:, c])
-                for row in rows[
-                    np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN_TIMES)).round()).astype(int)
-                ]:
-                    when = {"time": float(horizon.times[row]), "date": date_of(horizon.times[row], observation.clock)}
-                    values.append({"group": group, "channel": channel, **when, **figures(paths[:, row, c])})
-        held_out = {channel: _record(record) for channel, record in self.forecast.records.items()}
-        return {
-            "until": float(horizon.times[-1]),
-            "values": values,
-            "held_out": held_out,
-            "held_out_runs": self.forecast.tests,
-            "beyond_runs": self.forecast.beyond,
-        }
 
-    def _quantity(self, one: Quantity) -> dict[str, Any]:
-        """For a panel, over all its series together."""
-        has_value = bool(np.isfinite(one.draws).any())
-        return {
-            **(figures(one.draws.ravel()) if has_value else {}),
-            "determined": has_value and one.record is None,
-            "undefined": one.undefined,
-            "held_out": one.record and _record(one.record),
-            "beyond_runs": one.beyond,
-        }
+def _forecast(forecast: Forecast, horizon: Horizon) -> ForecastSummary:
+    return ForecastSummary(
+        until=horizon.times[-1],
+        values=list(_shown(forecast, horizon)),
+        held_out={channel: _coverage(record) for channel, record in forecast.records.items()},
+        held_out_runs=forecast.tests,
+        beyond_runs=forecast.beyond,
+    )
 
 
-def _record(record: Record) -> dict[str, Any]:
-    return {"coverage_90": record.coverage, "interval_score": record.interval_score, "too_narrow": record.too_narrow}
+def _shown(forecast: Forecast, horizon: Horizon) -> Iterator[ForecastValue]:
+    observation = horizon.observation
+    for group, paths in zip(observation.groups[:_SHOWN_SERIES], forecast.paths, strict=False):
+        for c, channel in enumerate(observation.channels):
+            rows = np.flatnonzero(horizon.future[:, c])
+            evenly = np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN_TIMES)).round().astype(int)
+            for row in rows[evenly]:
+                time, figures = horizon.times[row], dict(estimate_of(paths[:, row, c]))
+                yield ForecastValue(
+                    group=group, channel=channel, time=time, date=date_of(time, observation.clock), **figures
+                )
+
+
+def _quantity(one: Quantity) -> QuantitySummary:
+    """For a panel, over all its series together."""
+    has_value = bool(np.isfinite(one.draws).any())
+    found = QuantitySummary(
+        determined=has_value and one.record is None,
+        undefined=one.undefined,
+        held_out=_coverage(one.record) if one.record else None,
+        beyond_runs=one.beyond,
+    )
+    return EstimatedQuantity(**dict(estimate_of(one.draws.ravel())), **dict(found)) if has_value else found
+
+
+def _scenario(one: Scenario, baseline: Scenario) -> ScenarioSummary:
+    found = effects(one.quantities, baseline.quantities)
+    return ScenarioSummary(changes=one.changes, runs=one.runs, failed=one.failed, effects=found)
+
+
+def _coverage(record: Record) -> Coverage:
+    return Coverage(coverage_90=record.coverage, interval_score=record.interval_score, too_narrow=record.too_narrow)

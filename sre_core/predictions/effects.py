@@ -6,25 +6,26 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.predictions.scoring import figures
+from sre_core.predictions.scoring import estimate_of
 from sre_core.series.labelled import Series
+from sre_core.store.summary import Effect
 
 
-def effects(scenario: Mapping[str, Array], baseline: Mapping[str, Array]) -> dict[str, dict[str, Any]]:
-    """For each quantity with two pairs or more. `error` is that of the mean difference, from so few runs."""
+def effects(scenario: Mapping[str, Array], baseline: Mapping[str, Array]) -> dict[str, Effect]:
+    """For each quantity with two pairs or more."""
     found = {}
     for name in (name for name in baseline if name in scenario):
         differences = scenario[name] - baseline[name]
         if (paired := np.isfinite(differences)).sum() > 1:
             differences = differences[paired]
-            found[name] = {
-                "pairs": len(differences),
-                "baseline": float(baseline[name][paired].mean()),
-                "scenario": float(scenario[name][paired].mean()),
-                "difference": figures(differences),
-                "error": float(differences.std(ddof=1) / np.sqrt(len(differences))),
-                "lower": float((differences < 0).mean()),
-            }
+            found[name] = Effect(
+                pairs=len(differences),
+                baseline=baseline[name][paired].mean(),
+                scenario=scenario[name][paired].mean(),
+                difference=estimate_of(differences),
+                error=differences.std(ddof=1) / np.sqrt(len(differences)),
+                lower=(differences < 0).mean(),
+            )
     return found
 
 

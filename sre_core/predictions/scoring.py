@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.store.summary import Estimate
 
 _POOR = 0.8
 """90% intervals that cover less than this, and surely less than they claim, are too narrow to use."""
@@ -48,7 +49,6 @@ def quantiles(draws: Array, levels: Any) -> Array:
     return np.nanquantile(draws, levels, axis=0, method="inverted_cdf")
 
 
-def figures(draws: Array) -> dict[str, float]:
-    """As `summary.json` gives them for a parameter."""
-    ends = dict(zip(("q05", "q50", "q95"), quantiles(draws, [0.05, 0.5, 0.95]).tolist(), strict=True))
-    return {"mean": float(np.nanmean(draws)), "sd": float(np.nanstd(draws)), **ends}
+def estimate_of(draws: Array) -> Estimate:
+    low, middle, high = quantiles(draws, [0.05, 0.5, 0.95]).tolist()
+    return Estimate(mean=float(np.nanmean(draws)), sd=float(np.nanstd(draws)), q05=low, q50=middle, q95=high)

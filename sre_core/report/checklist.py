@@ -1,12 +1,10 @@
 """Each check of a result: the question that it asks, and its answer in a sentence or two."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from sre_core.report.verdict import verdict
-
-_Summary = Mapping[str, Any]
+from sre_core.store.summary import Summary
 
 
 class Check(NamedTuple):
@@ -16,77 +14,76 @@ class Check(NamedTuple):
     explanation: str
 
 
-def checklist(summary: _Summary) -> list[Check]:
-    codes = {warning["code"] for warning in summary["warnings"]}
-    return [make(summary, codes) for make in (_resemblance, _coverage, _draws, _information, _budget)]
+def checklist(summary: Summary) -> list[Check]:
+    return [make(summary) for make in (_resemblance, _coverage, _draws, _information, _budget)]
 
 
-def _resemblance(summary: _Summary, codes: set[str]) -> Check:
+def _resemblance(summary: Summary) -> Check:
     question = "Do the data look like the model's runs?"
     how = "Their range, jumps, noise and course were compared with those of the runs"
-    p_value = f"(p = {summary['checks']['misspecification_p']:.2g})"
-    if "misspecified" in codes:
+    p_value = f"(p = {summary.checks.misspecification_p:.2g})"
+    if "misspecified" in summary.codes:
         return Check(question, "bad", "No", f"{how}, and they stand out {p_value}.")
-    if "heterogeneous" in codes:
+    if "heterogeneous" in summary.codes:
         return Check(
             question, "bad", "Not together", f"{how} {p_value}, but no one set of parameters suits all series."
         )
     return Check(question, "good", "Yes", f"{how}, and they do not stand out {p_value}.")
 
 
-def _coverage(summary: _Summary, codes: set[str]) -> Check:
-    question, checks = "Do the intervals hold the truth as often as they claim?", summary["checks"]
+def _coverage(summary: Summary) -> Check:
+    question, checks = "Do the intervals hold the truth as often as they claim?", summary.checks
     text = (
-        f"Each of {checks['held_out_runs']} runs stood in for the data, before a fit that had not learnt from it. "
-        f"The 90% regions held its true parameters {checks['coverage_90']:.0%} of the time."
+        f"Each of {checks.held_out_runs} runs stood in for the data, before a fit that had not learnt from it. "
+        f"The 90% regions held its true parameters {checks.coverage_90:.0%} of the time."
     )
-    if panels := checks.get("panels"):
+    if panels := checks.panels:
         text += (
-            f" With the runs taken {panels['size']} at a time, as a panel, 90% intervals did so in "
-            f"{panels['coverage_90']:.0%} of {panels['tests']} tests."
+            f" With the runs taken {panels.size} at a time, as a panel, 90% intervals did so in "
+            f"{panels.coverage_90:.0%} of {panels.tests} tests."
         )
-    elif (series := summary["observation"]["series"]) > 1:
+    elif (series := summary.observation.series) > 1:
         text += f" That tests one series at a time; errors can add up over the {series} of this panel."
-    text += " This covers the last round's region only, not the whole prior." * (not summary["serves_any_observation"])
-    if checks["calibration"] == "too narrow":
+    text += " This covers the last round's region only, not the whole prior." * (not summary.serves_any_observation)
+    if checks.calibration == "too narrow":
         return Check(question, "bad", "No, they are too narrow", text)
     if verdict(summary)[0] == "bad":
         return Check(question, "neutral", "On simulated data only", f"{text} That cannot vouch for this posterior.")
     return Check(
-        question, "good", "Yes, they err on the wide side" if checks["calibration"] == "too wide" else "Yes", text
+        question, "good", "Yes, they err on the wide side" if checks.calibration == "too wide" else "Yes", text
     )
 
 
-def _draws(summary: _Summary, codes: set[str]) -> Check:
+def _draws(summary: Summary) -> Check:
     question = "Did the sampler explore the whole posterior?"
-    text = f"Its draws are worth {summary['checks']['effective_draws']:.0f} independent ones, and 400 are needed."
-    if "truncated" in codes:
+    text = f"Its draws are worth {summary.checks.effective_draws:.0f} independent ones, and 400 are needed."
+    if "truncated" in summary.codes:
         return Check(
             question, "bad", "No", f"It can go only where there are runs, and the posterior goes further. {text}"
         )
-    if "sampler" in codes:
+    if "sampler" in summary.codes:
         return Check(question, "bad", "No", f"{text} It must also settle within its limit of stages.")
     return Check(question, "good", "Yes", text)
 
 
-def _information(summary: _Summary, codes: set[str]) -> Check:
+def _information(summary: Summary) -> Check:
     question = "Do the data, and not the prior, decide the answer?"
     faults = {"uninformed": "hardly differs from its prior", "prior_edge": "presses against the edge of its prior"}
-    if found := [words for code, words in faults.items() if code in codes]:
+    if found := [words for code, words in faults.items() if code in summary.codes]:
         text = f"The posterior of at least one parameter {', and that of at least one '.join(found)}."
         return Check(question, "caution", "Not everywhere", text)
     return Check(question, "good", "Yes", "Each parameter's posterior differs from its prior, and lies within it.")
 
 
-def _budget(summary: _Summary, codes: set[str]) -> Check:
-    question, checks = "Would more runs help?", summary["checks"]
-    if checks["more_runs_would_help"] is None:
+def _budget(summary: Summary) -> Check:
+    question, checks = "Would more runs help?", summary.checks
+    if checks.more_runs_would_help is None:
         return Check(question, "neutral", "Too early to tell", "There are too few runs to fit on half of them.")
-    if not checks["more_runs_would_help"]:
+    if not checks.more_runs_would_help:
         text = "The score on held-out runs did not rise by more than its noise over the last half of the runs."
         return Check(question, "neutral", "This check shows no gain", text)
     text = "The score on held-out runs is still rising."
-    if nats := checks.get("nats_from_doubling"):
-        narrowing = -math.expm1(-nats / len(summary["parameters"]))
+    if nats := checks.nats_from_doubling:
+        narrowing = -math.expm1(-nats / len(summary.parameters))
         text += f" Twice as many runs should narrow a typical interval by about {narrowing:.0%}."
     return Check(question, "neutral", "Yes", text)

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
+from sre_core.store.summary import Summary
 
-def options(summary: Mapping[str, Any]) -> dict[str, Any]:
+
+def options(summary: Summary) -> dict[str, Any]:
     """Those that a flag can set. A summary does not say which were, so a command has to give them all."""
-    inference = summary["study"]["settings"]["inference"]
+    inference = summary.study.settings["inference"]
     found = {key: inference[key] for key in ("budget", "rounds", "seed", "method")}
     return found | ({"predictive": inference["predictive"]} if inference["predictive"] else {})
 
@@ -17,11 +19,11 @@ def shell(*words: object, **flags: object) -> str:
     return shlex.join(map(str, ["sre", *words, *(word for part in parts for word in part)]))
 
 
-def run(summary: Mapping[str, Any], out: object, /, **changes: object) -> str:
+def run(summary: Summary, out: object, /, **changes: object) -> str:
     """`sre run`, or the Python that does the same for a study with no file."""
     given = options(summary) | changes
     retry = {"retry_failed": True} if given.pop("retry_failed", False) else {}
-    if path := summary["study"]["path"]:
+    if path := summary.study.path:
         return shell("run", path, out=out, **given, **retry)
     return f"run_study(Study.given(study, {_keywords(given)}), {_keywords({'out': str(out), **retry})})"
 

@@ -1,7 +1,6 @@
 """Filling in the templates: the report, and a result as a notebook shows it."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,13 +14,14 @@ from sre_core.report import commands, diagnostics, failures, parameters, series
 from sre_core.report.charts import Figure
 from sre_core.report.checklist import checklist
 from sre_core.report.reproducing import recipe
-from sre_core.report.tables import models, posterior, tables
+from sre_core.report.tables import tables
 from sre_core.report.templates import template
 from sre_core.report.verdict import findings, left_out, next_step, verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
-from sre_core.store.simulations import MISSING
+from sre_core.store.simulations import MISSING, Record
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study, name_of
 
 _PRIOR_DRAWS = 100_000
@@ -49,53 +49,57 @@ def of_parameters(prior: Prior | None, drawn: Posterior, calibration: Calibratio
     return [parameters.marginals(drawn, prior.sample(_PRIOR_DRAWS // len(prior), 0)), *found, recovery]
 
 
-def render(folder: RunFolder, summary: Mapping[str, Any], drawn: Sequence[Figure], notes: Sequence[str] = ()) -> str:
+def render(folder: RunFolder, summary: Summary, drawn: Sequence[Figure], notes: Sequence[str] = ()) -> str:
     """`notes` say what the page lacks."""
-    study, names, counts = summary["study"], folder.manifest["parameters"], summary["simulations"]
-    records = [record for _, record in sorted(folder.simulations.records.items())]
-    fitted = [record for record in records if record.purpose not in UNFITTED]
-    if (later := len(fitted) - counts["ok"] - counts["failed"]) > 0:
-        fitted, notes = fitted[:-later], [*notes, f"The folder has gained {later} runs since this result."]
-    failed = failures.failures(fitted, names)
-    drawn = [*drawn, *([failures.figure(fitted, names)] if failed.failed else [])]
+    study, names, fitted = summary.study, folder.manifest["parameters"], _fitted(folder, summary)
+    if later := len(_runs(folder)) - len(fitted):
+        notes = [*notes, f"The folder has gained {later} runs since this result."]
+    drawn = [*drawn, *of_failures(folder, summary)]
     step = next_step(summary, folder.path)
     if step.changes:  # For a study that was made in Python, this is Python.
         step = step._replace(command=commands.run(summary, folder.path, **step.changes))
     return template("report.html").render(
-        name=name_of(Path(study["path"])) if study["path"] else Path(study["home"]).name or "study",
+        name=name_of(Path(study.path)) if study.path else Path(study.home).name or "study",
         summary=summary,
         notes=[*notes, *left_out(summary)],
         verdict=verdict(summary),
         findings=findings(summary),
         step=step,
         checklist=checklist(summary),
-        tables={table.key: table for table in [posterior(summary), *tables(summary)]},
+        tables={table.key: table for table in tables(summary)},
         figures={figure.key: figure for figure in drawn if figure.charts},
-        failures=failed,
-        others={kind: failures.failures([r for r in records if r.purpose == kind], names) for kind in UNFITTED},
+        failures=failures.failures(fitted, names),
+        others={kind: failures.failures(_runs(folder, kind), names) for kind in UNFITTED},
         missing=any(record.status in MISSING for record in fitted),
         rounds=list(Counter(record.round for record in fitted).values()),
         recipe=recipe(folder, summary),
         manifest=folder.manifest,
-        settings=_as_toml(study["settings"]),
+        settings=_as_toml(study.settings),
     )
 
 
-def fragment(summary: Mapping[str, Any], report: str) -> str:
-    """The verdict and the tables, with the figures of a rendered report. It styles nothing outside itself."""
-    # The reports of format 1 have images instead.
-    found = re.findall(r'(?s)<figure .*?</figure>|<img src="data:image/png;base64,[\w+/=]+" alt="[^"]*">', report)
-    shown = [posterior(summary), *tables(summary)]
+def fragment(summary: Summary, drawn: Sequence[Figure]) -> str:
+    """The verdict, the tables and the figures, for a notebook. It styles nothing outside itself."""
     return template("fragment.html").render(
-        verdict=verdict(summary), findings=findings(summary), summary=summary, tables=shown, figures=found
+        verdict=verdict(summary), findings=findings(summary), summary=summary, tables=tables(summary), figures=drawn
     )
 
 
-def with_comparison(report: str, comparison: Mapping[str, Any] | None) -> str | None:
-    """A rendered report, with this in its section on models; None if it has none. No user's text can hold the tags."""
-    table = template("table.html").render(table=models(comparison)) if comparison else ""
-    found, count = re.subn(r'(?s)(<section id="models">).*?(?=</section>)', lambda match: match[1] + table, report)
-    return found if count else None
+def of_failures(folder: RunFolder, summary: Summary) -> list[Figure]:
+    """One, if any run for the fit failed. It is not stored, since the runs are."""
+    fitted = _fitted(folder, summary)
+    return [failures.figure(fitted, folder.manifest["parameters"])] if any(r.status != "ok" for r in fitted) else []
+
+
+def _fitted(folder: RunFolder, summary: Summary) -> list[Record]:
+    """Without those that came after the result."""
+    return _runs(folder)[: summary.simulations.fitted]
+
+
+def _runs(folder: RunFolder, purpose: str | None = None) -> list[Record]:
+    """In order of index. By default, all that are for fitting on."""
+    records = (record for _, record in sorted(folder.simulations.records.items()))
+    return [r for r in records if (r.purpose == purpose if purpose else r.purpose not in UNFITTED)]
 
 
 def _as_toml(settings: Mapping[str, Mapping[str, Any]]) -> str:

@@ -1,6 +1,6 @@
 """Figures of the parameters: their posterior, and its course over a folder's results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,6 +14,7 @@ from sre_core.checks.rounding import estimate
 from sre_core.checks.warnings import contraction, informed
 from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, size_for
 from sre_core.sampling.posterior import Posterior
+from sre_core.store.summary import Summary
 
 _BINS, _PAIR_BINS, _WHOLE_BINS = 80, 40, 40
 _PAIRS = 8
@@ -63,11 +64,14 @@ def pairs(draws: pd.DataFrame) -> Figure:
     )
 
 
-def history(summaries: Sequence[Mapping[str, Any]]) -> Figure:
+def history(summaries: Sequence[Summary]) -> Figure:
     charts = []
-    for name, latest in summaries[-1]["parameters"].items():
-        known = {i: one["parameters"][name] for i, one in enumerate(summaries, 1) if name in one["parameters"]}
-        numbers, (low, middle, high) = list(known), ([one[q] for one in known.values()] for q in ("q05", "q50", "q95"))
+    for name, latest in summaries[-1].parameters.items():
+        known = {i: one.parameters[name] for i, one in enumerate(summaries, 1) if name in one.parameters}
+        numbers, (low, middle, high) = (
+            list(known),
+            ([getattr(one, q) for one in known.values()] for q in ("q05", "q50", "q95")),
+        )
         x, now = Axis(0.5, len(summaries) + 0.5, "whole", "result"), estimate(latest)
         charts.append(chart := Chart(name, x, Axis.around([low, high]), [], f"now {now['q05']} to {now['q95']}"))
         if len(known) > 1:

@@ -1,8 +1,8 @@
 """Figures as images that stand alone, for places that show no page."""
 
 import base64
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
@@ -10,6 +10,7 @@ from sre_core.report import parameters
 from sre_core.report.charts import Figure, Key
 from sre_core.report.templates import template
 from sre_core.report.ticks import CHARACTER
+from sre_core.store.summary import Summary
 
 _WIDTH, _MARGIN, _SWATCH = 760, 16, 42
 _CHARTS = 24
@@ -44,7 +45,7 @@ def picture(figure: Figure) -> Picture:
     return Picture(figure.key, figure.title, figure.caption + rest, uri)
 
 
-def history(summaries: Sequence[Mapping[str, Any]]) -> Picture:
+def history(summaries: Sequence[Summary]) -> Picture:
     """Each parameter's median and 90% interval over a folder's results, oldest first."""
     return picture(parameters.history(summaries))
 

@@ -5,18 +5,18 @@ the last budget is not enough: the commands must plan the very rounds that the f
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import takewhile
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sre_core.report import commands
 from sre_core.rounds.plan import UNFITTED, Plan
 from sre_core.rounds.schedule import extend
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
+from sre_core.store.summary import Summary
 
-_Summary = Mapping[str, Any]
 _MOST_ROUNDS = 100
 
 
@@ -26,8 +26,8 @@ class Recipe(NamedTuple):
     """Why no commands can make the same runs afresh, if so. The command then fits the stored runs again."""
 
 
-def recipe(folder: RunFolder, summary: _Summary) -> Recipe:
-    earlier = [one for _, one in stored_results(folder.path) if one["result"] != summary["result"]]
+def recipe(folder: RunFolder, summary: Summary) -> Recipe:
+    earlier = [one for _, one in stored_results(folder.path) if one.result != summary.result]
     results = [*earlier, summary]
     steps = _steps(folder, results)
     if obstacle := _obstacle(folder, results, steps):
@@ -35,7 +35,7 @@ def recipe(folder: RunFolder, summary: _Summary) -> Recipe:
     return Recipe([commands.run(summary, f"{folder.path}-again", **step) for step in steps], "")
 
 
-def _steps(folder: RunFolder, results: Sequence[_Summary]) -> list[dict[str, int]]:
+def _steps(folder: RunFolder, results: Sequence[Summary]) -> list[dict[str, int]]:
     """How each command's settings differ from the last one's; none if they would not plan these rounds."""
     plans, sizes, steps = list(folder.plans), list[int](), list[dict[str, int]]()
     for one in results:
@@ -47,7 +47,7 @@ def _steps(folder: RunFolder, results: Sequence[_Summary]) -> list[dict[str, int
                 break
         else:
             return []
-        extra = _made_for(one["result"], plans[len(added) :])
+        extra = _made_for(one.result, plans[len(added) :])
         plans, sizes = plans[len(added) + len(extra) :], sizes + added
         counts = Counter(plan.purpose for plan in extra for _ in plan.indices)
         step = {"budget": budget, "rounds": rounds, "predictive": counts["predictive"]}
@@ -64,18 +64,17 @@ def _made_for(result: str, plans: Sequence[Plan]) -> list[Plan]:
     return list(takewhile(lambda plan: plan.target == result, plans))
 
 
-def _scenario_runs(summary: _Summary) -> int:
+def _scenario_runs(summary: Summary) -> int:
     """With the baseline's."""
-    scenarios = summary.get("scenarios", {})
-    return max((one["runs"] for one in scenarios.values()), default=0) * (len(scenarios) + 1)
+    return max((one.runs for one in summary.scenarios.values()), default=0) * (len(summary.scenarios) + 1)
 
 
-def _obstacle(folder: RunFolder, results: Sequence[_Summary], steps: Sequence[object]) -> str:
+def _obstacle(folder: RunFolder, results: Sequence[Summary], steps: Sequence[object]) -> str:
     manifest, last, purposes = folder.manifest, results[-1], {plan.purpose for plan in folder.plans}
     aimed = {plan.target for plan in folder.plans if plan.purpose not in UNFITTED and plan.proposal}
-    target = f"{last['observation']['digest']}-{last.get('measurement', {}).get('digest', '')}".removesuffix("-")
-    refitted = len({one["simulations"]["ok"] + one["simulations"]["failed"] for one in results}) < len(results)
-    refitted |= len(manifest.get("fits", ())) > 1 or len({one["method"] for one in results}) > 1
+    target = f"{last.observation.digest}-{last.measurement.digest}".removesuffix("-")
+    refitted = len({one.simulations.fitted for one in results}) < len(results)
+    refitted |= len(manifest.get("fits", ())) > 1 or len({one.method for one in results}) > 1
     found = {
         "some were imported": "import" in purposes,
         "; ".join(entry["change"] for entry in manifest["accepted"]) + " along the way": manifest["accepted"],

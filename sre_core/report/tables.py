@@ -1,12 +1,22 @@
 """A result's answers as small tables, which the terminal, the report, notebooks and Prefect all show alike."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sre_core.checks.rounding import estimate, significant, to_width
 from sre_core.report.verdict import plain, verdict
+from sre_core.store.summary import (
+    ComparedModels,
+    EarlierForecasts,
+    Estimate,
+    EstimatedQuantity,
+    ForecastSummary,
+    ForecastValue,
+    QuantitySummary,
+    ScenarioSummary,
+    Summary,
+)
 
 _INTERVAL = ("5%", "median", "95%")
 
@@ -19,102 +29,101 @@ class Table(NamedTuple):
     note: str
 
 
-def posterior(summary: Mapping[str, Any]) -> Table:
-    """Of a summary, it needs only `parameters`."""
-    rows = [
-        (name, *itemgetter("mean", "sd")(estimate(one)), *_interval(one)) for name, one in summary["parameters"].items()
-    ]
+def posterior(parameters: Mapping[str, Estimate]) -> Table:
+    rows = [(name, *estimate(one).values()) for name, one in parameters.items()]
     note = "Each parameter lies between its 5% and 95% values with probability 0.9. Figures are rounded to that width."
     return Table("posterior", "Posterior", ("parameter", "mean", "sd", *_INTERVAL), rows, note)
 
 
-def tables(summary: Mapping[str, Any]) -> list[Table]:
-    """The answers to the study's other questions."""
-    makers: dict[str, Callable[[Any], Table]] = {
-        "forecast": partial(_forecast, origin=summary["study"]["settings"]["observed"].get("origin")),
-        "earlier_forecasts": _earlier,
-        "quantities": _quantities,
-        "scenarios": _scenarios,
-    }
+def tables(summary: Summary) -> Iterator[Table]:
+    """The posterior, and then the answers to the study's other questions."""
     doubt = " It rests on a posterior that cannot be trusted yet." * (verdict(summary)[0] == "bad")
-    found = [make(summary[key]) for key, make in makers.items() if summary.get(key)]
-    found = [table._replace(note=table.note + doubt * (table.key != "earlier-forecasts")) for table in found]
-    return found + ([models(summary["comparison"])] if "comparison" in summary else [])
+    yield posterior(summary.parameters)
+    if summary.forecast:
+        yield _forecast(summary.forecast, summary.study.settings["observed"].get("origin"), doubt)
+    if summary.earlier_forecasts:
+        yield _earlier(summary.earlier_forecasts)
+    if summary.quantities:
+        yield _quantities(summary.quantities, doubt)
+    if summary.scenarios:
+        yield _scenarios(summary.scenarios, doubt)
+    if summary.comparison:
+        yield models(summary.comparison)
 
 
-def models(comparison: Mapping[str, Any]) -> Table:
+def models(comparison: ComparedModels) -> Table:
     rows = [
         (
-            one["study"],
-            f"{one['probability']:.3f}",
-            f"{one['bound']} {to_width(one['log_bayes_factor'], one['error'])}".removeprefix("no "),
-            significant(one["error"]),
+            one.study,
+            f"{one.probability:.3f}",
+            f"{one.bound} {to_width(one.log_bayes_factor, one.error)}".removeprefix("no "),
+            significant(one.error),
         )
-        for one in comparison["table"]
+        for one in comparison.table
     ]
-    note = " ".join([f"{comparison['verdict']}.", *(plain(warning["message"]) for warning in comparison["warnings"])])
+    note = " ".join([f"{comparison.verdict}.", *(plain(warning.message) for warning in comparison.warnings)])
     return Table("models", "Models", ("study", "probability", "log Bayes factor", "error"), rows, note)
 
 
-def _forecast(forecast: Mapping[str, Any], origin: Any) -> Table:
-    def when(one: Mapping[str, Any]) -> str:
-        return one["date"] or f"{one['time'] + (origin or 0):.10g}"
+def _forecast(forecast: ForecastSummary, origin: Any, doubt: str) -> Table:
+    def when(one: ForecastValue) -> str:
+        return one.date or f"{one.time + (origin or 0):.10g}"
 
-    rows = [
-        (" ".join([one["group"], one["channel"]]).strip(), when(one), *_interval(one)) for one in forecast["values"]
-    ]
-    channel, worst = min(forecast["held_out"].items(), key=lambda pair: pair[1]["coverage_90"])
-    which = f" for {channel}, the worst channel" * (len(forecast["held_out"]) > 1)
+    rows = [(" ".join([one.group, one.channel]).strip(), when(one), *_interval(one)) for one in forecast.values]
+    channel, worst = min(forecast.held_out.items(), key=lambda pair: pair[1].coverage_90)
+    which = f" for {channel}, the worst channel" * (len(forecast.held_out) > 1)
     note = (
-        f"It is conditioned on the data so far. On the {forecast['held_out_runs']} held-out runs most like them, "
-        f"90% intervals held the truth {worst['coverage_90']:.0%} of the time{which}, "
-        f"with an interval score of {significant(worst['interval_score'])}."
+        f"It is conditioned on the data so far. On the {forecast.held_out_runs} held-out runs most like them, "
+        f"90% intervals held the truth {worst.coverage_90:.0%} of the time{which}, "
+        f"with an interval score of {significant(worst.interval_score)}."
     )
-    return Table("forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note)
+    return Table("forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note + doubt)
 
 
-def _earlier(earlier: Mapping[str, Any]) -> Table:
+def _earlier(earlier: Mapping[str, EarlierForecasts]) -> Table:
     rows = [
-        (channel, str(one["values"]), f"{one['coverage_90']:.0%}", significant(one["interval_score"]))
+        (channel, str(one.values), f"{one.coverage_90:.0%}", significant(one.interval_score))
         for channel, one in earlier.items()
     ]
     header = "channel", "values", "in 90% interval", "interval score"
     return Table("earlier-forecasts", "Earlier forecasts", header, rows, "Against the data that have come in since.")
 
 
-def _quantities(quantities: Mapping[str, Any]) -> Table:
-    def basis(one: Mapping[str, Any]) -> str:
-        return "exact" if one["determined"] else f"{one['held_out']['coverage_90']:.0%}"
+def _quantities(quantities: Mapping[str, QuantitySummary], doubt: str) -> Table:
+    def basis(one: QuantitySummary) -> str:
+        return f"{one.held_out.coverage_90:.0%}" if one.held_out else "exact"
 
     rows = [
-        (name, estimate(one)["mean"], *_interval(one), basis(one)) for name, one in quantities.items() if "mean" in one
+        (name, estimate(one)["mean"], *_interval(one), basis(one))
+        for name, one in quantities.items()
+        if isinstance(one, EstimatedQuantity)
     ]
     note = (
         "Each is conditioned on the data. The last column says how often 90% intervals held the truth on held-out "
         "runs; an exact quantity follows from the data and the parameters alone."
     )
-    return Table("quantities", "Quantities", ("quantity", "mean", *_INTERVAL, "coverage"), rows, note)
+    return Table("quantities", "Quantities", ("quantity", "mean", *_INTERVAL, "coverage"), rows, note + doubt)
 
 
-def _scenarios(scenarios: Mapping[str, Any]) -> Table:
+def _scenarios(scenarios: Mapping[str, ScenarioSummary], doubt: str) -> Table:
     header = "scenario: quantity", "baseline", "difference", "5%", "95%"
     note = (
         "Scenario runs share the data's parameters but not its path, so read the differences, not the levels. Each run "
         "is paired with a baseline run that has the same parameters and seed. ± is the standard error of the mean "
         "difference; 5% and 95% are those of single pairs."
     )
-    return Table("scenarios", "Scenarios", header, list(_effects(scenarios)), note)
+    return Table("scenarios", "Scenarios", header, list(_effects(scenarios)), note + doubt)
 
 
-def _effects(scenarios: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+def _effects(scenarios: Mapping[str, ScenarioSummary]) -> Iterator[tuple[str, ...]]:
     for scenario, runs in scenarios.items():
-        for name, one in runs["effects"].items():
-            low, _, high = _interval(one["difference"])
-            mean, error = one["difference"]["mean"], one["error"]
+        for name, one in runs.effects.items():
+            low, _, high = _interval(one.difference)
+            mean, error = one.difference.mean, one.error
             difference = f"{to_width(mean, error)} ± {significant(error, mean)}"
-            baseline = to_width(one["baseline"], max(error, abs(one["baseline"]) / 10))
+            baseline = to_width(one.baseline, max(error, abs(one.baseline) / 10))
             yield f"{scenario}: {name}", baseline, difference, low, high
 
 
-def _interval(figures: Mapping[str, float]) -> tuple[str, ...]:
+def _interval(figures: Estimate) -> tuple[str, ...]:
     return itemgetter("q05", "q50", "q95")(estimate(figures))

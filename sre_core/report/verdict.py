@@ -1,11 +1,11 @@
 """Whether a posterior can be trusted, why not, and what to do now."""
 
 import re
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from sre_core import limits
 from sre_core.report import commands
+from sre_core.store.summary import Caveat, Summary
 
 SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
 """These warnings put the posterior itself in doubt. The others limit what it says."""
@@ -53,23 +53,22 @@ class NextStep(NamedTuple):
     """The same step as arguments of the calibrate flow; empty if it is no such step."""
 
 
-def verdict(summary: Mapping[str, Any]) -> tuple[str, str]:
+def verdict(summary: Summary) -> tuple[str, str]:
     """A grade (good, caution or bad) and its headline."""
-    codes = {warning["code"] for warning in summary["warnings"]}
-    if codes & SERIOUS:
+    if SERIOUS.intersection(summary.codes):
         return "bad", "Do not trust this posterior yet"
-    return ("caution", "Usable, with care") if codes else ("good", "The checks found no problem")
+    return ("caution", "Usable, with care") if summary.warnings else ("good", "The checks found no problem")
 
 
-def findings(summary: Mapping[str, Any]) -> list[tuple[str, str]]:
+def findings(summary: Summary) -> list[tuple[str, str]]:
     """A plain title and text for each warning, the most pressing first."""
-    return [(_TITLES.get(one["code"], "Warning"), plain(one["message"])) for one in _ordered(summary)]
+    return [(_TITLES.get(one.code, "Warning"), plain(one.message)) for one in _ordered(summary)]
 
 
-def left_out(summary: Mapping[str, Any]) -> list[str]:
+def left_out(summary: Summary) -> list[str]:
     """A sentence on the absurd runs, if there are any. They are stored as ok, so no table of failures has them."""
     text = "of the runs hold values far from the data and from all others, and were taken as failures."
-    return [f"{count} {text}"] if (count := summary.get("absurd_runs")) else []
+    return [f"{count} {text}"] if (count := summary.absurd_runs) else []
 
 
 def plain(message: str) -> str:
@@ -77,20 +76,20 @@ def plain(message: str) -> str:
     return re.sub(r"`([a-z][a-z_ -]*)`", r"\1", message)
 
 
-def next_step(summary: Mapping[str, Any], folder: object) -> NextStep:
+def next_step(summary: Summary, folder: object) -> NextStep:
     """The one thing that is most worth doing."""
-    steps = (_remedy(summary, folder, warning["code"], warning["message"]) for warning in _ordered(summary))
+    steps = (_remedy(summary, folder, warning.code, warning.message) for warning in _ordered(summary))
     step = next(filter(None, steps), None) or _improvement(summary, folder)
-    return step if summary["study"]["path"] else step._replace(command="")
+    return step if summary.study.path else step._replace(command="")
 
 
-def _ordered(summary: Mapping[str, Any]) -> list[dict[str, str]]:
+def _ordered(summary: Summary) -> list[Caveat]:
     ranks = {code: rank for rank, code in enumerate(_TITLES)}
-    return sorted(summary["warnings"], key=lambda warning: ranks.get(warning["code"], len(ranks)))
+    return sorted(summary.warnings, key=lambda warning: ranks.get(warning.code, len(ranks)))
 
 
-def _remedy(summary: Mapping[str, Any], folder: object, code: str, message: str) -> NextStep | None:
-    path = summary["study"]["path"]
+def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextStep | None:
+    path = summary.study.path
     if code == "misspecified":
         advice = "Check that the data were read as you meant. If they were, widen the prior or extend the model."
         return NextStep(advice, commands.shell("check", path), {})
@@ -113,8 +112,8 @@ def _remedy(summary: Mapping[str, Any], folder: object, code: str, message: str)
     return None
 
 
-def _improvement(summary: Mapping[str, Any], folder: object) -> NextStep:
-    if summary["checks"]["more_runs_would_help"] is not False:
+def _improvement(summary: Summary, folder: object) -> NextStep:
+    if summary.checks.more_runs_would_help is not False:
         return _extension(summary, folder, "For a sharper answer, raise", aimed=False)
     if _has_simulator(summary) and "predictive" not in commands.options(summary):
         advice = f"Confirm the fit with {_FRESH_RUNS} fresh runs at posterior draws."
@@ -122,23 +121,23 @@ def _improvement(summary: Mapping[str, Any], folder: object) -> NextStep:
     return NextStep("No more runs are needed. Use the draws in posterior.csv.", "", {})
 
 
-def _extension(summary: Mapping[str, Any], folder: object, start: str, aimed: bool) -> NextStep:
-    now, runs = commands.options(summary), summary["simulations"]
-    budget = min(2 * max(now["budget"], runs["ok"] + runs["failed"]), limits.BUDGET)
-    advice, path = f"{start} the budget to {budget} runs", summary["study"]["path"]
+def _extension(summary: Summary, folder: object, start: str, aimed: bool) -> NextStep:
+    now = commands.options(summary)
+    budget = min(2 * max(now["budget"], summary.simulations.fitted), limits.BUDGET)
+    advice, path = f"{start} the budget to {budget} runs", summary.study.path
     if not _has_simulator(summary):
         command = commands.shell("design", path, out="more-runs.csv", after=folder, budget=budget)
         return NextStep(f"{advice}: export the new ones, make them and import them.", command, {})
     if aimed and now["rounds"] == 1:
-        rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary["parameters"])))
+        rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary.parameters)))
         advice += f", in {rounds} rounds that aim at the data. The stored runs are kept."
         return _rerun(summary, folder, advice, budget=budget, rounds=rounds)
     return _rerun(summary, folder, f"{advice}. The stored runs are kept.", budget=budget)
 
 
-def _rerun(summary: Mapping[str, Any], folder: object, advice: str, **changes: Any) -> NextStep:
+def _rerun(summary: Summary, folder: object, advice: str, **changes: Any) -> NextStep:
     return NextStep(advice, commands.run(summary, folder, **changes), changes)
 
 
-def _has_simulator(summary: Mapping[str, Any]) -> bool:
-    return "simulator" in summary["study"]["settings"]
+def _has_simulator(summary: Summary) -> bool:
+    return "simulator" in summary.study.settings

@@ -37,6 +37,7 @@ from sre_core.run.stages import Stages
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
 from sre_core.store.simulations import OUTAGE
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
 _WELL_STOCKED = 4
@@ -50,7 +51,7 @@ def calibrate(
     observer: Observer,
     retry_failed: bool = False,
     accept_changes: bool = False,
-) -> dict[str, Any]:
+) -> Summary:
     """Resume or extend whatever the folder holds, and give the result's summary."""
     questions.still_ahead(study)
     with opened(study, out, accept_changes) as experiment:
@@ -72,7 +73,7 @@ def update(
     top_up: int,
     retry_failed: bool = False,
     accept_changes: bool = False,
-) -> dict[str, Any] | None:
+) -> Summary | None:
     """Follow an observation that grows, with at most `top_up` runs beyond the budget. None if nothing is new."""
     with opened(study, out, accept_changes) as experiment:
         stages, folder = Stages(experiment, executor, observer), experiment.folder
@@ -81,13 +82,13 @@ def update(
         # Once a study is under way, a horizon that has moved past the runs' end only shortens the forecast.
         spend_budget(stages, retry_failed, whole_horizon=not previous)
         state = experiment.result_key(), study.questions_digest
-        if previous and (previous["result"], previous.get("questions", "")) == state:
+        if previous and (previous.result, previous.questions or "") == state:
             write_history(folder.path)
             return None
         estimator = stages.fit("stored runs")
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
         served = any(one.native and one.plan.target == experiment.target for one in experiment.rounds)
-        moved = previous and previous["observation"]["digest"] != study.observation.digest
+        moved = previous and previous.observation.digest != study.observation.digest
         if moved and top_up and study.program and not served:
             region = stages.propose(estimator, "top-up")
             wanted = _WELL_STOCKED * limits.fewest_runs(len(study.simulated))
@@ -269,7 +270,7 @@ def _simulate(stages: Stages, rounds: Iterable[Round], retry_failed: bool = Fals
         stages.finish(None)
 
 
-def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> dict[str, Any]:
+def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> Summary:
     if stages.experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
     posterior = stages.sample(estimator)

@@ -1,18 +1,22 @@
 """A finished study, as Python sees it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from sre_core.files.places import Place
-from sre_core.report import tables
+from sre_core.report import page, tables
+from sre_core.report.charts import Figure
 from sre_core.report.verdict import verdict
 from sre_core.run.concluding import rivals
+from sre_core.run.concluding.redrawing import redrawn, stored_figures
 from sre_core.sampling.export import as_arviz
 from sre_core.store.folder import RunFolder
 from sre_core.store.predictions import read_table
-from sre_core.store.results import LINEAGE, read_draws, require_summary
+from sre_core.store.results import LINEAGE, read_draws, read_summary, require_summary
+from sre_core.store.summary import Summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,8 +24,6 @@ class Result:
     """What a run folder held when it was loaded. Running the study again does not change this object."""
 
     folder: Place
-    summary: dict[str, Any]
-    """The content of `summary.json`."""
     draws: pd.DataFrame
     """Equally weighted posterior draws, a column per parameter."""
     runs: pd.DataFrame
@@ -29,26 +31,31 @@ class Result:
     forecast: pd.DataFrame | None
     quantities: pd.DataFrame | None
     """The folder's `forecast.csv` and `quantities.csv`, if it has them."""
-    _report: str
+    _summary: Summary
+    _figures: list[Figure] | None
+    """None if the folder stores none."""
     _lineage: pd.DataFrame | None
 
     @classmethod
     def load(cls, folder: str | Place) -> "Result":
         stored = RunFolder(folder)
         path, summary = stored.path, rivals.current(stored.path, require_summary(stored.path))
-        forecast, quantities = read_table(path / "forecast.csv"), read_table(path / "quantities.csv")
-        report = (path / "report.html").read_text("utf-8") if (path / "report.html").exists() else ""
-        draws = read_draws(path, list(summary["parameters"]))
+        figures = stored_figures(stored, summary)
         return cls(
             path,
-            summary,
-            draws,
+            read_draws(path, list(summary.parameters)),
             stored.simulations.to_frame(),
-            forecast,
-            quantities,
-            report,
+            read_table(path / "forecast.csv"),
+            read_table(path / "quantities.csv"),
+            summary,
+            None if figures is None else [*figures, *page.of_failures(stored, summary)],
             read_table(path / LINEAGE),
         )
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
+        return self._summary.to_json()
 
     @property
     def warnings(self) -> list[dict[str, str]]:
@@ -58,19 +65,24 @@ class Result:
     @property
     def verdict(self) -> str:
         """In one line, whether the posterior can be trusted."""
-        return verdict(self.summary)[1]
+        return verdict(self._summary)[1]
 
     def to_arviz(self) -> Any:
         """The draws as ArviZ's chains."""
         return as_arviz(self.draws, None if self._lineage is None else self._lineage["row"].to_numpy())
 
     def __repr__(self) -> str:
-        posterior = tables.posterior(self.summary)
+        posterior = tables.posterior(self._summary.parameters)
         table = pd.DataFrame(posterior.rows, columns=posterior.header).to_string(index=False)
-        warnings = [f"Warning ({warning['code']}): {warning['message']}" for warning in self.warnings]
+        warnings = [f"Warning ({warning.code}): {warning.message}" for warning in self._summary.warnings]
         return "\n".join([table, f"{self.verdict}.", *warnings, f"Folder: {self.folder}"])
 
     def _repr_html_(self) -> str:
-        from sre_core.report.page import fragment  # Only here, since it brings in matplotlib.
+        return page.fragment(self._summary, self._redrawn() if self._figures is None else self._figures)
 
-        return fragment(self.summary, self._report)
+    def _redrawn(self) -> list[Figure]:
+        """From the folder's other files, if those are still this result's."""
+        if (latest := read_summary(self.folder)) is None or latest.result != self._summary.result:
+            return []
+        stored = RunFolder(self.folder)
+        return [*redrawn(stored, latest)[0], *page.of_failures(stored, latest)]

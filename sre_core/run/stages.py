@@ -22,6 +22,7 @@ from sre_core.room import short_of_memory
 from sre_core.run.concluding import reporting
 from sre_core.run.concluding.assessing import assess
 from sre_core.run.concluding.predicting import answer
+from sre_core.run.concluding.redrawing import stored_figures
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
 from sre_core.run.planning.focus import focused_fit
@@ -34,6 +35,7 @@ from sre_core.run.simulating.executor import Executor
 from sre_core.run.simulating.records import Job
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Summary
 
 _FEW_BLOCKS = 3
 """So many are computed sooner here than by workers that must first finish a run."""
@@ -143,11 +145,11 @@ class Stages:
 
     def report(
         self, estimator: Estimator, posterior: Posterior, found: Assessment, answers: Answers, cautions: list[Caution]
-    ) -> dict[str, Any]:
+    ) -> Summary:
         """Store the result, and give its summary."""
         experiment = self.experiment
 
-        def work() -> dict[str, Any]:
+        def work() -> Summary:
             summary, pictures = reporting.store(
                 experiment, estimator, posterior, found, answers, cautions, self.seconds
             )
@@ -156,9 +158,9 @@ class Stages:
 
         return self.observer.stage("report", "", work)
 
-    def recall(self, summary: dict[str, Any]) -> dict[str, Any]:
+    def recall(self, summary: Summary) -> Summary:
         """In place of all stages, for a result that still stands."""
-        self.observer.finished(summary, reporting.pictures(reporting.stored_figures(self.experiment.folder, summary)))
+        self.observer.finished(summary, reporting.pictures(stored_figures(self.experiment.folder, summary) or []))
         return summary
 
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:

@@ -33,12 +33,12 @@ def _live(text: str) -> str:
 
 def earlier_forecasts(folder: Place, digest: str) -> Mapping[str, pd.DataFrame]:
     """By when it was made: the last forecast from each observation but this one."""
-    latest = {summary["observation"]["digest"]: (path, summary) for path, summary in stored_results(folder)}
+    latest = {summary.observation.digest: (path, summary) for path, summary in stored_results(folder)}
     found = {}
     for path, summary in (pair for key, pair in latest.items() if key != digest):
         with suppress(InputError):  # A damaged archive must not stop today's result.
             if (table := read_table(path / "forecast.csv")) is not None and {"scenario", "quantile", "value"} <= set(
                 table
             ):
-                found[summary["finished"] + "+" * (summary["finished"] in found)] = table
+                found[summary.finished + "+" * (summary.finished in found)] = table
     return found

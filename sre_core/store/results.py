@@ -5,15 +5,16 @@ import hashlib
 import io
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
+from pydantic import ValidationError
 
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats, s3
 from sre_core.files.places import Place, find
+from sre_core.store.summary import Estimate, Summary
 
 LINEAGE = "posterior_lineage.csv"
 """The `row`s of posterior.csv, in the order of `Posterior.lineage`."""
@@ -27,7 +28,6 @@ _TABLES = (
 )
 """Those that a result has only if its study asks for them."""
 _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", LINEAGE, *_TABLES)
-_SUMMARY = {"parameters", "simulations", "warnings", "observation", "study", "result", "finished"}
 
 
 def write_table(path: Place, table: pd.DataFrame) -> None:
@@ -57,29 +57,29 @@ def read_draws(folder: Place, names: Sequence[str]) -> pd.DataFrame:
         raise InputError(f"{path} is missing or damaged. Run the study again, which needs no new runs.") from None
 
 
-def parameter_summary(draws: pd.DataFrame) -> dict[str, dict[str, float]]:
-    return {
-        str(name): {
-            "mean": float(column.mean()),
-            "sd": float(column.std()),
-            **{f"q{percent:02}": float(column.quantile(percent / 100)) for percent in (5, 50, 95)},
-        }
-        for name, column in draws.items()
-    }
+def parameter_summary(draws: pd.DataFrame) -> dict[str, Estimate]:
+    def estimate(column: pd.Series) -> Estimate:
+        low, middle, high = column.quantile([0.05, 0.5, 0.95])
+        return Estimate(mean=column.mean(), sd=column.std(), q05=low, q50=middle, q95=high)
+
+    return {str(name): estimate(column) for name, column in draws.items()}
 
 
-def read_summary(folder: Place) -> dict[str, Any] | None:
+def read_summary(folder: Place) -> Summary | None:
     """The latest result's summary. A damaged one counts as none, since fitting again restores it."""
     try:
-        summary = formats.read("summary", folder / "summary.json")
+        return Summary.model_validate(formats.read("summary", folder / "summary.json"))
     except (formats.NewerFormat, s3.Refused):
         raise
-    except InputError:
+    except (InputError, ValidationError):
         return None
-    return summary if summary.keys() >= _SUMMARY else None
 
 
-def require_summary(folder: Place) -> dict[str, Any]:
+def write_summary(folder: Place, summary: Summary) -> None:
+    formats.write(folder / "summary.json", summary.to_json())
+
+
+def require_summary(folder: Place) -> Summary:
     if (summary := read_summary(folder)) is None:
         raise InputError(f"{folder} holds no result yet. Finish it with `sre run` or `run_study`.")
     return summary
@@ -89,27 +89,27 @@ def write_results(
     folder: Place,
     estimator: Estimator,
     tables: Mapping[str, pd.DataFrame],
-    summary: Mapping[str, Any],
+    summary: Summary,
     page: str,
     basis: str,
-) -> dict[str, Any]:
+) -> Summary:
     """The summary goes last, as the mark that the others are complete. Gives it as stored, with its `seal`."""
     previous = read_summary(folder)
-    if previous and previous["result"] != summary["result"]:
-        _archive(folder, f"{previous['finished'].replace(':', '')}-{previous['result'][:6]}")
+    if previous and previous.result != summary.result:
+        _archive(folder, f"{previous.finished.replace(':', '')}-{previous.result[:6]}")
     estimator.save(folder)
     for name, table in tables.items():
         write_table(folder / name, table)
     for name in set(_TABLES) - set(tables):
         atomic.delete(folder / name)
     atomic.write_bytes(folder / "report.html", page.encode())
-    formats.write(folder / "summary.json", sealed := {**summary, "seal": _seal(folder, basis)})
+    write_summary(folder, sealed := summary.model_copy(update={"seal": _seal(folder, basis)}))
     return sealed
 
 
-def is_intact(folder: Place, summary: Mapping[str, Any], basis: str) -> bool:
+def is_intact(folder: Place, summary: Summary, basis: str) -> bool:
     """Whether the result was made from this basis, and its files are as they were written."""
-    return summary.get("seal") == _seal(folder, basis)
+    return summary.seal == _seal(folder, basis)
 
 
 def _seal(folder: Place, basis: str) -> str:
@@ -120,7 +120,7 @@ def _seal(folder: Place, basis: str) -> str:
     return digest.hexdigest()[:16]
 
 
-def stored_results(folder: Place) -> list[tuple[Place, dict[str, Any]]]:
+def stored_results(folder: Place) -> list[tuple[Place, Summary]]:
     """Each archived result and the current one, oldest first, with its summary."""
     return [(path, found) for path in [*find(folder, "archive/[!.]*"), folder] if (found := read_summary(path))]
 
@@ -129,12 +129,12 @@ def write_history(folder: Place) -> None:
     """`history.csv`: a row for each archived result and for the current one."""
     rows = [
         {
-            "finished": summary["finished"],
-            "points": summary["observation"]["points"],
-            "last_time": summary["observation"]["last_time"],
-            "runs": summary["simulations"]["ok"],
-            "warnings": " ".join(warning["code"] for warning in summary["warnings"]),
-            **{f"{name}_{key}": v for name, figures in summary["parameters"].items() for key, v in figures.items()},
+            "finished": summary.finished,
+            "points": summary.observation.points,
+            "last_time": summary.observation.last_time,
+            "runs": summary.simulations.ok,
+            "warnings": " ".join(summary.codes),
+            **{f"{name}_{key}": v for name, figures in summary.parameters.items() for key, v in figures},
         }
         for _, summary in stored_results(folder)
     ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from sre_core.predictions.evidence.factors import STRONG, Factor, Ranking
+from sre_core.store.summary import Caveat, ComparedModel, ComparedModels
 
 _WEAK = float(np.log(3))
 """Odds below 3 to 1 are hardly worth a mention."""
@@ -35,46 +37,56 @@ class Entry:
 class Comparison:
     """Which of several models the data favour."""
 
-    table: pd.DataFrame
-    """A row per folder, in the order given: study, probability, log_bayes_factor, error and bound."""
-    warnings: list[dict[str, str]]
-    """Each has a `code` and a `message`."""
-    verdict: str
-    """In one sentence, without its full stop."""
-    _about: dict[str, Any]
+    record: ComparedModels
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row per folder, in the order given: study, probability, log_bayes_factor, error and bound."""
+        return pd.DataFrame(map(dict, self.record.table))
+
+    @property
+    def warnings(self) -> list[dict[str, str]]:
+        """Each has a `code` and a `message`."""
+        return [warning.to_json() for warning in self.record.warnings]
+
+    @property
+    def verdict(self) -> str:
+        """In one sentence, without its full stop."""
+        return self.record.verdict
 
     def to_json(self) -> dict[str, Any]:
         """All of it, as plain values."""
-        found = {"verdict": self.verdict, "table": self.table.to_dict("records"), "columns": dict(_COLUMNS)}
-        return found | {"warnings": [dict(warning) for warning in self.warnings], **self._about}
+        return self.record.to_json()
 
     def __repr__(self) -> str:
         table = self.table.to_string(index=False, float_format="{:.3g}".format)
-        warnings = [f"Warning ({warning['code']}): {warning['message']}" for warning in self.warnings]
+        warnings = [f"Warning ({warning.code}): {warning.message}" for warning in self.record.warnings]
         return "\n".join([table, f"{self.verdict}.", *warnings])
 
 
 def tabulate(entries: Sequence[Entry], ranking: Ranking, observation: str) -> Comparison:
     """`observation` is the first study's digest of it."""
-    chances, factors = softmax([factor.value for factor in ranking.against_best]), ranking.against_first
-    columns = (
-        [entry.name for entry in entries],
-        chances,
-        [factor.value for factor in factors],
-        [factor.error for factor in factors],
-        [("at least" if factor.value > 0 else "at most") if factor.bound else "no" for factor in factors],
-    )
+    chances = softmax([factor.value for factor in ranking.against_best])
     best = int(chances.argmax())
     leads = {i: _lead(ranking.against_best[best], f) for i, f in enumerate(ranking.against_best) if i != best}
-    about = {
-        "best": best,
-        "method": "exact likelihood" if ranking.exact else "classifier",
-        "runs": [entry.runs for entry in entries],
-        "observation": observation,
-    }
-    warnings = [{"code": code, "message": message} for code, message in _warnings(entries, best, leads)]
-    table = pd.DataFrame(dict(zip(_COLUMNS, columns, strict=True)))
-    return Comparison(table, warnings, _verdict(entries, best, leads, float(chances[best])), about)
+    record = ComparedModels(
+        verdict=_verdict(entries, best, leads, float(chances[best])),
+        table=list(map(_row, entries, chances, ranking.against_first)),
+        columns=_COLUMNS,
+        warnings=[Caveat(code=code, message=message) for code, message in _warnings(entries, best, leads)],
+        best=best,
+        method="exact likelihood" if ranking.exact else "classifier",
+        runs=[entry.runs for entry in entries],
+        observation=observation,
+    )
+    return Comparison(record)
+
+
+def _row(entry: Entry, chance: float, factor: Factor) -> ComparedModel:
+    bound = ("at least" if factor.value > 0 else "at most") if factor.bound else "no"
+    return ComparedModel(
+        study=entry.name, probability=chance, log_bayes_factor=factor.value, error=factor.error, bound=bound
+    )
 
 
 def _lead(best: Factor, other: Factor) -> Factor:

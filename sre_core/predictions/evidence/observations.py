@@ -1,6 +1,6 @@
 """The observation that a comparison rests on: keeping it in a summary, and telling whether two are the same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -12,35 +12,38 @@ from sre_core.series.layout import Layout
 from sre_core.series.observation import Observation
 from sre_core.series.tables.table import plain
 from sre_core.series.timing.dates import Clock
+from sre_core.store.summary import KeptValues
 
 
 class Different(Exception):
     """Two observations are not the same data. The message says how, the first one's side first."""
 
 
-def kept(observation: Observation) -> dict[str, Any] | None:
-    """What an estimator's layout does not say of an observation, as JSON. None for a panel, which may be huge."""
+def kept(observation: Observation) -> KeptValues | None:
     if len(observation.values) > 1:
         return None
-    values, origin = observation.values[0], observation.clock.origin
-    return {
-        "values": np.where(np.isnan(values), np.array(None), values).tolist(),
-        "time_name": observation.time_name,
-        "origin": origin.isoformat() if isinstance(origin, datetime) else origin,
-        "unit": observation.clock.unit,
-        "weeks": observation.clock.weeks,
-        "local": observation.clock.local,
-        "periods": observation.periods,
-    }
+    values, clock = observation.values[0], observation.clock
+    return KeptValues(
+        values=np.where(np.isnan(values), np.array(None), values).tolist(),
+        time_name=observation.time_name,
+        origin=clock.origin.isoformat() if isinstance(clock.origin, datetime) else clock.origin,
+        unit=clock.unit,
+        weeks=clock.weeks,
+        local=clock.local,
+        periods=observation.periods,
+    )
 
 
-def restored(stored: Mapping[str, Any], channels: Sequence[str], layout: Layout, source: str) -> Observation:
+def clock_of(stored: KeptValues) -> Clock:
+    origin = datetime.fromisoformat(stored.origin) if isinstance(stored.origin, str) else stored.origin
+    return Clock(origin, stored.unit, stored.weeks, stored.local)
+
+
+def restored(stored: KeptValues, channels: Sequence[str], layout: Layout, source: str) -> Observation:
     """The inverse of `kept`."""
-    origin, values = stored["origin"], np.array([stored["values"]], dtype=float)
-    origin = datetime.fromisoformat(origin) if isinstance(origin, str) else origin
-    clock = Clock(origin, stored["unit"], stored.get("weeks"), stored.get("local"))
-    parts = layout.times, tuple(channels), values, stored["time_name"], clock, ("",), layout.censoring
-    return Observation(source, *parts, periods=stored["periods"])
+    values = np.array([stored.values], dtype=float)
+    parts = layout.times, tuple(channels), values, stored.time_name, clock_of(stored), ("",), layout.censoring
+    return Observation(source, *parts, periods=stored.periods)
 
 
 def renamed(observation: Observation, channels: Sequence[str], layout: Layout) -> Observation:

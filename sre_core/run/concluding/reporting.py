@@ -3,24 +3,19 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import pandas as pd
-from pydantic import TypeAdapter
 
-from sre_core.checks import predictions
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.warnings import Caution
-from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.files import atomic, formats
 from sre_core.files.places import Place
 from sre_core.predictions.answers import Answers
 from sre_core.report import page
 from sre_core.report.charts import Figure
 from sre_core.report.pictures import Picture, picture
 from sre_core.run.concluding import rivals
-from sre_core.run.concluding.redrawing import redrawn
+from sre_core.run.concluding.redrawing import store_figures, write_report
 from sre_core.run.concluding.summary import summarise
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.up_to_date import basis
@@ -28,6 +23,7 @@ from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
 from sre_core.store.lock import locked
 from sre_core.store.results import LINEAGE, read_summary, require_summary, write_results
+from sre_core.store.summary import Summary
 
 _PICTURED = ("fit", "posterior", "forecast", "scenarios")
 
@@ -40,15 +36,15 @@ def store(
     answers: Answers,
     cautions: list[Caution],
     seconds: Mapping[str, float],
-) -> tuple[dict[str, Any], list[Picture]]:
+) -> tuple[Summary, list[Picture]]:
     """Gives the summary, and the figures that are worth showing outside the report."""
-    study, folder, answered, start = experiment.study, experiment.folder, answers.to_json(), time.perf_counter()
-    found = replace(found, warnings=[*found.warnings, *cautions, *predictions.cautions(answered)])
+    study, folder, start = experiment.study, experiment.folder, time.perf_counter()
+    found = replace(found, warnings=[*found.warnings, *cautions])
     figures = list(page.figures(study, posterior, found, answers))
     seconds = {**seconds, "report": time.perf_counter() - start}
-    summary = summarise(experiment, estimator, posterior, found, seconds) | answered
+    summary = summarise(experiment, estimator, posterior, found, answers, seconds)
     html = page.render(folder, summary, figures)
-    formats.write(folder.path / "figures.json", {"of": _subject(summary), "figures": figures})
+    store_figures(folder, summary, figures)
     tables = {"posterior.csv": posterior.draws, LINEAGE: pd.DataFrame({"row": posterior.lineage}), **answers.files()}
     previous = read_summary(folder.path)
     stored = write_results(folder.path, estimator, tables, summary, html, basis(experiment))
@@ -64,25 +60,5 @@ def rewrite(path: str | Place) -> tuple[RunFolder, list[str]]:
     """Write `report.html` from the folder alone, and change nothing else. Also says what could not be drawn."""
     require_summary((folder := RunFolder(path)).path)  # Before the lock, which would make a folder of a mistyped name.
     with locked(folder.path):
-        folder, summary = RunFolder(path), rivals.current(folder.path, require_summary(folder.path))
-        figures, notes = (found, []) if (found := stored_figures(folder, summary)) else redrawn(folder, summary)
-        with formats.parsing(folder.path / "summary.json"):
-            html = page.render(folder, summary, figures, notes)
-        atomic.write_bytes(folder.path / "report.html", html.encode())
-    return folder, notes
-
-
-def _subject(summary: Mapping[str, Any]) -> list[Any]:
-    """All that a result's figures depend on. A write that was cut off leaves them beside another result's summary."""
-    return [summary["result"], summary.get("questions"), summary["checks"]["predictive_runs"]]
-
-
-def stored_figures(folder: RunFolder, summary: Mapping[str, Any]) -> list[Figure]:
-    """None, if they are missing, damaged or another result's: the folder's other files then give them."""
-    path = folder.path / "figures.json"
-    try:
-        with formats.parsing(path):
-            stored = formats.read("figures", path)
-            return TypeAdapter(list[Figure]).validate_python(stored["figures"] * (stored["of"] == _subject(summary)))
-    except InputError:
-        return []
+        folder = RunFolder(path)
+        return folder, write_report(folder, rivals.current(folder.path, require_summary(folder.path)))

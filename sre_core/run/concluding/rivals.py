@@ -4,76 +4,69 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from sre_core.errors import InputError, RunError
-from sre_core.files import atomic, formats
+from sre_core.files import formats
 from sre_core.files.places import Place, locate
+from sre_core.run.concluding.redrawing import write_report
 from sre_core.store.folder import RunFolder, read_manifest
 from sre_core.store.lock import locked
-from sre_core.store.results import read_summary
+from sre_core.store.results import read_summary, write_summary
+from sre_core.store.summary import ComparedModels, Summary
 
 
-def note(comparison: dict[str, Any], results: Sequence[tuple[Place, str]]) -> None:
-    """Put it into each compared folder, given with its result's key. One that is read-only or in use is left alone."""
+def note(comparison: ComparedModels, results: Sequence[tuple[Place, str]]) -> None:
+    """Put it into each compared folder, given with its result's key.
+
+    One that is read-only or in use is left alone, and so is one of format 1, which stores no figures for a new report.
+    """
     for path, own in results:
         rivals = {_name(other, path): key for other, key in results if other != path}
         with suppress(InputError, RunError, OSError):
-            if _with(path, comparison) is None:
+            if not (path / "figures.json").exists():
                 continue
             with locked(path):
-                if (summary := read_summary(path)) and summary["result"] == own:
-                    _write(path, summary, comparison | {"rivals": rivals})
+                if (summary := read_summary(path)) and summary.result == own:
+                    _write(
+                        path,
+                        summary.model_copy(update={"comparison": comparison.model_copy(update={"rivals": rivals})}),
+                    )
                     manifest = read_manifest(path)
                     formats.write(path / "manifest.json", manifest | {"rivals": sorted({*manifest["rivals"], *rivals})})
 
 
-def current(path: Place, summary: Mapping[str, Any]) -> dict[str, Any]:
-    """The summary without a comparison whose rival has another result now. One that cannot be found says nothing."""
-    comparison = summary.get("comparison")
-    for name, key in _rivals(comparison).items():
+def current(path: Place, summary: Summary) -> Summary:
+    """The summary without a comparison that is outdated."""
+    return summary.without("comparison") if _is_outdated(path, summary) else summary
+
+
+def withdraw(folder: RunFolder, previous: Summary | None) -> None:
+    """Once the folder has a new result: take the old one's comparisons out of its rivals' files."""
+    for name in {*folder.manifest["rivals"], *_rivals(previous)}:
+        with suppress(InputError, RunError, OSError):
+            if (path := _place(name, folder.path)) != folder.path and _is_outdated(path, read_summary(path)):
+                with locked(path):
+                    if (summary := read_summary(path)) and _is_outdated(path, summary):
+                        _write(path, summary.without("comparison"))
+
+
+def _is_outdated(path: Place, summary: Summary | None) -> bool:
+    """Whether a rival has another result now. One that cannot be found says nothing."""
+    for name, key in _rivals(summary).items():
         with suppress(InputError, RunError, OSError):
             theirs = read_summary(_place(name, path))
-            if theirs and (theirs["result"] != key if key else "comparison" not in theirs):
-                return {name: value for name, value in summary.items() if name != "comparison"}
-    return dict(summary)
+            if theirs and (theirs.result != key if key else not theirs.comparison):
+                return True
+    return False
 
 
-def withdraw(folder: RunFolder, previous: Mapping[str, Any] | None) -> None:
-    """Once the folder has a new result: take the old one's comparisons out of its rivals' files."""
-    for name in {*folder.manifest["rivals"], *_rivals((previous or {}).get("comparison"))}:
-        with suppress(InputError, RunError, OSError):
-            if (path := _place(name, folder.path)) != folder.path and _is_outdated(path):
-                with locked(path):
-                    if summary := _is_outdated(path):
-                        _write(path, summary, None)
+def _rivals(summary: Summary | None) -> Mapping[str, str | None]:
+    return summary.comparison.rivals if summary and summary.comparison else {}
 
 
-def _is_outdated(path: Place) -> dict[str, Any] | None:
-    """Its summary, if so."""
-    summary = read_summary(path)
-    return summary if summary and current(path, summary).keys() != summary.keys() else None
-
-
-def _rivals(comparison: Mapping[str, Any] | None) -> dict[str, str | None]:
-    """Format 2 kept only the folders' names, as they were typed."""
-    if not comparison or "rivals" in comparison:
-        return comparison["rivals"] if comparison else {}
-    return {name: None for row in comparison["table"] for name in (row["study"], f"../{Path(row['study']).name}")}
-
-
-def _with(path: Place, comparison: dict[str, Any] | None) -> str | None:
-    """The folder's report with it. None for one of format 1, which has no place for it."""
-    from sre_core.report import page  # Only here, since it brings in matplotlib.
-
-    return page.with_comparison((path / "report.html").read_text("utf-8"), comparison)
-
-
-def _write(path: Place, summary: Mapping[str, Any], comparison: dict[str, Any] | None) -> None:
-    with suppress(FileNotFoundError):
-        atomic.write_bytes(path / "report.html", str(_with(path, comparison)).encode())
-    rest = {key: value for key, value in summary.items() if key != "comparison"}
-    formats.write(path / "summary.json", rest | ({"comparison": comparison} if comparison else {}))
+def _write(path: Place, summary: Summary) -> None:
+    write_report(RunFolder(path), summary)
+    write_summary(path, summary)
 
 
 def _name(other: Place, path: Place) -> str:

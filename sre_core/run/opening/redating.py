@@ -5,19 +5,19 @@ shows whether they were dates, and which.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 from sre_core.errors import InputError
+from sre_core.predictions.evidence.observations import clock_of
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.recheck import Remake
 from sre_core.series.labelled import Series
-from sre_core.series.timing.dates import Clock
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
 _NO_DATES = "none"
@@ -31,21 +31,20 @@ def survey(study: Study, folder: RunFolder) -> dict[str, Any] | None:
     clocks = {_clock_of(summary, study) for summary in results}
     if clocks <= {_NO_DATES} and not isinstance(study.observation.clock.origin, datetime):
         return None
-    counts = results[-1]["simulations"] if results else {}
-    complete = sum(counts.get(key, 0) for key in ("ok", "failed", "predictive", "scenario")) >= len(records)
+    counts = results[-1].simulations if results else None
+    complete = counts and counts.fitted + counts.predictive + counts.scenario >= len(records)
     runs = sorted(index for index, record in records.items() if record.series)
     return {"clock": clocks.pop() if complete and len(clocks) == 1 else None, "runs": runs} if runs else None
 
 
-def _clock_of(summary: Mapping[str, Any], study: Study) -> str | None:
-    now, section = study.observation, summary["study"]["settings"]["observed"]
-    if kept := summary["observation"].get("kept"):
-        dated = isinstance(kept["origin"], str)
-        return Clock(datetime.fromisoformat(kept["origin"]), kept["unit"]).key() if dated else _NO_DATES
+def _clock_of(summary: Summary, study: Study) -> str | None:
+    now, section = study.observation, summary.study.settings["observed"]
+    if kept := summary.observation.kept:
+        return clock_of(kept).key() if isinstance(kept.origin, str) else _NO_DATES
     if not isinstance(now.clock.origin, datetime):
         return _NO_DATES
     same = all(section.get(key) == study.to_json()["settings"]["observed"].get(key) for key in ("origin", "unit"))
-    return now.clock.key() if same and ("origin" in section or summary["observation"]["digest"] == now.digest) else None
+    return now.clock.key() if same and ("origin" in section or summary.observation.digest == now.digest) else None
 
 
 def in_doubt(experiment: Experiment) -> bool:

@@ -3,16 +3,16 @@
 import hashlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import sre_core
 from sre_core.files.places import find
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
 from sre_core.store.results import is_intact, read_summary
+from sre_core.store.summary import Summary
 
 
-def up_to_date(experiment: Experiment, retry_failed: bool) -> dict[str, Any] | None:
+def up_to_date(experiment: Experiment, retry_failed: bool) -> Summary | None:
     """Its summary, if so. A user's function may call anything, so only running it again shows what it gives."""
     study, path = experiment.study, experiment.folder.path
     if retry_failed or study.quantities or study.summary or (study.spec.measurement and study.spec.measurement.python):

@@ -1,8 +1,7 @@
 """Data and output whose times could be matched in more than one way. A guess would be a confident wrong answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from sre_core.series.labelled import Series
 from sre_core.series.spacing import regular_step
 from sre_core.series.timing.dates import Clock
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
 _FINER = 1.5
@@ -24,22 +24,22 @@ def require_of_runs(study: Study, records: Sequence[Record]) -> None:
         require_clear(study, max(outputs, key=lambda series: len(series.times)))
 
 
-def require_same_start(study: Study, previous: Mapping[str, Any] | None) -> None:
+def require_same_start(study: Study, previous: Summary | None) -> None:
     """For a simulator that counts its own time, from the data's first date. `previous` is the last result's summary.
 
     If rows have come or gone in front, every date would move against the runs. Another year's data are no such case.
     """
     clock, times = study.observation.clock, study.observation.times
-    before = previous and (previous["observation"].get("kept") or previous["observation"]).get("origin")
+    before = previous and (previous.observation.kept or previous.observation).origin
     if not (previous and isinstance(before, str) and isinstance(clock.origin, datetime)) or study.spec.observed.origin:
         return
-    if "origin" in (section := previous["study"]["settings"]["observed"]):  # Deleting the key says what is meant.
+    if "origin" in (section := previous.study.settings["observed"]):  # Deleting the key says what is meant.
         return
     old = Clock(start := datetime.fromisoformat(before), section["unit"])
     if (
         start != clock.origin
         and start <= clock.date(times[-1])
-        and clock.origin <= old.date(previous["observation"]["last_time"])
+        and clock.origin <= old.date(previous.observation.last_time)
     ):
         was, now = (moment.isoformat().removesuffix("T00:00:00") for moment in (start, clock.origin))
         raise InputError(

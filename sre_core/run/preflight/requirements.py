@@ -1,7 +1,5 @@
 """Everything that can be refused before any budget is spent."""
 
-from typing import Any
-
 import numpy as np
 
 from sre_core.errors import InputError
@@ -16,6 +14,7 @@ from sre_core.run.preflight import meaning, questions
 from sre_core.series.labelled import Misfit, Series
 from sre_core.simulators.runner import Runner
 from sre_core.store.results import read_summary
+from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
 
@@ -77,7 +76,7 @@ def require_runs(experiment: Experiment) -> None:
         )
 
 
-def preflight(study: Study, out: str | Place, retry_failed: bool, accept_changes: bool) -> dict[str, Any] | None:
+def preflight(study: Study, out: str | Place, retry_failed: bool, accept_changes: bool) -> Summary | None:
     """For a caller that has a server to start before it can run the loop. Gives the summary if nothing is to do."""
     validate_here(study)
     questions.still_ahead(study)

@@ -1,8 +1,8 @@
 """Who hears of a calibration's stages and progress. An observer changes nothing that is computed."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sre_core.run.progress.tally import Tally
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:  # A spinner must not wait for these to load.
     from sre_core.report.pictures import Picture
     from sre_core.store.folder import RunFolder
     from sre_core.store.simulations import Record
+    from sre_core.store.summary import Summary
 
 T = TypeVar("T")
 
@@ -32,5 +33,5 @@ class Observer:
     def warn(self, code: str, message: str) -> None:
         """A warning that the result will have too, while there is still budget to save."""
 
-    def finished(self, summary: Mapping[str, Any], pictures: Sequence["Picture"]) -> None:
+    def finished(self, summary: "Summary", pictures: Sequence["Picture"]) -> None:
         """The study's result has been stored."""

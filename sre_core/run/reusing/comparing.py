@@ -35,7 +35,7 @@ def compare(folders: Iterable[str | Place | Result], out: str | Place | None = N
     comparison = tabulate(entries, ranking, observation.digest)
     if out is not None:
         write_table(as_typed(out), comparison.table)
-    rivals.note(comparison.to_json(), [(one.folder.path, one.summary["result"]) for one in stored])
+    rivals.note(comparison.record, [(one.folder.path, one.summary.result) for one in stored])
     return comparison
 
 
@@ -45,9 +45,9 @@ def read(folders: Iterable[str | Place | Result], out: str | Place | None = None
     if len(given) < 2:
         raise InputError("A comparison needs two or more run folders, one for each model.")
     stored = [StoredResult(one.folder if isinstance(one, Result) else one) for one in given]
-    if panel := next((one for one in stored if one.data["series"] > 1), None):
+    if panel := next((one for one in stored if one.data.series > 1), None):
         raise InputError(
-            f"{panel.name} was fitted to a panel of {panel.data['series']} series, and panels cannot be compared. "
+            f"{panel.name} was fitted to a panel of {panel.data.series} series, and panels cannot be compared. "
             "Pick one series with `where` under [observed], and run each study again, which needs no new runs."
         )
     if out is not None:
@@ -65,13 +65,13 @@ def read(folders: Iterable[str | Place | Result], out: str | Place | None = None
 
 def _give_observations(stored: Sequence[StoredResult]) -> None:
     """A folder that has lost its observation takes that of another with the same digest."""
-    found = [next((o for o in one.observations() if o.digest == one.data["digest"]), None) for one in stored]
+    found = [next((o for o in one.observations() if o.digest == one.data.digest), None) for one in stored]
     known = {observation.digest: observation for observation in found if observation}
     for one, own in zip(stored, found, strict=True):
-        if own is None and (lent := known.get(one.data["digest"])):
-            own = observations.renamed(lent, one.data["channels"], one.estimator.layout)
+        if own is None and (lent := known.get(one.data.digest)):
+            own = observations.renamed(lent, one.data.channels, one.estimator.layout)
         if own is None:
-            if other := next((other for other in stored if other.data["digest"] != one.data["digest"]), None):
+            if other := next((other for other in stored if other.data.digest != one.data.digest), None):
                 how = f"{_outline(one)} against {_outline(other)}; the first one's values are no longer at hand"
                 raise _different(one, other, how)
             raise InputError(
@@ -83,9 +83,7 @@ def _give_observations(stored: Sequence[StoredResult]) -> None:
 
 def _outline(one: StoredResult) -> str:
     data = one.data
-    return (
-        f"{data['points']} times of {', '.join(data['channels'])} up to {data['last_time']:g} (digest {data['digest']})"
-    )
+    return f"{data.points} times of {', '.join(data.channels)} up to {data.last_time:g} (digest {data.digest})"
 
 
 def _different(one: StoredResult, other: StoredResult, how: str) -> InputError:

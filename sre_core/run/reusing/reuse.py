@@ -40,21 +40,21 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
     """The posterior for another observation, read as the study's own was. New times or gaps cost a fit, but no run."""
     folder = RunFolder(path)
     summary = require_summary(folder.path)
-    stored = summary["study"]
-    stored["objects"] = [name for name in stored.get("objects", ()) if name != "observed"]
+    stored = summary.study.to_json()
+    stored["objects"] = [name for name in summary.study.objects if name != "observed"]
     section = stored["settings"]["observed"]
     section |= {
         "file": str(observed.resolve()),
-        "channels": section.get("channels", summary["observation"]["channels"]),
+        "channels": section.get("channels", summary.observation.channels),
     }
     study = Study.from_json(stored)
     observation, experiment = study.observation, Experiment(study, folder)
     estimator = Estimator.load(folder.path, study.prior, experiment.problem.options.summary)
-    if study.measurement_digest != summary.get("measurement", {}).get("digest", ""):
+    if study.measurement_digest != summary.measurement.digest:
         raise InputError(
             f"The measurement has changed since {folder.path} was fitted. `sre run` again; it needs no run."
         )
-    if estimator.region and observation.digest != summary["observation"]["digest"]:
+    if estimator.region and observation.digest != summary.observation.digest:
         raise InputError(
             f"{folder.path} was fitted in several rounds, on runs aimed at its own observation, so it knows too little "
             f"of the rest of the prior to serve {observed}. "
@@ -64,9 +64,9 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
     _date_old_runs(experiment)
     runs = as_fitted(experiment, estimator).within(estimator.region)
     meaning.require_of_runs(study, experiment.successes())
-    moved = experiment.is_dated and summary["observation"].get("clock") != observation.clock.key()
+    moved = experiment.is_dated and summary.observation.clock != observation.clock.key()
     # Which runs are absurd depends on the data: those of one observation may be just like another.
-    if moved or summary.get("absurd_runs") or experiment.absurd() or not estimator.layout.matches(observation.layout):
+    if moved or summary.absurd_runs or experiment.absurd() or not estimator.layout.matches(observation.layout):
         estimator = fit_runs(experiment.problem_after(estimator), runs)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
     found = against_runs(estimator, runs, observation.values, posterior.z)

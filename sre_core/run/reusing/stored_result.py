@@ -22,6 +22,7 @@ from sre_core.series.observation import Observation, read_observation
 from sre_core.series.timing.dates import naive
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
+from sre_core.store.summary import KeptValues
 from sre_core.study.study import Study
 
 _DOUBTS = {*SERIOUS, "prior_coverage"}
@@ -34,9 +35,9 @@ class StoredResult:
     def __init__(self, path: str | Place) -> None:
         self.name, self.folder = str(as_typed(path)), RunFolder(path)
         self.summary = require_summary(self.folder.path)
+        self.data, study = self.summary.observation, self.summary.study.to_json()
+        self.doubts = tuple(code for code in self.summary.codes if code in _DOUBTS)
         with formats.parsing(self.folder.path / "summary.json"):
-            self.data, study = self.summary["observation"], self.summary["study"]
-            self.doubts = tuple(one["code"] for one in self.summary["warnings"] if one["code"] in _DOUBTS)
             study["settings"]["inference"]["method"] = "signature"  # Another might ask for the user's summaries.
             self.study = Study.from_json(study)
         self.study.home = self._home()
@@ -60,7 +61,7 @@ class StoredResult:
                 raise
             manifest, plans = self.folder.manifest, self.folder.plans
             changed = any(entry["change"].startswith("the prior") for entry in manifest["accepted"])
-            measured = list(self.summary["parameters"]) != manifest["parameters"]
+            measured = list(self.summary.parameters) != manifest["parameters"]
             if changed or measured or any(plan.purpose == "import" for plan in plans):
                 raise InputError(f"{self.name} cannot be compared without its prior, which was code. {error}") from None
         fixed = {name: value for name, value in self.study.spec.prior.items() if isinstance(value, Value)}
@@ -71,8 +72,8 @@ class StoredResult:
 
     def observations(self) -> Iterator[Observation]:
         """Each way of getting the observation back, the surest first. The digest tells which are right."""
-        section, layout, channels = self.study.spec.observed, self.estimator.layout, self.data["channels"]
-        if kept := self.data.get("kept"):
+        section, layout, channels = self.study.spec.observed, self.estimator.layout, self.data.channels
+        if kept := self.data.kept:
             yield observations.restored(kept, channels, layout, self.name)
         for home in self.homes() if "observed" not in self.study.objects else ():
             for path in dict.fromkeys([home / section.file, home / Path(section.file).name]):
@@ -80,9 +81,11 @@ class StoredResult:
                     yield read_observation(path, section)
         # An estimator with rounds holds the values, but not whether there was a time column, nor what dates it had.
         if (values := self.estimator.aimed_at) is not None and len(values) == 1 and self._rows_are_times():
-            origin = naive(section.origin) if isinstance(section.origin, date) else section.origin
-            kept = {"values": values[0], "time_name": "time", "origin": origin, "unit": section.unit}
-            yield observations.restored(kept | {"periods": False}, channels, layout, self.name)
+            origin = naive(section.origin).isoformat() if isinstance(section.origin, date) else section.origin
+            kept = KeptValues(
+                values=values[0].tolist(), time_name="time", origin=origin, unit=section.unit, periods=False
+            )
+            yield observations.restored(kept, channels, layout, self.name)
 
     def _rows_are_times(self) -> bool:
         """Whether the runs are read alike with and without a time column, if there can be any doubt that it had one."""
@@ -92,12 +95,12 @@ class StoredResult:
 
     def require_measurement(self) -> None:
         """The runs must be made into data just as they were for the posterior."""
-        stored = self.summary.get("measurement", {"digest": ""})
+        stored = self.summary.measurement
         try:
             digest, described = self.study.measurement_digest, self.study.measurement.describe()
         except InputError as error:
             raise InputError(f"{self.name} cannot be compared without its measurement. {error}") from None
-        if digest != stored["digest"] or described != stored.get("channels", described):
+        if digest != stored.digest or stored.channels not in (None, described):
             raise InputError(
                 f"The measurement of {self.name} is not the one that it was fitted with, or its observation's file is "
                 "gone. Restore them, or run the study again, which needs no new runs."

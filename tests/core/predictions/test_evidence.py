@@ -26,6 +26,7 @@ from sre_core.run.reusing.candidates import candidate_of
 from sre_core.run.reusing.comparing import read
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection
+from sre_core.store.summary import KeptValues
 from support import ROOT, contents, sre
 
 T = np.linspace(-1, 1, 8)
@@ -166,7 +167,7 @@ def test_the_design_counts_the_runs_in_every_kind_of_folder(released, declared):
     """The prior's mean of C is the number of runs, whatever they were drawn from."""
     folders = [released[name] for name in ("bespoke-resnet", "monitored", "narrowed", "imported")]
     for one in [*read(folders), read(declared)[1]]:
-        model = candidate_of(one, range(len(one.data["channels"])))
+        model = candidate_of(one, range(len(one.data.channels)))
         count = np.exp(model.log_design(probes(len(model.prior)))).mean()
         assert count == pytest.approx((model.folds >= 0).sum(), rel=0.15), one.name
 
@@ -239,6 +240,6 @@ def test_a_difference_between_observations_is_named(other, message):
 def test_each_simulator_may_have_its_own_names_and_clock():
     theirs = observation(TWO, channels={"deaths": "b", "cases": "a"}, origin=datetime(2023, 12, 4), unit="week")
     assert observations.channel_order(observation(TWO), theirs) == [1, 0]
-    stored = json.loads(json.dumps(observations.kept(theirs)))
+    stored = KeptValues(**json.loads(json.dumps(observations.kept(theirs).to_json())))
     again = observations.restored(stored, theirs.channels, theirs.layout, "")
     assert (again.digest, again.clock, again.time_name) == (theirs.digest, theirs.clock, "date")

@@ -12,6 +12,7 @@ import pytest
 from sre_core import Study, run_study
 from sre_core.report.verdict import findings, next_step
 from sre_core.store.lock import locked
+from sre_core.store.summary import Summary
 from support import ROOT, contents, sre
 
 
@@ -55,7 +56,7 @@ def test_the_printed_commands_reproduce_an_extension_with_fresh_runs_and_other_r
 
 def test_the_next_step_runs_and_keeps_what_flags_had_set(bench, run):
     before = run(budget=20, seed=3, method="k2")
-    assert next_step(before, bench.out).changes["budget"] == 40
+    assert next_step(Summary(**before), bench.out).changes["budget"] == 40
     assert paste(bench.out, "next") == bench.out
     assert (bench.summary()["method"], len(bench.calls())) == ("k2", 40 + 1)  # With the recheck.
 
@@ -71,7 +72,7 @@ def test_a_python_study_gets_python(bench, no_figures):
     prior, observed = {"a": {"dist": "normal", "mean": 0, "sd": 1}}, bench.folder / "observed.csv"
     study = Study(lambda params, rng: params["a"] + rng.normal(size=10), prior, observed, seed=2, method="k2")
     result = run_study(Study.given(study, budget=20), bench.out, 1)
-    assert next_step(result.summary, bench.out).command == ""
+    assert next_step(Summary(**result.summary), bench.out).command == ""
     code = command(bench.out, "reproduce")
     assert_same(bench.out, eval(code, {"study": study, "Study": Study, "run_study": run_study}).folder)
 
@@ -91,11 +92,11 @@ def test_the_next_step_answers_the_most_pressing_warning(finished, codes, simula
     summary["study"]["path"] = "my study.toml"
     if not simulator:
         del summary["study"]["settings"]["simulator"]
-    step = next_step(summary, "out")
+    step = next_step(Summary(**summary), "out")
     assert words in step.command
     assert step.changes == changes
     assert "--" not in step.advice
-    assert {text for _, text in findings(summary)} == {"Raise timeout."}
+    assert {text for _, text in findings(Summary(**summary))} == {"Raise timeout."}
 
 
 def test_the_report_is_written_again_from_a_moved_folder_alone(finished, tmp_path):

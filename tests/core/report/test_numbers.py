@@ -15,6 +15,7 @@ from sre_core.report import plots, ticks
 from sre_core.report.charts import Axis
 from sre_core.series.observation import read_observation
 from sre_core.series.settings import ObservedSection
+from sre_core.store.summary import Estimate
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ from sre_core.series.settings import ObservedSection
 )
 def test_figures_are_rounded_to_their_interval(interval, written):
     low, middle, high = interval
-    found = estimate({"mean": middle, "sd": (high - low) / 3, "q05": low, "q50": middle, "q95": high})
+    found = estimate(Estimate(mean=middle, sd=(high - low) / 3, q05=low, q50=middle, q95=high))
     assert " ".join([found["q05"], found["q50"], found["q95"]]) == written
 
 
@@ -39,7 +40,7 @@ def test_figures_are_rounded_to_their_interval(interval, written):
 def test_rounding_moves_nothing_by_more_than_a_twentieth_of_the_interval(centre, log_width, power):
     centre, width = centre * 10.0**power, 10.0 ** (log_width + power)
     figures = {"mean": centre, "sd": width / 3, "q05": centre - width / 3, "q50": centre, "q95": centre + width * 2 / 3}
-    for key, text in estimate(figures).items():
+    for key, text in estimate(Estimate(**figures)).items():
         assert abs(float(text) - figures[key]) <= 0.0501 * width
 
 

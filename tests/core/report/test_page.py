@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from sre_core.report import pictures
-from sre_core.run.concluding import reporting
+from sre_core.run.concluding import redrawing
 from sre_core.store.folder import RunFolder
+from sre_core.store.summary import Summary
 
 STUDIES = ("outbreak", "onset", "crowded")
 LOOKS = {
@@ -77,7 +78,9 @@ def labels(page, figure):
 
 def drawn(result, key):
     """Each chart's marks, in the units of its axes."""
-    figure = next(f for f in reporting.stored_figures(RunFolder(result.folder), result.summary) if f.key == key)
+    figure = next(
+        f for f in redrawing.stored_figures(RunFolder(result.folder), Summary(**result.summary)) if f.key == key
+    )
     found = []
     for chart in figure.charts:
         start, size = np.array([chart.x.low, chart.y.high]), np.array([np.ptp(chart.x[:2]), -np.ptp(chart.y[:2])])
@@ -182,11 +185,11 @@ def test_a_bad_verdict_leads_and_nothing_reassures(show):
 @pytest.mark.parametrize("name", ["outbreak", "crowded"])
 def test_pictures_stand_alone(page, finished, name):
     result = finished(name)
-    figures = reporting.stored_figures(RunFolder(result.folder), result.summary)
+    figures = redrawing.stored_figures(RunFolder(result.folder), Summary(**result.summary))
     shown = [pictures.picture(one) for one in figures if one.key in ("fit", "posterior", "scenarios")]
     page.emulate_media(media="screen", color_scheme="dark")
     page.set_viewport_size({"width": 760, "height": 900})
-    for picture in [*shown, pictures.history([result.summary] * 3)]:
+    for picture in [*shown, pictures.history([Summary(**result.summary)] * 3)]:
         assert b"<script" not in base64.b64decode(picture.uri.partition(",")[2])
         page.goto(picture.uri)
         assert page.evaluate("document.documentElement.tagName") == "svg"

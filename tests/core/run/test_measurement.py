@@ -203,7 +203,7 @@ def test_infer_and_monitor_measure_new_data_in_the_same_way(weekly):
 
     assert update() is None
     weekly.declare(OVERDISPERSED, K, rounds=1)
-    assert list(update()["parameters"]) == ["k", "level", "growth"]
+    assert list(update().parameters) == ["k", "level", "growth"]
     assert weekly.calls() == 60
 
 

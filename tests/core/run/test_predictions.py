@@ -92,7 +92,8 @@ class Walk:
 
     def update(self):
         with LocalExecutor(2) as executor:
-            return loop.update(Study.load(self.study), self.out, executor, Observer(), 0)
+            summary = loop.update(Study.load(self.study), self.out, executor, Observer(), 0)
+        return summary and summary.to_json()
 
     def calls(self):
         return len((self.folder / "calls").read_text().splitlines()) if (self.folder / "calls").exists() else 0

@@ -21,7 +21,9 @@ class NoStage(Observer):
 
 def test_a_result_stands_until_anything_that_it_was_made_from_changes(bench, run, monkeypatch):
     def again(retry_failed=False, **overrides):
-        return loop.calibrate(Study.load(bench.study, **overrides), bench.out, executor, NoStage(), retry_failed)
+        return loop.calibrate(
+            Study.load(bench.study, **overrides), bench.out, executor, NoStage(), retry_failed
+        ).to_json()
 
     bench.settings(budget=20)
     summary, before = run(), contents(bench.out)

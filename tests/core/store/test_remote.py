@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sys
+import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
@@ -18,7 +19,8 @@ from sre_core.files.places import find, locate
 from sre_core.store.folder import RunFolder, set_aside
 from sre_core.store.results import stored_results, write_results
 from sre_core.store.simulations import Simulations
-from support import GATE, Family, free_port, hold_at, sre, until
+from sre_core.store.summary import Summary
+from support import GATE, ROOT, Family, free_port, hold_at, sre, until
 
 ROLE = {"AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/tests", "AWS_WEB_IDENTITY_TOKEN_FILE": "absent"}
 
@@ -196,20 +198,23 @@ def test_an_archive_survives_a_kill_at_any_point(remote, monkeypatch):
         def save(self, folder):
             pass
 
+    with tarfile.open(ROOT / "tests/formats/format-2.tar.xz") as archive:
+        (member,) = (one for one in archive if one.name.endswith("folders/k2/out/summary.json"))
+        released = Summary.model_validate_json(archive.extractfile(member).read())
+
     def store(name):
-        summary = dict.fromkeys(["parameters", "simulations", "warnings", "observation", "study"])
-        summary |= {"result": name, "finished": "2030"}
+        summary = released.model_copy(update={"result": name})
         write_results(remote, Unfitted(), {"forecast.csv": pd.DataFrame({name: []})}, summary, name, "")
 
     store("old")
     kills = 0
     for _ in killed_at_each_write(monkeypatch, lambda: store("new")):
         (home, summary), *_ = stored_results(remote)
-        assert summary["result"] == (home / "report.html").read_text("utf-8") == "old"
+        assert summary.result == (home / "report.html").read_text("utf-8") == "old"
         assert (home / "forecast.csv").read_bytes() == b"old\n"
         kills += 1
     assert kills > 3
-    assert [summary["result"] for _, summary in stored_results(remote)] == ["old", "new"]
+    assert [summary.result for _, summary in stored_results(remote)] == ["old", "new"]
 
 
 def test_setting_aside_survives_a_kill_at_any_point(remote, monkeypatch):

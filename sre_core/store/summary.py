@@ -1,0 +1,236 @@
+"""A result's summary as typed records. Their fields are the keys of `summary.json`, in order.
+
+A field that some stored summary lacks has a default, so a new one needs no upgrade step. Only the fields that were
+given are written, and unknown keys are kept, so a summary that is read and written again stays as it was.
+"""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(exclude_unset=True)
+
+    def without(self, field: str) -> Self:
+        return self.model_validate(self.model_dump(exclude_unset=True, exclude={field}))
+
+
+class Estimate(Part):
+    mean: float
+    sd: float
+    q05: float
+    q50: float
+    q95: float
+
+
+class Caveat(Part):
+    code: str
+    message: str
+
+
+class RunCounts(Part):
+    """`ok`, `failed` and `by_status` are of the runs that are fitted on."""
+
+    ok: int
+    failed: int
+    by_status: dict[str, int]
+    predictive: int
+    scenario: int = 0
+
+    @property
+    def fitted(self) -> int:
+        return self.ok + self.failed
+
+
+class PanelCoverage(Part):
+    size: int
+    tests: int
+    coverage_90: float
+
+
+class Learning(Part):
+    runs: list[int]
+    scores: list[float]
+
+
+class Checks(Part):
+    calibration: str
+    coverage_90: float
+    held_out_runs: int
+    panels: PanelCoverage | None = None
+    misspecification_p: float
+    contraction: dict[str, float]
+    recovery_r2: dict[str, float]
+    effective_draws: float
+    predictive_runs: int | float
+    """In format 1, the effective number of weighted runs."""
+    predictive_basis: str | None = None
+    learning_curve: Learning
+    more_runs_would_help: bool | None
+    nats_from_doubling: float | None = None
+
+
+class KeptValues(Part):
+    """What an estimator's layout does not say of an observation."""
+
+    values: list[list[float | None]]
+    time_name: str | None
+    origin: str | int | float | None
+    """A date in ISO 8601, or a number."""
+    unit: str
+    weeks: Literal["iso", "mmwr"] | None = None
+    local: bool | None = None
+    periods: bool
+
+
+class Observed(Part):
+    digest: str
+    channels: list[str]
+    series: int
+    points: int
+    last_time: float
+    origin: str | None = None
+    """The date of time 0, if the data have dates."""
+    clock: str | None = None
+    kept: KeptValues | None = None
+    """None for a panel, which may be huge."""
+
+
+class Measured(Part):
+    digest: str = ""
+    channels: dict[str, str] | None = None
+    """How each is formed, in words."""
+
+
+class StoredStudy(Part):
+    """As `Study.to_json` gives it."""
+
+    path: str | None
+    home: str = ""
+    objects: list[str] = Field(default_factory=list)
+    """The sections that were Python objects, which no folder stores."""
+    settings: dict[str, dict[str, Any]]
+    """By section, as in a study file."""
+
+
+class Coverage(Part):
+    """How the 90% intervals of some predictions did."""
+
+    coverage_90: float
+    interval_score: float
+    too_narrow: bool
+
+
+class EarlierForecasts(Coverage):
+    values: int
+
+
+class ForecastValue(Estimate):
+    group: str
+    channel: str
+    time: float
+    date: str | None
+
+
+class ForecastSummary(Part):
+    until: float
+    values: list[ForecastValue]
+    held_out: dict[str, Coverage]
+    held_out_runs: int
+    beyond_runs: bool
+
+
+class QuantitySummary(Part):
+    """By itself, for one that too few runs give a value."""
+
+    determined: bool
+    undefined: float
+    """The share of the runs like the data that give it no value."""
+    held_out: Coverage | None
+    beyond_runs: bool
+
+
+class EstimatedQuantity(QuantitySummary, Estimate):
+    pass
+
+
+class Effect(Part):
+    """A scenario's, on one quantity."""
+
+    pairs: int
+    baseline: float
+    scenario: float
+    difference: Estimate
+    error: float
+    """Of the mean difference, from so few runs."""
+    lower: float
+    """The share of the pairs in which the scenario's value is the lower."""
+
+
+class ScenarioSummary(Part):
+    changes: dict[str, Any]
+    runs: int
+    failed: int
+    effects: dict[str, Effect]
+
+
+class ComparedModel(Part):
+    study: str
+    probability: float
+    log_bayes_factor: float
+    error: float
+    bound: str
+
+
+class ComparedModels(Part):
+    verdict: str
+    table: list[ComparedModel]
+    columns: dict[str, str]
+    """What each means."""
+    warnings: list[Caveat]
+    best: int
+    method: str
+    runs: list[int]
+    observation: str
+    rivals: dict[str, str | None] = Field(default_factory=dict)
+    """In a folder: the key of each other folder's result, by its path from here. Format 2 kept no keys."""
+
+    @property
+    def none_fits(self) -> bool:
+        return any(warning.code == "no_model_fits" for warning in self.warnings)
+
+
+class Summary(Part):
+    format: int = 1
+    parameters: dict[str, Estimate]
+    simulations: RunCounts
+    runs_outside_prior: int = 0
+    absurd_runs: int = 0
+    warnings: list[Caveat]
+    checks: Checks
+    timings: dict[str, float]
+    method: str
+    serves_any_observation: bool
+    observation: Observed
+    measurement: Measured = Field(default_factory=Measured)
+    questions: str | None = None
+    """The digest of what the study asked for besides the posterior."""
+    study: StoredStudy
+    result: str
+    """A key that changes whenever the posterior could."""
+    finished: str
+    forecast: ForecastSummary | None = None
+    earlier_forecasts: dict[str, EarlierForecasts] = Field(default_factory=dict)
+    quantities: dict[str, EstimatedQuantity | QuantitySummary] = Field(default_factory=dict)
+    scenarios: dict[str, ScenarioSummary] = Field(default_factory=dict)
+    seal: str = ""
+    """A digest of the result's other files, and of all that they were made from."""
+    comparison: ComparedModels | None = None
+
+    @property
+    def codes(self) -> list[str]:
+        return [warning.code for warning in self.warnings]
