@@ -15,6 +15,7 @@ from sre_core.rounds.plan import UNFITTED
 from sre_core.run import loop
 from sre_core.run.exchange import imports, merging
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.series.settings import TextFormat
@@ -27,7 +28,7 @@ from sre_flows.commands.display import line, warning
 def design(path: Path, out: Place, after: Place | None, **overrides: int | None) -> None:
     study = Study.load(path, **overrides)
     study.check_budget()
-    plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else loop.first_plan(study)
+    plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else first_plan(study)
     write_table(out, imports.design_table(plan, study.simulated))
     line(
         f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."

@@ -1,33 +1,27 @@
-"""The one calibration loop: what to simulate next, when to refit, and when to stop.
+"""The one calibration loop: it asks a policy what to simulate next, does that, and concludes once it is told to stop.
 
 Every way in comes through here, and differs only in its executor and its observer. A decision is saved as a
 plan before it is acted on, and depends on the folder alone, so an interruption changes nothing.
 """
 
-from collections.abc import Iterable, Set
+from collections.abc import Callable, Iterable, Set
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from sre_core import limits
-from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import fewest_valid
-from sre_core.files import formats
 from sre_core.files.places import Place
-from sre_core.priors.gaussian import Mixture
 from sre_core.rounds.design import Round
-from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
-from sre_core.rounds.schedule import extend, split
-from sre_core.rounds.sobol import spread_over
+from sre_core.rounds.plan import BUDGETED, Plan
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.folder import opened
 from sre_core.run.opening.up_to_date import up_to_date
 from sre_core.run.planning import scenarios
-from sre_core.run.planning.focus import broad_size, valid_within
+from sre_core.run.planning.in_rounds import InRounds, budgeted
 from sre_core.run.planning.overlap import lead
+from sre_core.run.planning.policy import Known, Policy, plan_at
+from sre_core.run.planning.top_up import TopUp
 from sre_core.run.preflight import meaning, questions
 from sre_core.run.preflight.requirements import require_runs
 from sre_core.run.progress.observer import Observer
@@ -40,9 +34,6 @@ from sre_core.store.simulations import OUTAGE
 from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
-_WELL_STOCKED = 4
-"""A region needs no top-up once it holds this many times the fewest runs that can be fitted on."""
-
 
 def calibrate(
     study: Study,
@@ -51,6 +42,7 @@ def calibrate(
     observer: Observer,
     retry_failed: bool = False,
     accept_changes: bool = False,
+    policy: Callable[[Experiment], Policy] = InRounds,
 ) -> Summary:
     """Resume or extend whatever the folder holds, and give the result's summary."""
     questions.still_ahead(study)
@@ -58,7 +50,7 @@ def calibrate(
         (stages := Stages(experiment, executor, observer)).settle_doubts(accept_changes)
         if summary := up_to_date(experiment, retry_failed):
             return stages.recall(summary)
-        spend_budget(stages, retry_failed)
+        spend_budget(stages, retry_failed, policy=policy)
         summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
         if (experiment.folder.path / "history.csv").exists():
             write_history(experiment.folder.path)
@@ -86,36 +78,47 @@ def update(
             write_history(folder.path)
             return None
         estimator = stages.fit("stored runs")
-        # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
-        served = any(one.native and one.plan.target == experiment.target for one in experiment.rounds)
         moved = previous and previous.observation.digest != study.observation.digest
-        if moved and top_up and study.program and not served:
-            region = stages.propose(estimator, "top-up")
-            wanted = _WELL_STOCKED * limits.fewest_runs(len(study.simulated))
-            if (size := min(top_up, wanted - valid_within(experiment, experiment.runs(), region))) > 0:
-                _simulate(stages, [_aimed_round(experiment, size, "top-up", region)])
-                estimator = stages.fit("top-up")
+        if moved and _follow(stages, TopUp(experiment, estimator, top_up), whole_horizon=False):
+            estimator = stages.fit("top-up")
         summary = _conclude(stages, estimator, retry_failed)
         write_history(folder.path)
         return summary
 
 
-def spend_budget(stages: Stages, retry_failed: bool = False, whole_horizon: bool = True) -> None:
-    """Finish the rounds that are planned, then plan and simulate those that the budget still allows."""
+def spend_budget(
+    stages: Stages,
+    retry_failed: bool = False,
+    whole_horizon: bool = True,
+    policy: Callable[[Experiment], Policy] = InRounds,
+) -> None:
+    """Finish the rounds that are planned, and then make those that the policy asks for."""
     experiment = stages.experiment
     require_runs(experiment)
-    sizes = _lay_out(experiment)
-    with stages.simulating():
-        label = None
-        for one in experiment.rounds:
-            label = _start(stages, one, retry_failed) or label
-        for size in sizes if experiment.study.program else ():
-            known = stages.wait(label, partial(lead, experiment)) if experiment.rounds else experiment
-            with stages.sparing_runs():
-                _require_answerable(known, whole_horizon)
-                label = _start(stages, _next_round(stages, size, known))
-        stages.finish(label)
+    _follow(stages, policy(experiment), whole_horizon, experiment.rounds, retry_failed)
     _require_answerable(experiment, whole_horizon)
+
+
+def _follow(
+    stages: Stages, policy: Policy, whole_horizon: bool, planned: Iterable[Round] = (), retry_failed: bool = False
+) -> bool:
+    """Gives whether it asked for any runs. It is asked while the latest ones go on, so that no worker waits for it."""
+    experiment, label, asked = stages.experiment, None, False
+
+    def wait() -> Experiment:
+        known = stages.wait(label, partial(lead, experiment)) if experiment.rounds else experiment
+        _require_answerable(known, whole_horizon)
+        return known
+
+    with stages.simulating():
+        for one in planned:
+            label = _start(stages, one, retry_failed) or label
+        with stages.sparing_runs():
+            while experiment.study.program and (plan := policy.next_batch(Known(stages, wait))):
+                experiment.folder.add(plan)
+                label, asked = _start(stages, experiment.round_of(plan)), True
+        stages.finish(label)
+    return asked
 
 
 def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
@@ -130,37 +133,31 @@ def begin(stages: Stages, count: int) -> None:
     experiment = stages.experiment
     stages.settle_doubts()
     require_runs(experiment)
-    if experiment.study.program and not experiment.rounds:
-        size = max(count, _lay_out(experiment)[0])
-        experiment.folder.manifest["schedule"] = [size]
-        _lay_out(experiment)
-        _next_round(stages, size, experiment)
-    for one in experiment.rounds[:1] if experiment.study.program else ():
-        if waiting := [job for job in jobs(experiment, one) if job.index in one.indices[:count]]:
-            with stages.simulating():
-                stages.start(waiting, "the first runs")
-                stages.finish("the first runs")
-
-
-def first_plan(study: Study) -> Plan:
-    """What an empty folder would start with."""
-    indices = np.arange(split(study.inference.budget, study.rounds)[0])
-    return _plan(study, 1, "fit", indices, prior_draws(study.inference.seed, indices, len(study.simulated)))
+    if not experiment.study.program:
+        return
+    if not experiment.rounds and (plan := InRounds(experiment, at_least=count).next_batch(Known(stages))):
+        experiment.folder.add(plan)
+    first = experiment.rounds[0]
+    if waiting := [job for job in jobs(experiment, first) if job.index in first.indices[:count]]:
+        with stages.simulating():
+            stages.start(waiting, "the first runs")
+            stages.finish("the first runs")
 
 
 def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
     with opened(study, out) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts()
-        sizes, rounds = _lay_out(experiment), _budgeted(experiment)
+        policy, rounds = InRounds(experiment), budgeted(experiment)
         if rounds and rounds[-1].native and not experiment.stored_runs(rounds[-1:]):
             return rounds[-1].plan
-        if not sizes:
+        if not (plan := policy.next_batch(Known(stages))):
             raise InputError(
                 f"{experiment.folder.path} has all {study.inference.budget} runs planned. "
                 "Raise the budget for another round."
             )
-        return _next_round(stages, sizes[0], experiment).plan
+        experiment.folder.add(plan)
+        return plan
 
 
 def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started: Set[int] = frozenset()) -> list[Job]:
@@ -186,72 +183,6 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started
     return [*new[:PATIENCE], *(job for job in found if job.index in experiment.records), *new[PATIENCE:]]
 
 
-def _lay_out(experiment: Experiment) -> list[int]:
-    """The sizes of the rounds still to be planned. They are saved, and kept on resuming, unless the prior has gaps."""
-    study, folder, rounds = experiment.study, experiment.folder, _budgeted(experiment)
-    sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
-    if gap := _gap(experiment):
-        left = study.inference.budget - sum(sizes)
-        sizes.append(
-            gap if left - gap >= limits.fewest_runs(len(study.simulated)) else max(gap, left)
-        )  # Too few to aim.
-    else:
-        sizes += folder.manifest["schedule"][len(rounds) :]
-    outdated = sum(one.outdated for one in rounds)
-    folder.manifest["schedule"] = extend(sizes, study.inference.budget, study.rounds, len(study.simulated), outdated)
-    formats.write(folder.path / "manifest.json", folder.manifest)
-    return folder.manifest["schedule"][len(rounds) :]
-
-
-def _budgeted(experiment: Experiment) -> list[Round]:
-    return [one for one in experiment.rounds if one.plan.purpose in BUDGETED]
-
-
-def _gap(experiment: Experiment) -> int:
-    """How many runs the prior lacks before a round may be aimed, since a mode with no runs near is never found."""
-    if experiment.study.rounds == 1 or not experiment.rounds:
-        return 0
-    return experiment.design.shortfall(broad_size(experiment))
-
-
-def _next_round(stages: Stages, size: int, known: Experiment) -> Round:
-    """Aimed at the observation if the `known` runs allow it; else spread over the prior, where they are fewest."""
-    experiment = stages.experiment
-    study, number, indices = experiment.study, experiment.folder.next_round(), _new_indices(experiment, size)
-    d, seed, gap = len(study.simulated), study.inference.seed, _gap(experiment)
-    if study.rounds > 1 and not gap and valid_within(known, known.runs()) >= fewest_valid(d):
-        region = stages.propose(stages.fit(f"round {number - 1}", known), f"round {number}")
-        return _aimed_round(experiment, size, "fit", region)
-    if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
-        z, level = experiment.design.fill(size, round_generator(seed, indices))
-        return _add(experiment, "fit", z, level=level)
-    return _add(experiment, "fit", prior_draws(seed, indices, d))
-
-
-def _aimed_round(experiment: Experiment, size: int, purpose: str, region: Mixture) -> Round:
-    study = experiment.study
-    z = spread_over(region, size, round_generator(study.inference.seed, _new_indices(experiment, size)))
-    return _add(experiment, purpose, z, proposal=region, target=experiment.target)
-
-
-def _new_indices(experiment: Experiment, size: int) -> Array:
-    return experiment.folder.next_index() + np.arange(size)
-
-
-def _add(experiment: Experiment, purpose: str, z: Array, **drawn: Any) -> Round:
-    folder = experiment.folder
-    folder.add(
-        plan := _plan(experiment.study, folder.next_round(), purpose, _new_indices(experiment, len(z)), z, **drawn)
-    )
-    return experiment.round_of(plan)
-
-
-def _plan(study: Study, number: int, purpose: str, indices: Array, z: Array, **drawn: Any) -> Plan:
-    return Plan(
-        number, purpose, indices, seeds_for(study.inference.seed, indices), study.simulated.from_normal(z), z, **drawn
-    )
-
-
 def _start(stages: Stages, one: Round, retry_failed: bool = False) -> str | None:
     """Gives the round's label, if it has runs to make."""
     experiment = stages.experiment
@@ -261,22 +192,18 @@ def _start(stages: Stages, one: Round, retry_failed: bool = False) -> str | None
     return one.plan.label
 
 
-def _simulate(stages: Stages, rounds: Iterable[Round], retry_failed: bool = False) -> None:
-    """All are started at once, so that no worker waits for the slowest run of one."""
-    with stages.simulating():
-        started = [(label, one) for one in rounds if (label := _start(stages, one, retry_failed))]
-        for label, one in started:
-            stages.finish(label, one.plan.indices.max() + 1)
-        stages.finish(None)
-
-
-def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool = False) -> Summary:
+def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summary:
     if stages.experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
     posterior = stages.sample(estimator)
     rounds = _predictive_rounds(stages.experiment, posterior)
     rounds += map(_whole, scenarios.plan(stages.experiment, posterior))
-    _simulate(stages, rounds, retry_failed)
+    with stages.simulating():
+        # All are started at once, so that no worker waits for the slowest run of one.
+        started = [(label, one) for one in rounds if (label := _start(stages, one, retry_failed))]
+        for label, one in started:
+            stages.finish(label, one.plan.indices.max() + 1)
+        stages.finish(None)
     return stages.report(estimator, posterior, stages.check(estimator, posterior), *stages.predict(posterior))
 
 
@@ -289,5 +216,5 @@ def _predictive_rounds(experiment: Experiment, posterior: Posterior) -> list[Rou
     have, wanted = sum(len(one.z) for one in experiment.predictive_rounds()), experiment.study.inference.predictive
     if experiment.study.program and wanted > have:
         z = posterior.scattered(np.arange(have, wanted))[:, experiment.problem.columns]
-        _add(experiment, "predictive", z, target=experiment.result_key())
+        experiment.folder.add(plan_at(experiment, "predictive", z, target=experiment.result_key()))
     return experiment.predictive_rounds()

@@ -10,7 +10,7 @@ from sre_core.files import atomic, formats
 from sre_core.rounds.plan import Plan
 from sre_core.run.exchange.imports import ROUNDING
 from sre_core.run.experiment import Experiment
-from sre_core.run.loop import first_plan
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.store.folder import RunFolder, now
 from sre_core.store.simulations import Record, encoded
 

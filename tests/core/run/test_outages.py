@@ -6,6 +6,7 @@ from sre_core import Study
 from sre_core.errors import RunError
 from sre_core.run import loop
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.run.progress.observer import Observer
 from sre_core.run.progress.tally import Tally
 from sre_core.run.simulating.executor import LocalExecutor
@@ -57,7 +58,7 @@ def test_an_outage_that_is_over_when_it_is_checked_is_noticed(bench):
             raise ConnectionRefusedError
     """)
     # By run, not by count: the check's own runs may start before the last of these.
-    for level in loop.first_plan(Study.load(bench.study)).theta[25:30, 0].tolist():
+    for level in first_plan(Study.load(bench.study)).theta[25:30, 0].tolist():
         (bench.folder / f"fails-{level}").touch()
     with pytest.raises(RunError, match="Run 25 then succeeded"):
         spend(bench, workers=1)
@@ -68,7 +69,7 @@ def test_failures_that_are_the_models_own_stay_so_however_they_bunch(bench):
     bench.model("""
         if params["level"] in eval((FOLDER / "bad").read_text()): raise ValueError("unstable")
     """)
-    (bench.folder / "bad").write_text(str(loop.first_plan(Study.load(bench.study)).theta[20:35, 0].tolist()))
+    (bench.folder / "bad").write_text(str(first_plan(Study.load(bench.study)).theta[20:35, 0].tolist()))
     assert spend(bench).status.tolist() == ["ok"] * 20 + ["error"] * 15 + ["ok"] * 5
     assert len(bench.repeated()) == 1
 
@@ -78,7 +79,7 @@ def test_failures_that_stopped_a_study_are_made_again_and_never_block_it(bench, 
     bench.model("""
         if params["level"] in eval((FOLDER / "bad").read_text()): raise OSError("no licence")
     """)
-    levels = loop.first_plan(Study.load(bench.study)).theta[:, 0].tolist()
+    levels = first_plan(Study.load(bench.study)).theta[:, 0].tolist()
     (bench.folder / "bad").write_text(str(levels))
     with pytest.raises(RunError, match="runs all failed"):
         spend(bench, workers=1)

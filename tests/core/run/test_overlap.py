@@ -6,8 +6,9 @@ import pytest
 
 from sre_core import Study, run_study
 from sre_core.errors import RunError
-from sre_core.run import loop, stages
+from sre_core.run import stages
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.run.planning.overlap import lead
 from support import assert_same_results
 
@@ -26,7 +27,7 @@ time.sleep(0.03 * (params["level"] > 0.5) * (FOLDER / "held").exists())
 def hold(bench, index, until):
     """That run of the first round ends only once the file exists."""
     bench.model(HELD.replace("RELEASE", repr(until)))
-    mark = bench.folder / f"hold-{loop.first_plan(Study.load(bench.study)).theta[index, 0]}"
+    mark = bench.folder / f"hold-{first_plan(Study.load(bench.study)).theta[index, 0]}"
     mark.touch()
     return mark
 

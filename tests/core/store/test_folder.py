@@ -13,6 +13,7 @@ from sre_core.errors import RunError
 from sre_core.run import loop
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.series.labelled import Series
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record, Simulations
@@ -31,7 +32,7 @@ def planned(plan, index, status="ok"):
 
 def start(bench, status="ok"):
     with opened(study := Study.load(bench.study), bench.out) as experiment:
-        experiment.folder.add(plan := loop.first_plan(study))
+        experiment.folder.add(plan := first_plan(study))
         experiment.folder.simulations.put([planned(plan, 0, status)])
     return plan
 

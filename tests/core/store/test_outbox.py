@@ -6,8 +6,8 @@ import pytest
 from sre_core import Study
 from sre_core.errors import RunError
 from sre_core.files import atomic, objects, s3
-from sre_core.run import loop
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.in_rounds import first_plan
 from sre_core.series.labelled import Series
 from sre_core.store import outbox
 from sre_core.store.folder import RunFolder
@@ -23,12 +23,12 @@ def study(bench, remote, monkeypatch):
     monkeypatch.setattr(objects, "PATIENCE_SECONDS", (0.1, 0.1))
     monkeypatch.setattr("sre_core.files.claims.EXPIRY_SECONDS", 0.1)
     with opened(study := Study.load(bench.study), remote) as experiment:
-        experiment.folder.add(loop.first_plan(study))
+        experiment.folder.add(first_plan(study))
     return study
 
 
 def runs(study, indices, points=12, status="ok", seconds=0.1):
-    theta, rng = loop.first_plan(study).theta, np.random.default_rng(0)
+    theta, rng = first_plan(study).theta, np.random.default_rng(0)
     series = Series(np.arange(float(points)), ("x",), rng.random((points, 1))) if status == "ok" else None
     return [Record(i, 1, 5, status, "fit", seconds, "", tuple(theta[i]), series) for i in indices]
 
@@ -87,7 +87,7 @@ def test_kept_runs_stay_out_of_a_folder_that_was_started_again(study, remote, li
         atomic.delete(file)
     monkeypatch.setattr("sre_core.run.opening.folder.now", lambda: "2040-01-01T00:00:00Z")
     with opened(study, remote) as experiment:
-        experiment.folder.add(loop.first_plan(study))
+        experiment.folder.add(first_plan(study))
     with opened(study, remote):
         assert not stored(remote)
 

@@ -1,0 +1,73 @@
+"""The default policy: spend the whole budget in rounds, each aimed with the runs before it."""
+
+import numpy as np
+
+from sre_core import limits
+from sre_core.estimators.fitting import fewest_valid
+from sre_core.files import formats
+from sre_core.rounds.design import Round
+from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
+from sre_core.rounds.schedule import extend, split
+from sre_core.run.experiment import Experiment
+from sre_core.run.planning.focus import broad_size, valid_within
+from sre_core.run.planning.policy import Known, aimed_plan, next_indices, plan_at
+from sre_core.study.study import Study
+
+
+class InRounds:
+    """The rounds' sizes are saved in the manifest, and kept on resuming. A first one grows to hold `at_least` runs."""
+
+    def __init__(self, experiment: Experiment, at_least: int = 0) -> None:
+        self.experiment, folder = experiment, experiment.folder
+        self.sizes = _lay_out(experiment, folder.manifest["schedule"])
+        if at_least:
+            self.sizes = _lay_out(experiment, [max(at_least, self.sizes[0])])
+        folder.manifest["schedule"] = self.sizes
+        formats.write(folder.path / "manifest.json", folder.manifest)
+
+    def next_batch(self, known: Known) -> Plan | None:
+        """Aimed at the observation if the known runs allow it; else spread over the prior, where they are fewest."""
+        experiment, study = self.experiment, self.experiment.study
+        if not (left := self.sizes[len(budgeted(experiment)) :]):
+            return None
+        runs, size, gap, d = known.runs, left[0], _gap(experiment), len(study.simulated)
+        if study.rounds > 1 and not gap and valid_within(runs, runs.runs()) >= fewest_valid(d):
+            region = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}")
+            return aimed_plan(experiment, "fit", size, region)
+        seed, indices = study.inference.seed, next_indices(experiment, size)
+        if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
+            z, level = experiment.design.fill(size, round_generator(seed, indices))
+            return plan_at(experiment, "fit", z, level=level)
+        return plan_at(experiment, "fit", prior_draws(seed, indices, d))
+
+
+def first_plan(study: Study) -> Plan:
+    """What an empty folder would start with."""
+    seed, indices = study.inference.seed, np.arange(split(study.inference.budget, study.rounds)[0])
+    z = prior_draws(seed, indices, len(study.simulated))
+    return Plan(1, "fit", indices, seeds_for(seed, indices), study.simulated.from_normal(z), z)
+
+
+def budgeted(experiment: Experiment) -> list[Round]:
+    return [one for one in experiment.rounds if one.plan.purpose in BUDGETED]
+
+
+def _lay_out(experiment: Experiment, saved: list[int]) -> list[int]:
+    """The size of every round. Those that are not planned yet keep their saved sizes, unless the prior has gaps."""
+    study, rounds = experiment.study, budgeted(experiment)
+    budget, d = study.inference.budget, len(study.simulated)
+    sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
+    if gap := _gap(experiment):
+        left = budget - sum(sizes)
+        too_few_to_aim = left - gap < limits.fewest_runs(d)
+        sizes.append(max(gap, left) if too_few_to_aim else gap)
+    else:
+        sizes += saved[len(rounds) :]
+    return extend(sizes, budget, study.rounds, d, sum(one.outdated for one in rounds))
+
+
+def _gap(experiment: Experiment) -> int:
+    """How many runs the prior lacks before a round may be aimed, since a mode with no runs near is never found."""
+    if experiment.study.rounds == 1 or not experiment.rounds:
+        return 0
+    return experiment.design.shortfall(broad_size(experiment))
