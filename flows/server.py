@@ -4,7 +4,6 @@ Prefect's built-in temporary server has no UI, loses task records at exit, and h
 """
 
 import os
-import re
 import secrets
 import socket
 import tempfile
@@ -12,6 +11,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import httpx
 import prefect
@@ -149,7 +149,8 @@ def _require_access(url: str) -> None:
 
 
 def _without_password(url: str) -> str:
-    return re.sub(r"(?<=//)[^/]*@", "", url)
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _drain() -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from functools import partial
 from uuid import UUID
 
@@ -13,6 +12,7 @@ from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter, TaskRu
 from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.sorting import ArtifactSort
 from prefect.states import Crashed
+from slugify import slugify
 
 from sre_core.files.places import Place
 from sre_core.report.tables import Table
@@ -26,7 +26,7 @@ class Board:
     """Prefect shows the artifacts of one key as versions of one thing, so each folder has keys of its own."""
 
     def __init__(self, courier: Courier, name: str, identity: object) -> None:
-        words = "-".join(re.findall(r"[a-z0-9]+", name.lower()))[:60].strip("-") or "study"
+        words = slugify(name, max_length=60) or "study"
         self._name, self._mark = words, hashlib.sha256(ascii(identity).encode()).hexdigest()[:8]
         self._courier, self._run = courier, UUID(runtime.flow_run.id)
         self._bars: dict[object, UUID] = {}

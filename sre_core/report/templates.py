@@ -1,6 +1,5 @@
 """The templates, with what they need to lay out a chart."""
 
-import html
 import re
 from functools import cache
 from typing import NamedTuple
@@ -44,10 +43,10 @@ def _environment() -> Environment:
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     found.globals["frame"] = frame
     found.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
-    found.filters["whole_flags"] = _whole_flags
+    found.filters["at_flags"] = _at_flags
     return found
 
 
-def _whole_flags(command: str) -> str:
-    """HTML in which no line breaks after a flag's hyphen."""
-    return re.sub(r"(?<= )--[a-z-]{1,20}( \w{1,12}(?!\S))?", r"<span>\g<0></span>", html.escape(command))
+def _at_flags(command: str) -> list[str]:
+    """Every second piece is a flag with its short value, in which no line should break."""
+    return re.split(r"(?<= )(--[a-z-]{1,20}(?: \w{1,12}(?!\S))?)", command)

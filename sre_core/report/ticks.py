@@ -1,12 +1,16 @@
-"""An axis' labels: as many round values as fit side by side in a given room."""
+"""An axis' labels: as many round values as fit side by side in a given room.
+
+Matplotlib proposes the values. It is imported only where it is used, since most commands draw nothing.
+"""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.report.charts import Axis
@@ -16,14 +20,12 @@ CHARACTER = 7.7
 _GAP, _LEAST_STEP, _ROW = 10, 40, 27
 """Pixels between labels side by side, between their centres, and between those above each other."""
 _DAY = 86_400
-_CALENDAR = [
-    *((f"{n}s", n / _DAY, "%H:%M:%S", "%d %b %Y") for n in (1, 5, 15, 30)),
-    *((f"{n}min", 60 * n / _DAY, "%H:%M", "%d %b %Y") for n in (1, 2, 5, 15, 30, 60, 180, 360, 720)),
-    *((f"{n}D", n, "%d %b", "%Y") for n in (1, 2, 4, 7, 14)),
-    *((f"{n}MS", 30 * n, "%b", "%Y") for n in (1, 2, 3, 6)),
-    *((f"{n}YS", 365 * n, "%Y", "") for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)),
-]
-"""A frequency, its length in days, and the forms of a label's two lines."""
+_COUNTS = (30, 20, 14, 10, 7, 5, 4, 3, 2, 1)
+"""Of steps along an axis. Neighbours differ by at most a factor of two, so that no round step is skipped."""
+_FORMS = {60 / _DAY: ("%H:%M:%S", "%d %b %Y"), 1: ("%H:%M", "%d %b %Y"), 30: ("%d %b", "%Y"), 365: ("%b", "%Y")}
+"""A date's two lines, for steps of less than so many days."""
+_CALENDAR_ENDS = (-718_000, 2_930_000)
+"""Days since 1970: a few years inside the dates that Python has."""
 
 
 class Tick(NamedTuple):
@@ -52,9 +54,7 @@ def across(axis: Axis, room: float, before: float, after: float) -> list[Tick]:
 
 
 def upward(axis: Axis, room: float) -> list[Tick]:
-    return _best(
-        list(_choices(axis)), lambda ticks: all(room * (b.share - a.share) >= _ROW for a, b in pairwise(ticks))
-    )
+    return _best(_choices(axis), lambda ticks: all(room * (b.share - a.share) >= _ROW for a, b in pairwise(ticks)))
 
 
 def _best(choices: list[list[Tick]], fits: Callable[[list[Tick]], bool]) -> list[Tick]:
@@ -68,19 +68,27 @@ def _with_context(ticks: list[Tick]) -> list[Tick]:
     return ticks[:1] + [b._replace(context=b.context * (a.context != b.context)) for a, b in pairwise(ticks)]
 
 
-def _choices(axis: Axis) -> Iterable[list[Tick]]:
+@lru_cache
+def _choices(axis: Axis) -> list[list[Tick]]:
     """The best first, which as a rule is the finest."""
     if axis.scale == "none":
-        return ()
-    return _dates(axis) if axis.scale == "date" else _decades(axis) if axis.scale == "log" else _numbers(axis)
+        return []
+    found = _dates(axis) if axis.scale == "date" else _decades(axis) if axis.scale == "log" else _numbers(axis)
+    return [[tick for tick in ticks if -1e-9 <= tick.share <= 1 + 1e-9] for ticks in found]
+
+
+def _round_values(axis: Axis, whole: bool) -> Iterator[Array]:
+    from matplotlib.ticker import MaxNLocator
+
+    for count in _COUNTS:
+        locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+        yield np.asarray(locator.tick_values(axis.low, axis.high))
 
 
 def _numbers(axis: Axis) -> Iterator[list[Tick]]:
-    start = math.floor(math.log10(axis.high - axis.low)) - 1
-    for power in range(max(start, 0) if axis.scale == "whole" else start, max(start, 0) + 3):
-        for step in (factor * 10.0**power for factor in (1, 2, 5)):
-            values = step * np.arange(math.ceil(axis.low / step), math.floor(axis.high / step) + 1)
-            yield [Tick(float(axis.share(value)), _written(value + 0.0, power, axis)) for value in values.tolist()]
+    for values in _round_values(axis, axis.scale == "whole"):
+        power = math.floor(math.log10(values[1] - values[0]) + 0.1)
+        yield [Tick(float(axis.share(value)), _written(round(value, -power), power, axis)) for value in values.tolist()]
 
 
 def _written(value: float, power: int, axis: Axis) -> str:
@@ -97,35 +105,42 @@ def _written(value: float, power: int, axis: Axis) -> str:
 
 
 def _decades(axis: Axis) -> Iterator[list[Tick]]:
-    for step, factors in [(1, [1, 3]), *((step, [1]) for step in (1, 2, 3, 5, 10, 20, 50, 100))]:
-        powers = range(step * math.floor(axis.low / step), math.floor(axis.high) + 1, step)
-        found = (
-            Tick(float(axis.share(f * 10.0**p)), f"{f * 10.0**p:g}" if -4 < p < 5 else f"{f}e{p}")
-            for p in powers
-            for f in factors
-        )
-        yield [tick for tick in found if 0 <= tick.share <= 1]
+    def tick(factor: int, power: int) -> Tick:
+        value = factor * 10.0**power
+        return Tick(float(axis.share(value)), f"{value:g}" if -4 < power < 5 else f"{factor}e{power}")
+
+    yield [tick(factor, power) for power in range(math.floor(axis.low), math.ceil(axis.high)) for factor in (1, 3)]
+    for powers in _round_values(axis, whole=True):
+        yield [tick(1, round(power)) for power in powers]
 
 
 def _dates(axis: Axis) -> Iterator[list[Tick]]:
-    low, high, first = (
-        pd.Timestamp(np.datetime64(round(end * _DAY), "s")) for end in (axis.low, axis.high, axis.first)
-    )
-    finer = sum(days < 0.9 * axis.spacing for _, days, _, _ in _CALENDAR)  # Than the data, and so a last resort.
-    for frequency, days, label, context in _CALENDAR[finer:] + _CALENDAR[:finer][::-1]:
-        if (axis.high - axis.low) / days < 40:
-            if days < 28:
-                start = low.ceil(frequency) if days < 1 else (first if axis.spacing else low).ceil("D")
-            else:  # So that months and years are round ones.
-                start = low.normalize().replace(max(1, low.year - low.year % max(1, int(days // 365))), 1, 1)
+    from matplotlib import dates, ticker
+
+    epoch = dates.date2num(np.datetime64(0, "D"))
+    ends = epoch + np.clip([axis.low, axis.high], *_CALENDAR_ENDS)
+    steps: list[tuple[float, Any]] = [
+        *((n / _DAY, dates.SecondLocator(range(0, 60, n), tz=UTC)) for n in (1, 5, 15, 30)),
+        *((60 * n / _DAY, dates.MinuteLocator(range(0, 60, n), tz=UTC)) for n in (1, 2, 5, 15, 30)),
+        *((n / 24, dates.HourLocator(range(0, 24, n), tz=UTC)) for n in (1, 3, 6, 12)),
+        *((n, ticker.MultipleLocator(n, epoch + math.ceil(axis.first))) for n in (1, 2, 4, 7, 14)),
+        *((30 * n, dates.MonthLocator(range(1, 13, n), tz=UTC)) for n in (1, 2, 3, 6)),
+        *((365 * n, dates.YearLocator(n, tz=UTC)) for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)),
+    ]
+    finer = sum(days < 0.9 * axis.spacing for days, _ in steps)  # Than the data, and so a last resort.
+    for days, locator in steps[finer:] + steps[:finer][::-1]:
+        if 1.04 < (axis.high - axis.low) / days < _COUNTS[0]:  # A locator that finds nothing gives the axis' ends.
+            values = locator.tick_values(
+                *(dates.num2date(ends, UTC) if isinstance(locator, dates.DateLocator) else ends)
+            )
+            forms = next((forms for longest, forms in _FORMS.items() if days < longest), ("%Y", ""))
             yield [
-                Tick(float(axis.share(days_of(one.asm8))), _spelt(one, label), _spelt(one, context))
-                for one in pd.date_range(start, high, freq=frequency, unit="s")
-                if one >= low
+                Tick(float(axis.share(value - epoch)), *(_spelt(dates.num2date(value, UTC), form) for form in forms))
+                for value in values[(ends[0] <= values) & (values <= ends[1])]
             ]
 
 
-def _spelt(moment: pd.Timestamp, form: str) -> str:
+def _spelt(moment: datetime, form: str) -> str:
     return moment.strftime(form).removeprefix("0" if form.startswith("%d") else "")
 
 
