@@ -13,7 +13,7 @@ from sre_core.run.progress.tally import Tally
 from sre_core.run.progress.terminal import Terminal, log_to
 
 if TYPE_CHECKING:
-    from sre_core.report.pictures import Picture
+    from sre_core.report.charts import Figure
     from sre_core.store.folder import RunFolder
     from sre_core.store.simulations import Record
     from sre_core.store.summary import Summary
@@ -51,8 +51,8 @@ class Relay(Terminal):
     def opened(self, folder: "RunFolder", stored: Collection["Record"]) -> None:
         self._events.put(("call", "opened", folder, stored))
 
-    def finished(self, summary: "Summary", pictures: Sequence["Picture"]) -> None:
-        self._events.put(("call", "finished", summary, pictures))
+    def finished(self, summary: "Summary", figures: Sequence["Figure"]) -> None:
+        self._events.put(("call", "finished", summary, figures))
 
     def stage(self, name: str, label: str, work: Callable[[], T]) -> T:
         self.worked = True

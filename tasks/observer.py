@@ -13,7 +13,7 @@ from prefect.states import Cancelled, Failed
 
 from sre_core.errors import InputError, RunError
 from sre_core.report import tables
-from sre_core.report.pictures import Picture
+from sre_core.report.charts import Figure
 from sre_core.report.verdict import findings, verdict
 from sre_core.run.progress.observer import Observer, T
 from sre_core.run.progress.tally import LOG_SECONDS, Tally
@@ -100,7 +100,7 @@ class PrefectObserver(Observer):
     def warn(self, code: str, message: str) -> None:
         self.screen.warn(code, message)
 
-    def finished(self, summary: Summary, pictures: Sequence[Picture]) -> None:
+    def finished(self, summary: Summary, figures: Sequence[Figure]) -> None:
         assert self.folder
         path, headline, records = self.folder.path, verdict(summary)[1], self.folder.simulations.records.values()
         for title, text in findings(summary):
@@ -108,7 +108,7 @@ class PrefectObserver(Observer):
         self.log.info("Report: %s", path / "report.html")
         for table in tables.tables(summary):
             self.board.table(table, f"{headline}. ")
-        self.board.page("plots", result_page.plots_page(summary, pictures), "The fit, and each parameter.")
+        self.board.page("plots", result_page.plots_page(summary, figures), "The fit, and each parameter.")
         page = result_page.verdict_page(summary, path, records, self.fields)
         self.board.page("verdict", page, f"{headline}. Why, what to do next, and the results.")
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from sre_core.checks.failures import causes
 from sre_core.files.places import Place
 from sre_core.report import pictures, tables
-from sre_core.report.pictures import Picture
+from sre_core.report.charts import Figure
 from sre_core.report.tables import Table
 from sre_core.report.verdict import findings, next_step, verdict
 from sre_core.store.simulations import Record
@@ -14,6 +14,7 @@ from sre_core.store.summary import Summary
 from sre_tasks.wording import blocks, code, figure, for_form, literal, table
 
 _CAUSES = 10
+_PICTURED = ("fit", "posterior", "forecast", "scenarios")
 RERUN = "If the cause lay outside the model, mend it, and run again with retry_failed switched on."
 
 
@@ -32,8 +33,9 @@ def verdict_page(summary: Summary, folder: Place, records: Iterable[Record], fie
     )
 
 
-def plots_page(summary: Summary, drawn: Sequence[Picture]) -> str:
-    return blocks([f"## {verdict(summary)[1]}", *map(figure, drawn)])
+def plots_page(summary: Summary, drawn: Sequence[Figure]) -> str:
+    shown = [pictures.picture(one) for one in drawn if one.key in _PICTURED and one.charts]
+    return blocks([f"## {verdict(summary)[1]}", *map(figure, shown)])
 
 
 def failures(records: Iterable[Record]) -> list[Table]:

@@ -4,7 +4,8 @@ Every way in comes through here, and differs only in its executor and its observ
 plan before it is acted on, and depends on the folder alone, so an interruption changes nothing.
 """
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,24 +14,24 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
 from sre_core.rounds.design import Round
-from sre_core.rounds.plan import BUDGETED, Plan
+from sre_core.rounds.plan import Plan
+from sre_core.run.concluding import reporting
+from sre_core.run.concluding.predicting import answer
+from sre_core.run.concluding.redrawing import stored_figures
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.folder import opened
 from sre_core.run.opening.up_to_date import up_to_date
 from sre_core.run.planning import scenarios
 from sre_core.run.planning.in_rounds import InRounds, budgeted
-from sre_core.run.planning.overlap import lead
 from sre_core.run.planning.policy import Known, Policy, plan_at
 from sre_core.run.planning.top_up import TopUp
 from sre_core.run.preflight import meaning, questions
 from sre_core.run.preflight.requirements import require_runs
 from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import Executor
-from sre_core.run.simulating.records import PATIENCE, Job
 from sre_core.run.stages import Stages
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.results import read_summary, write_history
-from sre_core.store.simulations import OUTAGE
 from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
@@ -49,7 +50,8 @@ def calibrate(
     with opened(study, out, accept_changes) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts(accept_changes)
         if summary := up_to_date(experiment, retry_failed):
-            return stages.recall(summary)
+            observer.finished(summary, stored_figures(experiment.folder, summary) or [])
+            return summary
         spend_budget(stages, retry_failed, policy=policy)
         summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
         if (experiment.folder.path / "history.csv").exists():
@@ -103,22 +105,19 @@ def _follow(
     stages: Stages, policy: Policy, whole_horizon: bool, planned: Iterable[Round] = (), retry_failed: bool = False
 ) -> bool:
     """Gives whether it asked for any runs. It is asked while the latest ones go on, so that no worker waits for it."""
-    experiment, label, asked = stages.experiment, None, False
+    experiment, before = stages.experiment, len(stages.experiment.folder.plans)
 
     def wait() -> Experiment:
-        known = stages.wait(label, partial(lead, experiment)) if experiment.rounds else experiment
+        known = stages.wait_for_lead() if experiment.rounds else experiment
         _require_answerable(known, whole_horizon)
         return known
 
     with stages.simulating():
-        for one in planned:
-            label = _start(stages, one, retry_failed) or label
-        with stages.sparing_runs():
-            while experiment.study.program and (plan := policy.next_batch(Known(stages, wait))):
-                experiment.folder.add(plan)
-                label, asked = _start(stages, experiment.round_of(plan)), True
-        stages.finish(label)
-    return asked
+        stages.start(planned, retry_failed)
+        while experiment.study.program and (plan := policy.next_batch(Known(stages, wait))):
+            experiment.folder.add(plan)
+            stages.start([experiment.round_of(plan)])
+    return len(experiment.folder.plans) > before
 
 
 def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
@@ -137,11 +136,8 @@ def begin(stages: Stages, count: int) -> None:
         return
     if not experiment.rounds and (plan := InRounds(experiment, at_least=count).next_batch(Known(stages))):
         experiment.folder.add(plan)
-    first = experiment.rounds[0]
-    if waiting := [job for job in jobs(experiment, first) if job.index in first.indices[:count]]:
-        with stages.simulating():
-            stages.start(waiting, "the first runs")
-            stages.finish("the first runs")
+    with stages.simulating():
+        stages.start(experiment.rounds[:1], only=experiment.rounds[0].indices[:count].tolist())
 
 
 def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
@@ -160,56 +156,26 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
         return plan
 
 
-def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started: Set[int] = frozenset()) -> list[Job]:
-    """The round's runs that are still to be made. A run that timed out gets at least twice as long.
-
-    A failure counts as the model's only once the simulator has been seen to work. So those that stopped a study are
-    made again, after enough new runs to get past them if they were the model's after all.
-    """
-    study, plan, found = experiment.study, one.plan.take(one.inside), []
-    # Less than the plan only if the budget has been lowered, or spent under another prior.
-    room = study.inference.budget - experiment.folder.spent(started) if plan.purpose in BUDGETED else len(plan.indices)
-    any_succeeded = experiment.folder.has_success()
-    for index, seed, theta in zip(plan.indices.tolist(), plan.seeds.tolist(), plan.theta.tolist(), strict=True):
-        old, limit = experiment.records.get(index), study.timeout
-        if old is None:
-            wanted, room = room > 0, room - 1
-        else:
-            wanted = not old.series and (retry_failed or not any_succeeded or old.status == OUTAGE)
-            limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
-        if wanted:
-            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit, plan.changes))
-    new = [job for job in found if job.index not in experiment.records]
-    return [*new[:PATIENCE], *(job for job in found if job.index in experiment.records), *new[PATIENCE:]]
-
-
-def _start(stages: Stages, one: Round, retry_failed: bool = False) -> str | None:
-    """Gives the round's label, if it has runs to make."""
-    experiment = stages.experiment
-    if not (experiment.study.program and (waiting := jobs(experiment, one, retry_failed, stages.started))):
-        return None
-    stages.start(waiting, one.plan.label)
-    return one.plan.label
-
-
 def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summary:
-    if stages.experiment.problem.measuring:
+    experiment, study = stages.experiment, stages.experiment.study
+    if experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
-    posterior = stages.sample(estimator)
-    rounds = _predictive_rounds(stages.experiment, posterior)
-    rounds += map(_whole, scenarios.plan(stages.experiment, posterior))
-    with stages.simulating():
-        # All are started at once, so that no worker waits for the slowest run of one.
-        started = [(label, one) for one in rounds if (label := _start(stages, one, retry_failed))]
-        for label, one in started:
-            stages.finish(label, one.plan.indices.max() + 1)
-        stages.finish(None)
-    return stages.report(estimator, posterior, stages.check(estimator, posterior), *stages.predict(posterior))
+    posterior = stages.timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
+    with stages.simulating():  # All at once, so that no worker waits for the slowest run of one round.
+        stages.start(
+            [*_predictive_rounds(experiment, posterior), *scenarios.rounds(experiment, posterior)], retry_failed
+        )
+    found = stages.check(estimator, posterior)
+    predict = partial(answer, experiment, posterior)  # A stage of its own only for a study that asks for something.
+    answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else predict()
+    found = replace(found, warnings=[*found.warnings, *cautions])
 
+    def report() -> Summary:
+        summary, figures = reporting.store(experiment, estimator, posterior, found, answers, stages.seconds)
+        stages.observer.finished(summary, figures)
+        return summary
 
-def _whole(plan: Plan) -> Round:
-    """Although the values that a scenario sets may lie outside the prior."""
-    return Round(plan, np.ones(len(plan.z), dtype=bool), plan.z, True, None)
+    return stages.observer.stage("report", "", report)
 
 
 def _predictive_rounds(experiment: Experiment, posterior: Posterior) -> list[Round]:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,31 +11,28 @@ from itertools import starmap
 from typing import Any
 
 from sre_core.checks.assessment import Assessment
-from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.files import formats
-from sre_core.predictions.answers import Answers
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.room import short_of_memory
-from sre_core.run.concluding import reporting
+from sre_core.rounds.design import Round
+from sre_core.rounds.plan import Plan
 from sre_core.run.concluding.assessing import assess
-from sre_core.run.concluding.predicting import answer
-from sre_core.run.concluding.redrawing import stored_figures
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
 from sre_core.run.planning.focus import focused_fit
+from sre_core.run.planning.overlap import lead
 from sre_core.run.preflight import advice, meaning
 from sre_core.run.preflight.requirements import require_memory
 from sre_core.run.progress.observer import Observer, T
 from sre_core.run.progress.tally import Tally
-from sre_core.run.simulating.dispatching import Dispatcher
+from sre_core.run.simulating.dispatching import Dispatcher, jobs
 from sre_core.run.simulating.executor import Executor
 from sre_core.run.simulating.records import Job
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
-from sre_core.store.summary import Summary
 
 _FEW_BLOCKS = 3
 """So many are computed sooner here than by workers that must first finish a run."""
@@ -53,6 +50,8 @@ class Stages:
     started: set[int] = field(default_factory=set)
     """The indices of the runs that have been asked for."""
     _dispatcher: Dispatcher | None = None
+    _awaited: list[Plan] = field(default_factory=list)
+    """Of the rounds that were last started, those that had runs to make."""
     _rechecked: bool = False
 
     def __post_init__(self) -> None:
@@ -64,7 +63,7 @@ class Stages:
         experiment, folder = self.experiment, self.experiment.folder
         if redating.in_doubt(experiment):
             remake = recheck.remaking(experiment, self.executor) if experiment.study.program else None
-            folder.simulations.put(self._timed("recheck", "", partial(redating.redated, experiment, remake, accepted)))
+            folder.simulations.put(self.timed("recheck", "", partial(redating.redated, experiment, remake, accepted)))
             folder.simulations.flush()
             folder.manifest["undated"] = None
             formats.write(folder.path / "manifest.json", folder.manifest)
@@ -72,49 +71,57 @@ class Stages:
             self._recheck()
 
     def _recheck(self) -> None:
-        self._timed("recheck", "", partial(recheck.recheck, self.experiment, self.executor))
+        self.timed("recheck", "", partial(recheck.recheck, self.experiment, self.executor))
         self._rechecked = True
 
     @contextmanager
     def simulating(self) -> Iterator[None]:
-        """While this is open, the runs that `start` is given go on in the background."""
-        with closing(Dispatcher(self.experiment, self.executor, self.observer, self._advise)) as self._dispatcher:
-            yield
+        """The runs that `start` is given go on in the background, and are all stored by the end of this.
 
-    def start(self, jobs: Sequence[Job], label: str) -> None:
+        An error in here does not cost the runs in flight.
+        """
+        self._awaited = []
+        with closing(Dispatcher(self.experiment, self.executor, self.observer, self._advise)) as self._dispatcher:
+            try:
+                yield
+            except Exception as error:
+                self._dispatcher.spare(error)
+                raise
+            for plan in self._awaited:
+                before = math.inf if plan is self._awaited[-1] else plan.indices.max() + 1
+                self.timed("simulate", plan.label, partial(self._dispatcher.wait, before))
+            self._dispatcher.wait()
+
+    def start(self, rounds: Iterable[Round], retry_failed: bool = False, only: Container[int] | None = None) -> None:
+        """Their runs that are still to be made; or of those, the ones with these indices."""
+        self._awaited = []
+        for one in rounds if self.experiment.study.program else ():
+            due = jobs(self.experiment, one, retry_failed, self.started)
+            if due := [job for job in due if only is None or job.index in only]:
+                self._dispatch(due, one.plan.label)
+                self._awaited.append(one.plan)
+
+    def _dispatch(self, due: Sequence[Job], label: str) -> None:
         experiment, problem = self.experiment, self.experiment.problem
         assert self._dispatcher
         if not self.started:
             METHODS[problem.method].require_device(problem.options, self.executor.map)
             if not self._rechecked and recheck.witness(experiment):
                 self._recheck()
-        self.started |= {job.index for job in jobs}
+        self.started |= {job.index for job in due}
         later = max(0, experiment.study.inference.budget - experiment.folder.spent(self.started))
-        self._dispatcher.add(jobs, Tally(f"Simulating {label}", len(jobs), reused=self.reused, later=later))
+        self._dispatcher.add(due, Tally(f"Simulating {label}", len(due), reused=self.reused, later=later))
 
-    def wait(self, label: str | None, until: Callable[[Callable[[float], None]], T]) -> T:
-        """`until` gets `Dispatcher.wait`. With no label there is no stage, since nothing has been started."""
+    def wait_for_lead(self) -> Experiment:
+        """It is a stage only if runs have been started."""
         assert self._dispatcher
-        work = partial(until, self._dispatcher.wait)
-        return work() if label is None else self._timed("simulate", label, work)
-
-    def finish(self, label: str | None, before: float = math.inf) -> None:
-        self.wait(label, lambda wait: wait(before))
-
-    @contextmanager
-    def sparing_runs(self) -> Iterator[None]:
-        """An error in here does not cost the runs in flight."""
-        assert self._dispatcher
-        try:
-            yield
-        except Exception as error:
-            self._dispatcher.spare(error)
-            raise
+        work = partial(lead, self.experiment, self._dispatcher.wait)
+        return self.timed("simulate", self._awaited[-1].label, work) if self._awaited else work()
 
     def fit(self, label: str, known: Experiment | None = None) -> Estimator:
         """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
         fit = partial(fit_runs, replace(self.experiment.problem, draws=1), mapper=self._blocks)
-        return self._timed("fit", label, partial(focused_fit, known or self.experiment, fit))
+        return self.timed("fit", label, partial(focused_fit, known or self.experiment, fit))
 
     def refit_measurement(self, estimator: Estimator) -> Estimator:
         """With several draws from each run, near the posterior: a round for the measurement, which costs no run."""
@@ -125,43 +132,14 @@ class Stages:
             near = None if wide is None else Gaussian.of(wide)
             return fit_runs(experiment.problem_after(estimator), experiment.runs(), region, self._blocks, near)
 
-        return self._timed("fit", "the measurement", work)
+        return self.timed("fit", "the measurement", work)
 
     def propose(self, estimator: Estimator, label: str) -> Mixture:
-        return self._timed("propose", label, partial(self.experiment.region_for, estimator))
-
-    def sample(self, estimator: Estimator) -> Posterior:
-        study = self.experiment.study
-        return self._timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
+        return self.timed("propose", label, partial(self.experiment.region_for, estimator))
 
     def check(self, estimator: Estimator, posterior: Posterior) -> Assessment:
         fit = partial(fit_runs, self.experiment.problem_after(estimator), mapper=self.executor.map, near=estimator.near)
-        return self._timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
-
-    def predict(self, posterior: Posterior) -> tuple[Answers, list[Caution]]:
-        """A stage of its own only for a study that asks for something."""
-        work = partial(answer, self.experiment, posterior)
-        return self._timed("predict", "", work) if self.experiment.study.questions_digest else work()
-
-    def report(
-        self, estimator: Estimator, posterior: Posterior, found: Assessment, answers: Answers, cautions: list[Caution]
-    ) -> Summary:
-        """Store the result, and give its summary."""
-        experiment = self.experiment
-
-        def work() -> Summary:
-            summary, pictures = reporting.store(
-                experiment, estimator, posterior, found, answers, cautions, self.seconds
-            )
-            self.observer.finished(summary, pictures)
-            return summary
-
-        return self.observer.stage("report", "", work)
-
-    def recall(self, summary: Summary) -> Summary:
-        """In place of all stages, for a result that still stands."""
-        self.observer.finished(summary, reporting.pictures(stored_figures(self.experiment.folder, summary) or []))
-        return summary
+        return self.timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
 
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
         blocks, on_cpu = list(paths), self.experiment.problem.options.backend != "cuda"
@@ -169,15 +147,15 @@ class Stages:
         mapper = starmap if here else self.executor.map
         return self.observer.stage("gram blocks", "", lambda: list(mapper(kernel, blocks)))
 
-    def _timed(self, name: str, label: str, work: Callable[[], T]) -> T:
-        def timed() -> T:
+    def timed(self, name: str, label: str, work: Callable[[], T]) -> T:
+        def counted() -> T:
             start = time.perf_counter()
             with short_of_memory("The finished runs are stored; run again with more memory, or fewer channels."):
                 result = work()
             self.seconds[name] += time.perf_counter() - start
             return result
 
-        return self.observer.stage(name, label, timed)
+        return self.observer.stage(name, label, counted)
 
     def _advise(self, record: Record) -> None:
         require_memory(self.experiment.study, record.series.values.size if record.series else 0)

@@ -1,19 +1,16 @@
 """Storing a result with its report, and writing that report again."""
 
 import time
-from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Mapping
 
 import pandas as pd
 
 from sre_core.checks.assessment import Assessment
-from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
 from sre_core.predictions.answers import Answers
 from sre_core.report import page
 from sre_core.report.charts import Figure
-from sre_core.report.pictures import Picture, picture
 from sre_core.run.concluding import rivals
 from sre_core.run.concluding.redrawing import store_figures, write_report
 from sre_core.run.concluding.summary import summarise
@@ -25,8 +22,6 @@ from sre_core.store.lock import locked
 from sre_core.store.results import LINEAGE, read_summary, require_summary, write_results
 from sre_core.store.summary import Summary
 
-_PICTURED = ("fit", "posterior", "forecast", "scenarios")
-
 
 def store(
     experiment: Experiment,
@@ -34,12 +29,9 @@ def store(
     posterior: Posterior,
     found: Assessment,
     answers: Answers,
-    cautions: list[Caution],
     seconds: Mapping[str, float],
-) -> tuple[Summary, list[Picture]]:
-    """Gives the summary, and the figures that are worth showing outside the report."""
+) -> tuple[Summary, list[Figure]]:
     study, folder, start = experiment.study, experiment.folder, time.perf_counter()
-    found = replace(found, warnings=[*found.warnings, *cautions])
     figures = list(page.figures(study, posterior, found, answers))
     seconds = {**seconds, "report": time.perf_counter() - start}
     summary = summarise(experiment, estimator, posterior, found, answers, seconds)
@@ -49,11 +41,7 @@ def store(
     previous = read_summary(folder.path)
     stored = write_results(folder.path, estimator, tables, summary, html, basis(experiment))
     rivals.withdraw(folder, previous)
-    return stored, pictures(figures)
-
-
-def pictures(figures: Iterable[Figure]) -> list[Picture]:
-    return [picture(figure) for figure in figures if figure.key in _PICTURED and figure.charts]
+    return stored, figures
 
 
 def rewrite(path: str | Place) -> tuple[RunFolder, list[str]]:

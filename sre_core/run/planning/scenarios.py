@@ -11,6 +11,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.priors.prior import Value
+from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BASELINE, Plan, seeds_for
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
@@ -25,7 +26,7 @@ def asked(experiment: Experiment) -> dict[str, dict[str, Value]]:
     return {BASELINE: {}, **found} if (found := experiment.study.scenarios) else {}
 
 
-def plan(experiment: Experiment, posterior: Posterior) -> list[Plan]:
+def rounds(experiment: Experiment, posterior: Posterior) -> list[Round]:
     """Add the plans that are lacking, and give all that this result's scenarios need, cut to their size."""
     study, folder, found = experiment.study, experiment.folder, dict[int, Plan]()
     for changes in asked(experiment).values():
@@ -44,7 +45,8 @@ def plan(experiment: Experiment, posterior: Posterior) -> list[Plan]:
             key = experiment.result_key()
             folder.add(Plan(folder.next_round(), "scenario", indices, seeds, theta, z, target=key, changes=own))
         found |= {one.round: one for one in _plans(experiment, changes)}
-    return list(found.values())
+    # Each is whole, although the values that a scenario sets may lie outside the prior.
+    return [Round(one, np.ones(len(one.z), dtype=bool), one.z, True, None) for one in found.values()]
 
 
 def outcomes(

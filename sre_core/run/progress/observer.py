@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from sre_core.run.progress.tally import Tally
 
 if TYPE_CHECKING:  # A spinner must not wait for these to load.
-    from sre_core.report.pictures import Picture
+    from sre_core.report.charts import Figure
     from sre_core.store.folder import RunFolder
     from sre_core.store.simulations import Record
     from sre_core.store.summary import Summary
@@ -33,5 +33,5 @@ class Observer:
     def warn(self, code: str, message: str) -> None:
         """A warning that the result will have too, while there is still budget to save."""
 
-    def finished(self, summary: "Summary", pictures: Sequence["Picture"]) -> None:
+    def finished(self, summary: "Summary", figures: Sequence["Figure"]) -> None:
         """The study's result has been stored."""

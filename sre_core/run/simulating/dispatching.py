@@ -5,12 +5,14 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from sre_core.errors import InputError
 from sre_core.files import formats
+from sre_core.rounds.design import Round
+from sre_core.rounds.plan import BUDGETED
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.reads import Ledger
 from sre_core.run.progress.observer import Observer
@@ -21,12 +23,35 @@ from sre_core.run.simulating.outages import Watch
 from sre_core.run.simulating.records import PATIENCE, Job, all_failed
 from sre_core.simulators.backlog import Backlog
 from sre_core.simulators.program import Outcome
-from sre_core.store.simulations import Record
+from sre_core.store.simulations import OUTAGE, Record
 
 _SAVE_SECONDS = 0.25
 """A kill loses the runs that arrived since the last save, and each save rewrites a file."""
 _QUIET_SECONDS = 2.0
 _STOPPING = "%s Stopping once the runs in flight end."
+
+
+def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started: Set[int] = frozenset()) -> list[Job]:
+    """The round's runs that are still to be made. A run that timed out gets at least twice as long.
+
+    A failure counts as the model's only once the simulator has been seen to work. So those that stopped a study are
+    made again, after enough new runs to get past them if they were the model's after all.
+    """
+    study, plan, found = experiment.study, one.plan.take(one.inside), []
+    # Less than the plan only if the budget has been lowered, or spent under another prior.
+    room = study.inference.budget - experiment.folder.spent(started) if plan.purpose in BUDGETED else len(plan.indices)
+    any_succeeded = experiment.folder.has_success()
+    for index, seed, theta in zip(plan.indices.tolist(), plan.seeds.tolist(), plan.theta.tolist(), strict=True):
+        old, limit = experiment.records.get(index), study.timeout
+        if old is None:
+            wanted, room = room > 0, room - 1
+        else:
+            wanted = not old.series and (retry_failed or not any_succeeded or old.status == OUTAGE)
+            limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
+        if wanted:
+            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit, plan.changes))
+    new = [job for job in found if job.index not in experiment.records]
+    return [*new[:PATIENCE], *(job for job in found if job.index in experiment.records), *new[PATIENCE:]]
 
 
 @dataclass

@@ -10,10 +10,10 @@ import pytest
 
 from sre_core import InputError
 from sre_core.errors import RunError
-from sre_core.run import loop
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.folder import opened
 from sre_core.run.planning.in_rounds import first_plan
+from sre_core.run.simulating.dispatching import jobs
 from sre_core.series.labelled import Series
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import Record, Simulations
@@ -120,12 +120,12 @@ def test_only_runs_without_output_are_retried_and_timeouts_get_longer(bench):
     experiment = Experiment(Study.load(bench.study), RunFolder(bench.out))
     experiment.folder.simulations.put([replace(planned(plan, 1, "timeout"), seconds=5.0), planned(plan, 2, "error")])
     (first,) = experiment.rounds
-    assert [job.index for job in loop.jobs(experiment, first)] == list(range(3, 40))
-    limits = {job.index: job.timeout for job in loop.jobs(experiment, first, True)}
+    assert [job.index for job in jobs(experiment, first)] == list(range(3, 40))
+    limits = {job.index: job.timeout for job in jobs(experiment, first, True)}
     assert limits == {1: 10} | dict.fromkeys(range(2, 40), 5)
     assert np.isnan(experiment.runs().series).all(axis=(1, 2)).tolist() == [False, True]  # The timeout is left out.
     lowered = Experiment(Study.load(bench.study, budget=25), experiment.folder)
-    assert [job.index for job in loop.jobs(lowered, first)] == list(range(3, 25))
+    assert [job.index for job in jobs(lowered, first)] == list(range(3, 25))
 
 
 def test_a_plan_is_never_replaced_nor_an_index_reused(bench):
