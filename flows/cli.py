@@ -131,9 +131,9 @@ def compare(
     ] = None,
 ) -> None:
     """Give the probability of each model of the same data, with no new simulation."""
-    from sre_flows.commands import comparing
+    from sre_flows.commands import stored
 
-    comparing.compare([as_typed(folder) for folder in folders], _optional(out))
+    stored.compare([as_typed(folder) for folder in folders], _optional(out))
 
 
 @app.command()
@@ -147,9 +147,9 @@ def status(folder: Folder) -> None:
 @app.command()
 def report(folder: Folder) -> None:
     """Write the report again from the folder, with no new simulation."""
-    from sre_flows.commands import reporting
+    from sre_flows.commands import stored
 
-    reporting.report(as_typed(folder))
+    stored.report(as_typed(folder))
 
 
 @app.command()

@@ -92,8 +92,8 @@ def is_configured() -> bool:
 def require_configured() -> None:
     """Refuse a configured server that does not let us in."""
     if url := get_current_settings().api.url:
-        with _past_proxies(url):
-            _require_access(url)
+        with _reached(url):
+            pass
 
 
 @contextmanager
@@ -101,13 +101,11 @@ def prefect_server() -> Iterator[None]:
     """Make sure that flows have a server while this is open."""
     settings = get_current_settings()
     if settings.api.url:
-        with _past_proxies(settings.api.url):
-            _require_access(settings.api.url)
+        with _reached(settings.api.url):
             say(f"Prefect UI: {_without_password(settings.ui_url or settings.api.url)}")
             yield
         return
-    with own_server() as server, temporary_settings(server.settings()), _past_proxies(server.url):
-        _require_access(f"{server.url}/api")
+    with own_server() as server, temporary_settings(server.settings()), _reached(f"{server.url}/api"):
         say(f"Prefect UI: {server.link} (afterwards: sre ui)")
         try:
             yield
@@ -116,13 +114,14 @@ def prefect_server() -> Iterator[None]:
 
 
 @contextmanager
-def _past_proxies(url: str) -> Iterator[None]:
-    """A proxy cannot reach this machine's loopback. Prefect's clients take their exceptions from the environment."""
+def _reached(url: str) -> Iterator[None]:
+    """Past any proxy, if it is on this machine's loopback. Prefect's clients read their exceptions from `no_proxy`."""
     host, before = httpx.URL(url).host, os.environ.get("no_proxy")
     exempt = os.environ.get("no_proxy", os.environ.get("NO_PROXY"))
     if exempt != "*" and (host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.")):
         os.environ["no_proxy"] = f"{exempt},{host}" if exempt else host
     try:
+        _require_access(url)
         yield
     finally:
         os.environ.pop("no_proxy", None)

@@ -20,7 +20,7 @@ from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.series.settings import TextFormat
 from sre_core.store.folder import planned_indices
-from sre_core.store.results import write_table
+from sre_core.store.tables import write_table
 from sre_core.study.study import Study
 from sre_flows.commands.display import line, warning
 

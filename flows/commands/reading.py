@@ -4,6 +4,7 @@ from datetime import datetime
 
 import numpy as np
 
+from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 from sre_core.series.spacing import absent_times
 from sre_core.series.tables.table import listed
@@ -62,7 +63,7 @@ def _show_rows(observation: Observation) -> None:
         if step == count - _EACH_END and count > 2 * _EACH_END:
             rows.append(["…"])
         time = observation.times[step]
-        date = [str(observation.clock.date(time)).removesuffix(" 00:00:00")] if dated else []
+        date = [str(date_of(time, observation.clock))] if dated else []
         values = [_cell(observation, step, c, observation.values[0, step, c]) for c in range(len(channels))]
         rows.append([*date, observation.when(time), *values])
     table([*["date"] * dated, "time", *channels], rows)

@@ -1,4 +1,4 @@
-"""`sre infer`, `sre status` and `sre replay`."""
+"""The commands that need only a run folder: `sre infer`, `compare`, `status`, `report` and `replay`."""
 
 from collections import Counter
 from pathlib import Path
@@ -10,9 +10,12 @@ from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.report import tables
 from sre_core.rounds.plan import UNFITTED
-from sre_core.run.reusing import reuse
+from sre_core.run.concluding.reporting import rewrite
+from sre_core.run.progress.terminal import busy
+from sre_core.run.reusing import comparing, reuse
 from sre_core.store.folder import RunFolder
-from sre_core.store.results import parameter_summary, read_summary, write_table
+from sre_core.store.results import parameter_summary, read_summary
+from sre_core.store.tables import write_table
 from sre_flows.commands import display
 from sre_flows.commands.display import duration, line, table
 
@@ -27,6 +30,18 @@ def infer(folder: Place, observed: Path, out: Place, seed: int | None) -> None:
     for warning in warnings:
         display.warning(warning.code, warning.message)
     line(f"Draws: {out}")
+
+
+def compare(folders: list[Place], out: Place | None) -> None:
+    with display.interruptible(), busy("Comparing the models"):
+        found = comparing.compare(folders, out).record
+    shown = tables.models(found)
+    table(shown.header, shown.rows, shown.title)
+    line(f"{found.verdict}.", "bold red" if found.none_fits else "bold")
+    for warning in found.warnings:
+        display.warning(warning.code, warning.message)
+    if out:
+        line(f"Table: {out}")
 
 
 def status(path: Place) -> None:
@@ -47,6 +62,13 @@ def status(path: Place) -> None:
         display.warning("damaged", f"{damaged} cannot be read. `sre run` sets it aside and makes its runs again.")
     summary = read_summary(folder.path)
     line(f"Latest result: {summary.finished}, {folder.path / 'report.html'}" if summary else "No result yet.")
+
+
+def report(path: Place) -> None:
+    folder, notes = rewrite(path)
+    for note in notes:
+        line(note, "yellow")
+    line(f"Report: {folder.path / 'report.html'}")
 
 
 def replay(folder: Place, index: int) -> None:

@@ -101,8 +101,7 @@ def _try(study: Study) -> list[Caution]:
         questions.derivable(study, [record])
         _show_cost(study, record.seconds)
         doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
-        telling = advice.noiseless(study) and advice.could_show_noise(study, series)
-        repeats = doubtful and telling and advice.same_output(series, made(2)[0].series)
+        repeats = doubtful and advice.could_show_noise(study, series) and advice.same_output(series, made(2)[0].series)
     return [
         *advice.about_command(study),
         *advice.about_times(study, series),

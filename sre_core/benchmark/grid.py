@@ -1,6 +1,5 @@
 """One fit of the comparison, and the table that collects them."""
 
-import io
 import re
 import time
 from dataclasses import dataclass, replace
@@ -14,8 +13,9 @@ from sre_core.errors import InputError
 from sre_core.estimators.fitting import Problem, fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Runs
-from sre_core.files import atomic, parquet
+from sre_core.files import parquet
 from sre_core.files.places import Place
+from sre_core.store.tables import write_table
 
 PAPER_METHODS = ("gru-resnet", "k2", "k2-5", "signature-paper", "signature-paper-5", "bespoke-resnet", "signature")
 PAPER_BUDGETS = (50, 100, 200, 500, 1000)
@@ -73,9 +73,7 @@ class Results:
 
     def add(self, cell: Cell, row: dict[str, Any]) -> None:
         self.rows[cell] = row
-        buffer = io.BytesIO()
-        self.frame(sorted(self.rows)).to_parquet(buffer)
-        atomic.write_bytes(self.path, buffer.getvalue())
+        write_table(self.path, self.frame(sorted(self.rows)))
 
     def frame(self, cells: list[Cell]) -> pd.DataFrame:
         return pd.DataFrame([self.rows[cell] for cell in cells])

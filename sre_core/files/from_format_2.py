@@ -13,7 +13,7 @@ def _manifest(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plan(stored: dict[str, Any]) -> dict[str, Any]:
-    return {**stored, "shift": 0}
+    return {"changes": None, **stored, "shift": 0}
 
 
 def _summary(stored: dict[str, Any]) -> dict[str, Any]:

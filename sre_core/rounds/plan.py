@@ -19,6 +19,7 @@ UNFITTED = ("predictive", "scenario")
 BASELINE = "baseline"
 """The scenario that changes nothing."""
 
+_ABOUT = ("target", "level", "changes", "shift")
 _ROWS = ("indices", "seeds", "theta", "z")
 
 
@@ -52,7 +53,7 @@ class Plan:
         return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def to_json(self) -> dict[str, Any]:
-        about = {name: getattr(self, name) for name in ("round", "purpose", "target", "level", "changes", "shift")}
+        about = {name: getattr(self, name) for name in ("round", "purpose", *_ABOUT)}
         return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
     @classmethod
@@ -60,20 +61,8 @@ class Plan:
         n = len(stored["indices"])
         indices, seeds = (np.array(stored[name], dtype=int).reshape(n) for name in ("indices", "seeds"))
         theta, z = (np.array(stored[name], dtype=float).reshape(n, parameters) for name in ("theta", "z"))
-        proposal = codec.decode(stored["proposal"], {})
-        return cls(
-            int(stored["round"]),
-            stored["purpose"],
-            indices,
-            seeds,
-            theta,
-            z,
-            proposal,
-            stored["target"],
-            stored["level"],
-            stored.get("changes"),
-            stored["shift"],
-        )
+        about, proposal = {name: stored[name] for name in _ABOUT}, codec.decode(stored["proposal"], {})
+        return cls(int(stored["round"]), stored["purpose"], indices, seeds, theta, z, proposal, **about)
 
 
 def seeds_for(seed: int, indices: Array) -> Array:

@@ -14,9 +14,9 @@ from sre_core.run.concluding import rivals
 from sre_core.run.concluding.redrawing import redrawn, stored_figures
 from sre_core.sampling.export import as_arviz
 from sre_core.store.folder import RunFolder
-from sre_core.store.predictions import read_table
 from sre_core.store.results import LINEAGE, read_draws, read_summary, require_summary
 from sre_core.store.summary import Summary
+from sre_core.store.tables import optional_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,11 +45,11 @@ class Result:
             path,
             read_draws(path, list(summary.parameters)),
             stored.simulations.to_frame(),
-            read_table(path / "forecast.csv"),
-            read_table(path / "quantities.csv"),
+            optional_table(path / "forecast.csv"),
+            optional_table(path / "quantities.csv"),
             summary,
             None if figures is None else [*figures, *page.of_failures(stored, summary)],
-            read_table(path / LINEAGE),
+            optional_table(path / LINEAGE),
         )
 
     @cached_property

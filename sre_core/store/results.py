@@ -1,13 +1,10 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
-import csv
 import hashlib
-import io
-import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from pydantic import ValidationError
 
 from sre_core.errors import InputError
@@ -15,6 +12,7 @@ from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats, s3
 from sre_core.files.places import Place, find
 from sre_core.store.summary import Estimate, Summary
+from sre_core.store.tables import damaged, read_table, write_table
 
 LINEAGE = "posterior_lineage.csv"
 """The `row`s of posterior.csv, in the order of `Posterior.lineage`."""
@@ -30,31 +28,10 @@ _TABLES = (
 _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", LINEAGE, *_TABLES)
 
 
-def write_table(path: Place, table: pd.DataFrame) -> None:
-    """Parquet or CSV, by suffix. In CSV, text that a spreadsheet would run as a formula gets an apostrophe."""
-    if path.suffix == ".parquet":
-        atomic.write_bytes(path, table.to_parquet(index=False))
-        return
-    texts = {name: column.map(_inert) for name, column in table.items() if not is_numeric_dtype(column)}
-    safe = pd.DataFrame({**dict(table.items()), **texts}).rename(columns=_inert)
-    text = safe.to_csv(index=False, lineterminator="\n")
-    if re.search("[\r;\t]", text):  # The csv module leaves these bare, but a spreadsheet starts a row or cell at them.
-        text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    atomic.write_bytes(path, text.encode())
-
-
-def _inert(text: object) -> object:
-    return f"'{text}" if isinstance(text, str) and text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def read_draws(folder: Place, names: Sequence[str]) -> pd.DataFrame:
-    path = folder / "posterior.csv"
-    try:
-        return pd.read_csv(io.BytesIO(path.read_bytes())).set_axis(list(names), axis=1)
-    except s3.Refused:
-        raise
-    except (OSError, ValueError):
-        raise InputError(f"{path} is missing or damaged. Run the study again, which needs no new runs.") from None
+    if len((draws := read_table(folder / "posterior.csv", texts=())).columns) != len(names):
+        raise damaged(folder / "posterior.csv")
+    return draws.set_axis(list(names), axis=1)
 
 
 def parameter_summary(draws: pd.DataFrame) -> dict[str, Estimate]:
@@ -123,6 +100,17 @@ def _seal(folder: Place, basis: str) -> str:
 def stored_results(folder: Place) -> list[tuple[Place, Summary]]:
     """Each archived result and the current one, oldest first, with its summary."""
     return [(path, found) for path in [*find(folder, "archive/[!.]*"), folder] if (found := read_summary(path))]
+
+
+def earlier_forecasts(folder: Place, digest: str) -> Mapping[str, pd.DataFrame]:
+    """By when it was made: the last forecast from each observation but this one."""
+    latest = {summary.observation.digest: (path, summary) for path, summary in stored_results(folder)}
+    found = {}
+    for path, summary in (pair for key, pair in latest.items() if key != digest):
+        with suppress(InputError):  # It may have none, and a damaged archive must not stop today's result.
+            if {"scenario", "quantile", "value"} <= set(table := read_table(path / "forecast.csv")):
+                found[summary.finished + "+" * (summary.finished in found)] = table
+    return found
 
 
 def write_history(folder: Place) -> None:

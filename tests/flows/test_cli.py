@@ -98,7 +98,7 @@ def test_light_commands_load_no_orchestration():
 import sys, sre_flows.cli
 assert not {"numpy", "pandas"} & set(sys.modules)
 import sre_flows.commands.exchange, sre_flows.commands.starter, sre_flows.commands.stored, sre_flows.commands.trial
-assert not {"prefect", "distributed", "torch"} & set(sys.modules)
+assert not {"prefect", "distributed", "torch", "matplotlib"} & set(sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

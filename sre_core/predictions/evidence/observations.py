@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.series.horizon import date_of
 from sre_core.series.layout import Layout
 from sre_core.series.observation import Observation
 from sre_core.series.tables.table import plain
@@ -83,7 +84,7 @@ def _stamps(observation: Observation) -> list[Any]:
     """The times as the file had them."""
     clock = observation.clock
     if isinstance(clock.origin, datetime):
-        return [str(clock.date(time)).removesuffix(" 00:00:00") for time in observation.times]
+        return [date_of(time, clock) for time in observation.times]
     return _numbers(observation.times + (clock.origin or 0))
 
 

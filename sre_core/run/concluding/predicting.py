@@ -24,7 +24,7 @@ from sre_core.sampling.posterior import Posterior
 from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import Misfit, Series
 from sre_core.series.values.noise import Noise
-from sre_core.store.predictions import earlier_forecasts
+from sre_core.store.results import earlier_forecasts
 
 _RUNS = 500
 """Those nearest the posterior. The cost of a fit is the cube of their number."""

@@ -19,9 +19,9 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
 from sre_core.sampling.posterior import Posterior
 from sre_core.store.folder import RunFolder
-from sre_core.store.predictions import read_table
 from sre_core.store.results import read_draws
 from sre_core.store.summary import Summary
+from sre_core.store.tables import optional_table
 
 _REMEDY = "Running the study again draws everything, and needs no new runs."
 
@@ -75,10 +75,9 @@ def redrawn(folder: RunFolder, summary: Summary) -> tuple[list[Figure], list[str
 
 
 def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure], list[str]]:
-    observation = next((one for one in stored.observations() if one.digest == stored.summary.observation.digest), None)
-    if observation is None:
+    if (observation := stored.observation()) is None:
         return [], ["The folder does not hold the data, and their file has changed or gone, so they are not drawn."]
-    stored.study.observation, frame = observation, read_table(stored.folder.path / "forecast.csv")
+    stored.study.observation, frame = observation, optional_table(stored.folder.path / "forecast.csv")
     ahead = [] if frame is None else [series.forecast(observation, frame)]
     try:
         stored.require_measurement()

@@ -80,10 +80,7 @@ def _require_acceptance(study: Study, old: RunFolder, conflicts: list[str], acce
             "Only those that [measurement] names can come and go; if it no longer names one, delete it from [prior]."
         )
     if not accepted:
-        raise InputError(
-            f"{old.path} holds runs made before {'; '.join(conflicts)}. Undo that, choose a new --out folder, "
-            "or pass --accept-changes (in Python, accept_changes=True) if the stored runs are still valid."
-        )
+        raise InputError(f"{old.path} holds runs made before {'; '.join(conflicts)}. {identity.REMEDY}")
 
 
 def _manifest(

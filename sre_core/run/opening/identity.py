@@ -8,6 +8,11 @@ from typing import Any
 from sre_core.priors.prior import changed_parameters
 from sre_core.study.study import Study
 
+REMEDY = (
+    "Undo that, choose a new --out folder, or pass --accept-changes (in Python, accept_changes=True) "
+    "if the stored runs are still valid."
+)
+
 
 def of(study: Study) -> dict[str, Any]:
     """Parts that a study does not have are left out, so that adding a kind of part changes no stored identity."""

@@ -10,6 +10,7 @@ from sre_core.errors import InputError, RunError
 from sre_core.files import formats
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import reads
+from sre_core.run.opening.identity import REMEDY
 from sre_core.run.simulating.executor import Executor
 from sre_core.series.labelled import Series
 from sre_core.series.tables.table import matching
@@ -64,21 +65,17 @@ def recheck(experiment: Experiment, executor: Executor) -> None:
     if stored and before["reproducible"]:
         remake = remaking(experiment, executor, reads.Ledger(study, folder))
         differs = _difference(stored, remake, study.wanted.channels)
-    remedy = (
-        "Undo that, choose a new --out folder, or pass --accept-changes (in Python, accept_changes=True) "
-        "if the stored runs are still valid."
-    )
     if stored and differs:
         formats.write(folder.path / "manifest.json", before | {"differs": True})
         cause = "; ".join(one for one in found if one != _DIFFERED) or "something that it uses has changed"
         raise InputError(
             f"{folder.path} holds runs that the simulator no longer gives: run {stored.index}, made again with the "
-            f"same parameters and seed, {differs}. It seems that {cause}. {remedy}"
+            f"same parameters and seed, {differs}. It seems that {cause}. {REMEDY}"
         )
     if stored and differs is None and found:
         raise InputError(
             f"{folder.path} holds runs made before {'; '.join(found)}, and making one again cannot show whether that "
-            f"matters. {remedy}"
+            f"matters. {REMEDY}"
         )
     settled = {"reads": reads.current(study, folder.manifest["reads"]), "differs": False}
     folder.manifest = folder.manifest | settled | ({"reproducible": differs is not None} if stored else {})

@@ -43,7 +43,7 @@ def about_times(study: Study, series: Series) -> list[Caution]:
     return []
 
 
-def noiseless(study: Study) -> list[str]:
+def _noiseless(study: Study) -> list[str]:
     """The channels that get no noise but the simulator's own."""
     return [
         name
@@ -53,9 +53,10 @@ def noiseless(study: Study) -> list[str]:
 
 
 def could_show_noise(study: Study, series: Series) -> bool:
-    """An epidemic that never starts is the same for every seed, however random the simulator."""
+    """Where that matters. An epidemic that never starts is the same for every seed, however random the simulator."""
     columns = [c for name in study.wanted.channels for c in matching(name, series.channels)]
-    return any(len(np.unique(x)) > 2 or (x % 1 > 0).any() for x in series.values.T[columns or slice(None)])
+    varied = (len(np.unique(x)) > 2 or (x % 1 > 0).any() for x in series.values.T[columns or slice(None)])
+    return bool(_noiseless(study)) and any(varied)
 
 
 def same_output(one: Series | None, other: Series | None) -> bool:
@@ -64,7 +65,7 @@ def same_output(one: Series | None, other: Series | None) -> bool:
 
 def no_noise(study: Study) -> list[Caution]:
     """For a simulator that gave the same output for two seeds."""
-    if not (names := noiseless(study)):
+    if not (names := _noiseless(study)):
         return []
     message = (
         "The simulator gave the same output for two seeds, so its runs cannot show how data scatter. If it should be "

@@ -14,7 +14,7 @@ from sre_core.run.concluding import rivals
 from sre_core.run.result import Result
 from sre_core.run.reusing.candidates import candidate_of
 from sre_core.run.reusing.stored_result import StoredResult
-from sre_core.store.results import write_table
+from sre_core.store.tables import write_table
 
 
 def compare(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> Comparison:
@@ -65,7 +65,7 @@ def read(folders: Iterable[str | Place | Result], out: str | Place | None = None
 
 def _give_observations(stored: Sequence[StoredResult]) -> None:
     """A folder that has lost its observation takes that of another with the same digest."""
-    found = [next((o for o in one.observations() if o.digest == one.data.digest), None) for one in stored]
+    found = [one.observation() for one in stored]
     known = {observation.digest: observation for observation in found if observation}
     for one, own in zip(stored, found, strict=True):
         if own is None and (lent := known.get(one.data.digest)):

@@ -70,8 +70,12 @@ class StoredResult:
         self.folder.plans = [replace(plan, theta=plan.z) for plan in plans]
         return saving.load(self.folder.path, lost)
 
-    def observations(self) -> Iterator[Observation]:
-        """Each way of getting the observation back, the surest first. The digest tells which are right."""
+    def observation(self) -> Observation | None:
+        """The one that was fitted, if it can still be had."""
+        return next((one for one in self._observations() if one.digest == self.data.digest), None)
+
+    def _observations(self) -> Iterator[Observation]:
+        """Each way of getting it back, the surest first."""
         section, layout, channels = self.study.spec.observed, self.estimator.layout, self.data.channels
         if kept := self.data.kept:
             yield observations.restored(kept, channels, layout, self.name)

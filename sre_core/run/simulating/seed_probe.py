@@ -15,7 +15,7 @@ from sre_core.store.simulations import Record
 def is_wanted(experiment: Experiment, outcome: Outcome, series: Series) -> bool:
     """Given a run that succeeded."""
     study, known = experiment.study, "ignores_seed" in experiment.folder.manifest
-    return not (outcome.seeded or known) and bool(advice.noiseless(study)) and advice.could_show_noise(study, series)
+    return not (outcome.seeded or known) and advice.could_show_noise(study, series)
 
 
 def clears(experiment: Experiment, outcome: Outcome) -> bool:

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from sre_core import Study, run_study
+from sre_core import Result, Study, compare, run_study
 from sre_core.report.verdict import findings, next_step
 from sre_core.store.lock import locked
 from sre_core.store.summary import Summary
@@ -31,6 +31,12 @@ def paste(folder, name):
         code, _, errors = sre(*words, "--no-prefect", "--workers", 1)
         assert code == 0, errors
     return folder.parent / words[words.index("--out") + 1]
+
+
+def released(version, top):
+    with tarfile.open(ROOT / f"tests/formats/format-{version}.tar.xz") as archive:
+        archive.extractall(top, filter="data")
+    return top / "folders"
 
 
 def assert_same(one, other):
@@ -122,9 +128,8 @@ def test_the_report_is_written_again_from_a_moved_folder_alone(finished, tmp_pat
 
 def test_folders_of_format_1_get_the_new_report(tmp_path):
     names = ["rounds", "panel", "python-prior", "imported", "bespoke-resnet"]
-    with tarfile.open(ROOT / "tests/formats/format-1.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
-    for out in (tmp_path / "folders" / name / "out" for name in names):
+    folders = released(1, tmp_path)
+    for out in (folders / name / "out" for name in names):
         before = contents(out)
         code, _, errors = sre("report", out)
         assert code == 0, errors
@@ -135,3 +140,25 @@ def test_folders_of_format_1_get_the_new_report(tmp_path):
     shutil.move(tmp_path / "folders/panel/out", alone := tmp_path / "a/b/c/alone")
     assert "does not hold the data" in sre("report", alone)[1]
     assert 'data-figure="posterior"' in section(alone, "posterior")
+
+
+def test_a_folder_that_stores_no_figures_shows_them_in_a_notebook_and_gets_no_comparison(tmp_path):
+    out = released(1, tmp_path) / "rounds/out"
+    before = contents(out)
+    assert 'data-figure="fit"' in Result.load(out)._repr_html_()
+    compare([out, out])
+    assert contents(out) == before
+
+
+def test_a_comparison_of_format_2_goes_once_its_rival_has_lost_it(tmp_path):
+    out = released(2, tmp_path) / "half-measured/out"
+    shutil.copytree(out, rival := out.with_name("rival"))
+    stored = json.loads((out / "summary.json").read_text())
+    stored["comparison"]["table"][1]["study"] = "elsewhere/rival"
+    (out / "summary.json").write_text(json.dumps(stored))
+    assert sre("report", out)[0] == 0
+    assert "<td>elsewhere/rival</td>" in section(out, "models")
+
+    del stored["comparison"]
+    (rival / "summary.json").write_text(json.dumps(stored))
+    assert Result.load(out).summary == stored

@@ -16,7 +16,7 @@ from sre_core.simulators.output import as_series
 from sre_core.simulators.placeholders import check_placeholders, fill, unused_parameters
 from sre_core.simulators.runner import Runner
 from sre_core.simulators.settings import SimulatorSection
-from sre_core.store.results import write_table
+from sre_core.store.tables import write_table
 from sre_core.study.study import Study
 
 PREAMBLE = (
