@@ -45,6 +45,7 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
     with browser_page() as browser:
         browser.goto(server.link)
         browser.wait_for_url("**/dashboard*")
+        browser.get_by_text("Flow Runs").first.wait_for()  # Leaving before it has loaded can sign the UI out.
         browser.goto(f"{server.url}/runs/flow-run/{page.id}")
         browser.get_by_text(report).first.wait_for()
         assert browser.get_by_text("Do not trust", exact=True).first.is_visible()
