@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from joblib import cpu_count
 
-from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
 from sre_core.rounds.schedule import split
@@ -17,6 +16,7 @@ from sre_core.run.simulating.unmeasurable import Refusals
 from sre_core.series.horizon import spoken
 from sre_core.simulators.runner import Runner
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 from sre_flows.commands.display import duration, interruptible, line, table, warning
 from sre_flows.commands.executors import executor_for

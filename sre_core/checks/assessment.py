@@ -6,7 +6,7 @@ from sre_core.checks.calibration import Calibration
 from sre_core.checks.learning import LearningCurve
 from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.predictive import Predictive
-from sre_core.checks.warnings import Caution
+from sre_core.store.summary import Caution
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from sre_core.checks.warnings import Caution
 from sre_core.store.summary import (
+    Caution,
     Coverage,
     EarlierForecasts,
     EstimatedQuantity,

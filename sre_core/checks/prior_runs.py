@@ -4,9 +4,10 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.checks.misspecification import misspecification
-from sre_core.checks.warnings import Caution, stamp
+from sre_core.checks.warnings import stamp
 from sre_core.series.observation import Observation
 from sre_core.series.values.scaling import Scaling
+from sre_core.store.summary import Caution
 
 _TESTABLE = 20
 """With this many runs, a finished study's test of the observation can be used too."""

@@ -1,7 +1,6 @@
 """Findings as warnings in plain words, each with its remedy. Each function gives none or some."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
@@ -20,12 +19,7 @@ from sre_core.priors.prior import unlike_prior
 from sre_core.sampling.posterior import FEWEST_EFFECTIVE, Posterior
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
-
-
-@dataclass(frozen=True)
-class Caution:
-    code: str
-    message: str
+from sre_core.store.summary import Caution
 
 
 def misspecified(found: Misspecification, observation: Observation) -> list[Caution]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from sre_core import limits
 from sre_core.report import commands
-from sre_core.store.summary import Caveat, Summary
+from sre_core.store.summary import Caution, Summary
 
 SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
 """These warnings put the posterior itself in doubt. The others limit what it says."""
@@ -83,7 +83,7 @@ def next_step(summary: Summary, folder: object) -> NextStep:
     return step if summary.study.path else step._replace(command="")
 
 
-def _ordered(summary: Summary) -> list[Caveat]:
+def _ordered(summary: Summary) -> list[Caution]:
     ranks = {code: rank for rank, code in enumerate(_TITLES)}
     return sorted(summary.warnings, key=lambda warning: ranks.get(warning.code, len(ranks)))
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array, stacked
-from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import Problem
@@ -32,6 +31,7 @@ from sre_core.series.values.absurd import are_absurd, bounds, extremes
 from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 _ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend"}

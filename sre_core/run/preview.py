@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.checks.prior_runs import outside_runs
-from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.files import atomic
 from sre_core.files.places import Place
@@ -15,6 +14,7 @@ from sre_core.run.opening.folder import opened
 from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import Executor
 from sre_core.run.stages import Stages
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 

@@ -4,6 +4,7 @@ A field that some stored summary lacks has a default, so a new one needs no upgr
 given are written, and unknown keys are kept, so a summary that is read and written again stays as it was.
 """
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -27,7 +28,10 @@ class Estimate(Part):
     q95: float
 
 
-class Caveat(Part):
+@dataclass(frozen=True)
+class Caution:
+    """A warning, in plain words and with its remedy."""
+
     code: str
     message: str
 
@@ -191,7 +195,7 @@ class ComparedModels(Part):
     table: list[ComparedModel]
     columns: dict[str, str]
     """What each means."""
-    warnings: list[Caveat]
+    warnings: list[Caution]
     best: int
     method: str
     runs: list[int]
@@ -210,7 +214,7 @@ class Summary(Part):
     simulations: RunCounts
     runs_outside_prior: int = 0
     absurd_runs: int = 0
-    warnings: list[Caveat]
+    warnings: list[Caution]
     checks: Checks
     timings: dict[str, float]
     method: str

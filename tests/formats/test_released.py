@@ -274,3 +274,12 @@ def test_what_is_stored_changes_only_with_the_format():
     found = {name: " ".join(codec.stored_fields(cls)) for name, cls in codec._CLASSES.items()}
     found |= {"format": formats.current(), "runs": " ".join(simulations.COLUMNS)}
     assert found == json.loads((HERE / "fields.json").read_text())
+
+
+def test_a_stored_commands_single_braces_are_doubled():
+    command = ["awk", "BEGIN { print {a}, {n}, {seed} }", "{{x}}", "{print $1}"]
+    identity = {"simulator": {"call": command}, "fixed": {"n": 3}}
+    stored = {"parameters": ["a"], "identity": identity, "study": {"settings": {"simulator": {"command": command}}}}
+    found = formats.upgrade("manifest", stored, 2, Path())
+    wanted = ["awk", "BEGIN {{ print {a}, {n}, {seed} }}", "{{x}}", "{{print $1}}"]
+    assert found["identity"]["simulator"]["call"] == found["study"]["settings"]["simulator"]["command"] == wanted

@@ -46,7 +46,8 @@ class NoiseLikelihood:
 
     def bind(self, seen: Seen) -> Scores:
         link, factors = self.emulator.link, self.emulator.factors
-        size = max(1, CHUNK // len(factors))
+        # Each channel costs calls of its own, so many of them get larger chunks.
+        size = max(1, int(CHUNK * np.sqrt(len(self.noise))) // len(factors))
 
         def score(z: Array, rows: slice = slice(None)) -> Array:
             parts, inputs = self._given(seen.take(rows), z)
@@ -97,14 +98,15 @@ def learn(runs: EveryRun) -> list[Fitted]:
     outputs = [Output(part.y, link, part.variance) for part, link in zip(parts, best, strict=True)]
     recipe = Recipe.of(white, outputs)
     whole = recipe.fit()
-    head, *folds = (
-        NoiseLikelihood(layout, hidden.noise, hidden.columns, frame, emulator, Laplace())
-        for emulator in [whole.emulator, *(recipe.fit(used[rows]).emulator for used in runs.used[1:])]
-    )
     error = float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), _MOST_RUNS))
     # In a long series small errors add up, so together they must not exceed one value's noise per parameter.
-    hidden_by_noise = error < np.clip(_NEGLIGIBLE * layout.mask.sum(), 1, len(hidden.columns))
-    return [Fitted(head, folds, error if hidden_by_noise and len(parts) == len(hidden.noise) else None)]
+    is_hidden = error < np.clip(_NEGLIGIBLE * layout.mask.sum(), 1, len(hidden.columns))
+    integral = Laplace(steps=2) if is_hidden else Laplace()  # The mode then lies next to μ, where the first step ends.
+    head, *folds = (
+        NoiseLikelihood(layout, hidden.noise, hidden.columns, frame, emulator, integral)
+        for emulator in [whole.emulator, *(recipe.fit(used[rows]).emulator for used in runs.used[1:])]
+    )
+    return [Fitted(head, folds, error if is_hidden and len(parts) == len(hidden.noise) else None)]
 
 
 def _parts(

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import softmax
 
 from sre_core.predictions.evidence.factors import STRONG, Factor, Ranking
-from sre_core.store.summary import Caveat, ComparedModel, ComparedModels
+from sre_core.store.summary import Caution, ComparedModel, ComparedModels
 
 _WEAK = float(np.log(3))
 """Odds below 3 to 1 are hardly worth a mention."""
@@ -73,7 +73,7 @@ def tabulate(entries: Sequence[Entry], ranking: Ranking, observation: str) -> Co
         verdict=_verdict(entries, best, leads, float(chances[best])),
         table=list(map(_row, entries, chances, ranking.against_first)),
         columns=_COLUMNS,
-        warnings=[Caveat(code=code, message=message) for code, message in _warnings(entries, best, leads)],
+        warnings=[Caution(code=code, message=message) for code, message in _warnings(entries, best, leads)],
         best=best,
         method="exact likelihood" if ranking.exact else "classifier",
         runs=[entry.runs for entry in entries],

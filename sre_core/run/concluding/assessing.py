@@ -7,9 +7,8 @@ from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import learning_curve
 from sre_core.checks.observation import against_runs, between_series
-from sre_core.checks.warnings import Caution
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import fewest_valid
+from sre_core.estimators.fitting import fewest_valid, fit_runs
 from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.runs import Runs
 from sre_core.files.places import find
@@ -20,6 +19,7 @@ from sre_core.run.planning.focus import Fit
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
+from sre_core.store.summary import Caution
 
 
 def assess(experiment: Experiment, estimator: Estimator, posterior: Posterior, fit: Fit) -> Assessment:
@@ -61,6 +61,11 @@ def as_fitted(experiment: Experiment, estimator: Estimator) -> Runs:
     runs, measuring = experiment.runs(), experiment.problem.measuring
     rng = np.random.default_rng([experiment.study.inference.seed, 4])
     return measuring.again(runs, rng, estimator.near) if measuring and estimator.near else runs
+
+
+def refitted(experiment: Experiment, estimator: Estimator) -> Estimator:
+    """In the same region, on the folder's runs. One of format 1 or 2 needs that before it can check an observation."""
+    return fit_runs(experiment.problem_after(estimator), experiment.runs(), estimator.region, near=estimator.near)
 
 
 def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Caution]:

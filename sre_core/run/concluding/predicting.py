@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.checks.warnings import Caution
 from sre_core.measurement.channels import PerChannel
 from sre_core.measurement.model import Measurement
 from sre_core.predictions.answers import Answers, Scenario
@@ -25,6 +24,7 @@ from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import Misfit, Series
 from sre_core.series.values.noise import Noise
 from sre_core.store.results import earlier_forecasts
+from sre_core.store.summary import Caution
 
 _RUNS = 500
 """Those nearest the posterior. The cost of a fit is the cube of their number."""

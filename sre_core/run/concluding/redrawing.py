@@ -13,7 +13,7 @@ from sre_core.files import atomic, formats
 from sre_core.predictions.evidence.lost_prior import LostPrior
 from sre_core.report import diagnostics, page, parameters, series
 from sre_core.report.charts import Figure
-from sre_core.run.concluding.assessing import as_fitted
+from sre_core.run.concluding.assessing import as_fitted, refitted
 from sre_core.run.concluding.bands import predictive
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
@@ -88,5 +88,6 @@ def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure]
     bands = predictive(experiment, posterior, [experiment.round_of(plan) for plan in fresh])
     odd = None
     if "misspecified" in stored.doubts:
+        estimator = estimator if estimator.source else refitted(experiment, estimator)
         odd = against_runs(estimator, as_fitted(experiment, estimator), observation.values, posterior.z)
     return [series.fit(observation, bands, odd), *ahead], []

@@ -17,7 +17,6 @@ from sre_core.series.observation import Observation
 from sre_core.store.folder import now
 from sre_core.store.results import parameter_summary
 from sre_core.store.summary import (
-    Caveat,
     Checks,
     Learning,
     Measured,
@@ -58,7 +57,7 @@ def summarise(
         **answers.summarised(),
     )
     cautions = [*found.warnings, *predictions.cautions(summary)]
-    return summary.model_copy(update={"warnings": [Caveat(code=one.code, message=one.message) for one in cautions]})
+    return summary.model_copy(update={"warnings": cautions})
 
 
 def _counts(experiment: Experiment) -> RunCounts:

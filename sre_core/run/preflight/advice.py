@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from sre_core.checks.warnings import Caution
 from sre_core.measurement.channels import PerChannel
 from sre_core.run.preflight import run_length
 from sre_core.series.labelled import Series, is_interpolated
 from sre_core.series.tables.table import matching
 from sre_core.simulators.placeholders import unused_parameters
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 

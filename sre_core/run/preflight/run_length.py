@@ -3,11 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from sre_core.checks.warnings import Caution
 from sre_core.measurement.aggregating import Track
 from sre_core.measurement.channels import PerChannel
 from sre_core.series.horizon import Horizon, spoken
 from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 

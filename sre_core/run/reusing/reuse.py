@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sre_core.checks.observation import against_runs
-from sre_core.checks.warnings import Caution, misspecified, sampler_trouble
+from sre_core.checks.warnings import misspecified, sampler_trouble
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
-from sre_core.estimators.fitting import fit_runs
 from sre_core.files.places import Place
-from sre_core.run.concluding.assessing import as_fitted, disagreeing, unexplored
+from sre_core.run.concluding.assessing import as_fitted, disagreeing, refitted, unexplored
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import identity, reads, recheck, redating
 from sre_core.run.preflight import meaning
@@ -22,6 +21,7 @@ from sre_core.simulators.runner import Runner
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 
@@ -62,12 +62,13 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
             "the runs; or use rounds = 1, which serves any observation."
         )
     _date_old_runs(experiment)
-    runs = as_fitted(experiment, estimator).within(estimator.region)
+    runs = as_fitted(experiment, estimator)
     meaning.require_of_runs(study, experiment.successes())
     moved = experiment.is_dated and summary.observation.clock != observation.clock.key()
     # Which runs are absurd depends on the data: those of one observation may be just like another.
-    if moved or summary.absurd_runs or experiment.absurd() or not estimator.layout.matches(observation.layout):
-        estimator = fit_runs(experiment.problem_after(estimator), runs)
+    changed = moved or summary.absurd_runs or experiment.absurd() or not estimator.layout.matches(observation.layout)
+    if changed or estimator.source is None:
+        estimator = refitted(experiment, estimator)
     posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
     found = against_runs(estimator, runs, observation.values, posterior.z)
     return posterior, [

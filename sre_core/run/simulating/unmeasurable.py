@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sre_core.checks.warnings import Caution
 from sre_core.errors import InputError
 from sre_core.measurement.model import Unmeasurable
 from sre_core.series.labelled import Misfit
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
 _FEW, _SHARE = 3, 0.2
