@@ -19,15 +19,15 @@ from sre_core.estimators.held_out import HeldOut, information
 from sre_core.estimators.methods import METHODS, Method
 from sre_core.estimators.pool import pooling
 from sre_core.estimators.pool.weighing import cross_weighed, pool_weights
-from sre_core.estimators.training import Ratio, Training
+from sre_core.estimators.training import Trained, Training
 from sre_core.run.experiment import Experiment
 from sre_core.store.folder import RunFolder
 
-KERNEL = ("classifier", "emulator")
+KERNEL = ("classifier", "features")
 LOSSES: list[dict[str, float]] = []
 
 
-def ablate(training: Training) -> tuple[Ratio, HeldOut]:
+def ablate(training: Training) -> Trained:
     field = pooling.compete(training)
 
     def score(*left_out: str) -> float:
@@ -39,13 +39,13 @@ def ablate(training: Training) -> tuple[Ratio, HeldOut]:
     LOSSES.append(
         {name: whole - score(name) for name in set(field.names)} | {"both on the kernel": whole - score(*KERNEL)}
     )
-    return field.ratio, HeldOut(training.z[:n], np.zeros((n, n)))
+    return Trained(field.ratio, HeldOut(training.z[:n], np.zeros((n, n))))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    METHODS["signature"], labels = Method(ablate), []
+    METHODS["signature"], labels = Method(ablate, mcmc=False), []
     for path in sorted(parser.parse_args().folder.glob("runs/*-1-*")):
         name, _, seed = path.name.split("-")
         study = study_of(MODELS[name], MODELS[name].observe(int(seed)), int(seed))

@@ -1,6 +1,6 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from itertools import starmap
 
 import numpy as np
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
 from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
-from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.held_out import HeldOut, is_unresolved
 from sre_core.estimators.source import Source
 from sre_core.estimators.temperature import Temperature
 from sre_core.estimators.training import Options, Ratio, Scorer
@@ -72,6 +72,8 @@ class Estimator:
             )
         # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
         temperature = Temperature(optimism=0) if region else Temperature()
+        if held_out.lines and is_unresolved(held_out.lines.logits):
+            temperature = replace(temperature, most=1.0)
         if error is not None:
             temperature = Temperature(optimism=0, known=error / len(source.columns))
         frame, aimed_at = Gaussian.of(training.z), source.observed if region else None

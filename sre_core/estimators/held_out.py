@@ -55,6 +55,16 @@ class HeldOut:
         return HeldOut(self.z[rows], self.logits[np.ix_(rows, rows)], lines)
 
 
+def is_unresolved(logits: Array) -> bool:
+    """Whether, on a quarter of the lines (…, points), the ratio falls by 2 nats between the truth and its neighbours.
+
+    Then it is narrower than the points are apart, and any sharpening looks like a gain. The sharp direction is part of
+    every line, so nothing tests the others.
+    """
+    middle = logits.shape[-1] // 2
+    return bool(np.quantile(logits[..., [middle - 1, middle + 1]].mean(axis=-1), 0.25) < -2)
+
+
 def information(logits: Array) -> Array:
     """f_ii − log mean_j e^f_ij for each series: how much better than chance it picks out its own z, in nats."""
     return np.diagonal(log_softmax(logits, axis=1)) + np.log(logits.shape[1], dtype=logits.dtype)

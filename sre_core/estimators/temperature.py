@@ -31,6 +31,8 @@ class Temperature:
     """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
     known: float | None = None
     """λ, if the ratio is an exact likelihood but for that. Its power is then 1, which no estimate could improve on."""
+    most: float = 8.0
+    """The highest power."""
 
     def __call__(self, held_out: HeldOut, log_ratios: Array) -> tuple[float, float]:
         """For g series with these log ratios (g, runs): the power that suits the held-out runs, and its divisor."""
@@ -67,7 +69,7 @@ class Temperature:
         gains = np.array([information(p * held_out.logits) + lines.gains(p).sum(axis=1) for p in np.exp(logs).tolist()])
         counts = weights * effective_size(weights)[:, None]
         # Halved, since the two contests judge the same runs.
-        return np.exp(softmax(counts @ gains.T / 2 - self.doubt * logs**2, axis=1) @ logs)
+        return np.exp(softmax(counts @ gains.T / 2 - self.doubt * logs**2, axis=1) @ logs).clip(max=self.most)
 
     def shared_error(self, held_out: HeldOut, lines: Lines, weights: Array) -> float:
         """The posterior mean of λ.

@@ -12,12 +12,11 @@ from sre_core.predictions import frames, hindsight
 from sre_core.predictions.effects import effects
 from sre_core.predictions.forecast import Forecast
 from sre_core.predictions.quantities import Quantity
-from sre_core.predictions.scoring import Record, estimate_of
+from sre_core.predictions.scoring import estimate_of
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon, date_of
 from sre_core.series.observation import Observation
 from sre_core.store.summary import (
-    Coverage,
     EarlierForecasts,
     EstimatedQuantity,
     ForecastSummary,
@@ -77,7 +76,7 @@ class Answers:
         parts = {
             "forecast": self.forecast and self.horizon and _forecast(self.forecast, self.horizon),
             "earlier_forecasts": {
-                channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(_coverage(record)))
+                channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(record))
                 for channel, record in hindsight.records(self.scores).items()
             },
             "quantities": {name: _quantity(one) for name, one in self.quantities.items()},
@@ -94,7 +93,7 @@ def _forecast(forecast: Forecast, horizon: Horizon) -> ForecastSummary:
     return ForecastSummary(
         until=horizon.times[-1],
         values=list(_shown(forecast, horizon)),
-        held_out={channel: _coverage(record) for channel, record in forecast.records.items()},
+        held_out=forecast.records,
         held_out_runs=forecast.tests,
         beyond_runs=forecast.beyond,
     )
@@ -119,7 +118,7 @@ def _quantity(one: Quantity) -> QuantitySummary:
     found = QuantitySummary(
         determined=has_value and one.record is None,
         undefined=one.undefined,
-        held_out=_coverage(one.record) if one.record else None,
+        held_out=one.record,
         beyond_runs=one.beyond,
     )
     return EstimatedQuantity(**dict(estimate_of(one.draws.ravel())), **dict(found)) if has_value else found
@@ -128,7 +127,3 @@ def _quantity(one: Quantity) -> QuantitySummary:
 def _scenario(one: Scenario, baseline: Scenario) -> ScenarioSummary:
     found = effects(one.quantities, baseline.quantities)
     return ScenarioSummary(changes=one.changes, runs=one.runs, failed=one.failed, effects=found)
-
-
-def _coverage(record: Record) -> Coverage:
-    return Coverage(coverage_90=record.coverage, interval_score=record.interval_score, too_narrow=record.too_narrow)

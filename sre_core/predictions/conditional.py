@@ -95,13 +95,18 @@ class Conditional:
         """g around these μ, with the lenders' residuals."""
         pairs = zip(self.pieces, _cut(centres), strict=True)
         offsets = np.hstack([draw(piece.fit, piece.inputs(known.features), loan, own) for piece, own in pairs])
-        return self.support(known.anchors[:, [self.anchor]] + self.sign * offsets)
+        return self._from_anchor(known, self.sign * offsets)
 
     def borrowed(self, known: Known, rows: Array) -> Array:
         """These runs' own values, moved only by the anchors' difference. That keeps atoms and gaps where they are."""
-        return self.support(
-            known.anchors[:, [self.anchor]] + (self.values - self.known.anchors[:, [self.anchor]])[rows]
-        )
+        return self._from_anchor(known, (self.values - self.known.anchors[:, [self.anchor]])[rows])
+
+    def _from_anchor(self, known: Known, offsets: Array) -> Array:
+        """An anchor that no run passes is a bound, as a running total's last value is, or the peak so far."""
+        least, most, own = self.values.min(axis=1)[:, None], self.values.max(axis=1)[:, None], self.known.anchors
+        low = known.anchors.max(axis=1, keepdims=True, where=(own <= least).all(axis=0), initial=-np.inf)
+        high = known.anchors.min(axis=1, keepdims=True, where=(own >= most).all(axis=0), initial=np.inf)
+        return self.support((known.anchors[:, [self.anchor]] + offsets).clip(low, high))
 
 
 def _cut(paths: Array) -> list[Array]:

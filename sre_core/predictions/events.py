@@ -11,9 +11,10 @@ import numpy as np
 
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.predictions.past import Known
-from sre_core.predictions.scoring import Record
+from sre_core.predictions.scoring import coverage
 from sre_core.regression.ridge import Affine
 from sre_core.regression.sparse import linear
+from sre_core.store.summary import Coverage
 
 _FOLDS, _TESTS = 5, 60
 _SIZES = (0.01, 100)
@@ -77,12 +78,12 @@ class Event:
     def draw(self, asked: Known, uniform: Array) -> Array:
         return self._outcomes(uniform > 1 - self.fit(asked))
 
-    def record(self, asked: Known) -> Record:
+    def record(self, asked: Known) -> Coverage:
         """On the runs most like the case at hand. A 90% interval holds both values unless one has under 5%."""
         runs, case = (self.fit.inputs(one.features) for one in (self.known, asked))
         rows = squared_distances(case, runs).min(axis=0).argsort()[: min(_TESTS, len(runs) // 2), None]
         low, high = (self._outcomes(self.chances[rows] > edge) for edge in (0.95, 0.05))
-        return Record.of(low, high, self.values[rows])
+        return coverage(low, high, self.values[rows])
 
     def _outcomes(self, yes: Array) -> Array:
         return np.where(yes, self.values.max(), self.values.min())

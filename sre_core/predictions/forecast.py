@@ -9,17 +9,18 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.predictor import Predictor, is_beyond
-from sre_core.predictions.scoring import Record
+from sre_core.predictions.scoring import coverage_of_draws
 from sre_core.predictions.situation import Situation
 from sre_core.series.horizon import Horizon
 from sre_core.series.values.noise import Noise
+from sre_core.store.summary import Coverage
 
 
 @dataclass(frozen=True)
 class Forecast:
     paths: Array
     """(series, draws, times, channels) over the horizon's times, and NaN but in its future cells."""
-    records: dict[str, Record]
+    records: dict[str, Coverage]
     """By channel, on the held-out runs most like the data."""
     tests: int
     beyond: bool
@@ -44,7 +45,7 @@ def forecast(
         stacked = np.r_[part.values[None, trial.rows], x]
         own = situation.prior.named(np.tile(situation.runs.theta[trial.rows], (len(stacked), 1)))
         data = _noisy(noise[c], stacked.reshape(-1, x.shape[2]), own, rng).reshape(stacked.shape)
-        records[observation.channels[c]] = Record.of_draws(data[1:], data[0])
+        records[observation.channels[c]] = coverage_of_draws(data[1:], data[0])
     paths = paths.reshape(len(observation.values), -1, *future.shape)
     beyond = any(is_beyond(part.known, own) for part, own in zip(predictor.parts, asked, strict=True))
     return Forecast(paths, records, len(trial.rows), beyond)

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from sre_core.predictions.scoring import Record, interval_score
+from sre_core.predictions.scoring import coverage, interval_score
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
+from sre_core.store.summary import Coverage
 
 
 def scored(forecasts: Mapping[str, pd.DataFrame], observation: Observation) -> pd.DataFrame:
@@ -38,13 +39,13 @@ def scored(forecasts: Mapping[str, pd.DataFrame], observation: Observation) -> p
     return found[["made", *found.columns.drop("made")]]
 
 
-def records(scores: pd.DataFrame) -> dict[str, Record]:
+def records(scores: pd.DataFrame) -> dict[str, Coverage]:
     """By channel. Forecasts of one datum stand or fall together, so each datum counts as one case."""
     found = {}
     for channel, own in scores.groupby("channel") if len(scores) else ():
         datum = [key for key in ("group", "date" if "date" in own else "time") if key in own]
         wide = own.pivot(index=datum, columns="made", values=["q05", "q95", "observed"])
-        found[str(channel)] = Record.of(*(wide[key].to_numpy(float) for key in ("q05", "q95", "observed")))
+        found[str(channel)] = coverage(*(wide[key].to_numpy(float) for key in ("q05", "q95", "observed")))
     return found
 
 

@@ -16,11 +16,12 @@ from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.events import Event, is_event
 from sre_core.predictions.past import Known
 from sre_core.predictions.predictor import Predictor, is_beyond
-from sre_core.predictions.scoring import Record
+from sre_core.predictions.scoring import coverage_of_draws
 from sre_core.predictions.situation import FEWEST, Situation
 from sre_core.series.labelled import Series
 from sre_core.series.tables.table import matching
 from sre_core.series.values.scaling import Scaling
+from sre_core.store.summary import Coverage
 
 Derive: TypeAlias = Callable[[Series, dict[str, Any]], Mapping[str, float]]
 """Gives nothing for a run on which the user's function fails."""
@@ -34,7 +35,7 @@ class Quantity:
     """(series, draws); NaN if too few runs have a value."""
     undefined: float
     """The share of the runs nearest the posterior that have none."""
-    record: Record | None = None
+    record: Coverage | None = None
     """On the held-out runs most like the data; None if the data determine it."""
     beyond: bool = False
 
@@ -98,7 +99,7 @@ def _conditioned(
         predictor = Predictor((Conditional.of(known, values),)).tuned([asked])
         chances[defined] = predictor.ranks()
         (draws,), trial = predictor.draw([asked], chances[leaders], rng), predictor.trial([asked], rng)
-        record = Record.of_draws(trial.draws[0], values[trial.rows])
+        record = coverage_of_draws(trial.draws[0], values[trial.rows])
     return Quantity(draws.reshape(blank.draws.shape), blank.undefined, record, is_beyond(known, asked))
 
 

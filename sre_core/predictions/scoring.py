@@ -1,11 +1,11 @@
 """Summing up and judging predictions. Each score is proper, in the data's unit, and better when smaller."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.store.summary import Estimate
+from sre_core.store.summary import Coverage, Estimate
 
 _POOR = 0.8
 """90% intervals that cover less than this, and surely less than they claim, are too narrow to use."""
@@ -22,26 +22,18 @@ def interval_score(low: Array, high: Array, truth: Array, level: float = 0.9) ->
     return high - low + 2 / (1 - level) * (np.maximum(low - truth, 0) + np.maximum(truth - high, 0))
 
 
-class Record(NamedTuple):
-    """How the 90% intervals of some predictions did."""
+def coverage(low: Array, high: Array, truth: Array) -> Coverage:
+    """Each is (cases, steps), with NaN for no truth. The steps of one case are no independent tests."""
+    slack = 1e-9 * np.abs(truth)
+    hits = np.nanmean(np.where(np.isnan(truth), np.nan, (low - slack <= truth) & (truth <= high + slack)), axis=1)
+    # Had they been independent, this error would be the right one; it is the least that can be claimed.
+    error = max(hits.std() / np.sqrt(len(hits)), np.sqrt(0.09 / np.isfinite(truth).sum()))
+    score, share = float(np.nanmean(interval_score(low, high, truth))), float(hits.mean())
+    return Coverage(coverage_90=share, interval_score=score, too_narrow=bool(share < min(_POOR, 0.9 - 2.5 * error)))
 
-    coverage: float
-    interval_score: float
-    too_narrow: bool
 
-    @classmethod
-    def of(cls, low: Array, high: Array, truth: Array) -> "Record":
-        """Each is (cases, steps), with NaN for no truth. The steps of one case are no independent tests."""
-        slack = 1e-9 * np.abs(truth)
-        hits = np.nanmean(np.where(np.isnan(truth), np.nan, (low - slack <= truth) & (truth <= high + slack)), axis=1)
-        # Had they been independent, this error would be the right one; it is the least that can be claimed.
-        error = max(hits.std() / np.sqrt(len(hits)), np.sqrt(0.09 / np.isfinite(truth).sum()))
-        score = float(np.nanmean(interval_score(low, high, truth)))
-        return cls(float(hits.mean()), score, bool(hits.mean() < min(_POOR, 0.9 - 2.5 * error)))
-
-    @classmethod
-    def of_draws(cls, draws: Array, truth: Array) -> "Record":
-        return cls.of(quantiles(draws, 0.05), quantiles(draws, 0.95), truth)
+def coverage_of_draws(draws: Array, truth: Array) -> Coverage:
+    return coverage(quantiles(draws, 0.05), quantiles(draws, 0.95), truth)
 
 
 def quantiles(draws: Array, levels: Any) -> Array:

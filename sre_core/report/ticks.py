@@ -3,10 +3,11 @@
 Matplotlib proposes the values. It is imported only where it is used, since most commands draw nothing.
 """
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -77,11 +78,21 @@ def _choices(axis: Axis) -> list[list[Tick]]:
     return [[tick for tick in ticks if -1e-9 <= tick.share <= 1 + 1e-9] for ticks in found]
 
 
-def _round_values(axis: Axis, whole: bool) -> Iterator[Array]:
-    from matplotlib.ticker import MaxNLocator
+@cache
+def _locators() -> tuple[Any, Any]:
+    """Matplotlib's `ticker` and `dates`. With no home it warns that it cannot keep a cache, which ticks do not need."""
+    level = (logger := logging.getLogger("matplotlib")).level
+    logger.setLevel(logging.ERROR)
+    from matplotlib import dates, ticker
 
+    logger.setLevel(level)
+    return ticker, dates
+
+
+def _round_values(axis: Axis, whole: bool) -> Iterator[Array]:
+    ticker, _ = _locators()
     for count in _COUNTS:
-        locator = MaxNLocator(count, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
+        locator = ticker.MaxNLocator(count, steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1)
         yield np.asarray(locator.tick_values(axis.low, axis.high))
 
 
@@ -115,8 +126,7 @@ def _decades(axis: Axis) -> Iterator[list[Tick]]:
 
 
 def _dates(axis: Axis) -> Iterator[list[Tick]]:
-    from matplotlib import dates, ticker
-
+    ticker, dates = _locators()
     epoch = dates.date2num(np.datetime64(0, "D"))
     ends = epoch + np.clip([axis.low, axis.high], *_CALENDAR_ENDS)
     steps: list[tuple[float, Any]] = [

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from sre_core import Estimator, InputError, Prior, Result, Study, run_study
 from sre_core.benchmark.grid import Results
@@ -142,15 +142,21 @@ def test_a_folder_opens_whole_resumes_and_extends(copy, name, no_figures):
     assert before["posterior.csv"] in contents(out, "archive/*/posterior.csv").values()
 
 
-def test_a_resumed_folder_keeps_its_posterior_and_its_predictive_runs(copy):
+def test_a_resumed_folder_keeps_its_runs_and_gives_the_right_posterior(copy):
     folder = copy("rounds")
     before = Result.load(folder / "out")
     assert {"error", "timeout", "nonfinite"} < set(before.runs.status)
     after = run_study(folder / "study.toml", folder / "out")
     pd.testing.assert_frame_equal(after.runs, before.runs)
     assert not (folder / "out/archive").exists()
-    assert ((after.draws.mean() - before.draws.mean()).abs() < 0.6 * before.draws.std()).all()
-    assert (after.draws.std() < 1.1 * before.draws.std()).all()  # A later method may do better.
+    # Held against the exact posterior, and not the stored one: format 1's method gave `level` an sd of 0.05.
+    data, pull = pd.read_csv(folder / "observed.csv"), np.linspace(-0.8, 0.9, 1000)[:, None]
+    x, waves = data.x.to_numpy() - data.x[0], np.sin(np.arange(12) + 3 * pull)
+    logs = np.c_[stats.norm.logpdf(x[1:], pull * x[:-1], 0.3), stats.norm.logpdf(data.y, waves, 0.5)].sum(axis=1)
+    exact = stats.rv_discrete(values=(pull[:, 0], special.softmax(logs)))
+    assert (after.draws.level - data.x[0]).abs().max() < 1e-3
+    assert after.draws.pull.mean() == pytest.approx(exact.mean(), abs=0.5 * exact.std())  # An eighth of a nat.
+    assert after.draws.pull.std() == pytest.approx(exact.std(), rel=0.2)
 
 
 def test_indices_that_format_1_reused_are_paired_with_their_own_parameters(unpacked, tmp_path):
@@ -208,6 +214,11 @@ def test_a_benchmark_resumes(release):
     )
     assert request.stored_reference("benchmark") is not None
     assert list(Results(folder / "out").rows) == request.cells()
+
+
+def test_an_estimator_without_its_runs_says_how_to_fit_again(release):
+    with pytest.raises(InputError, match="without its runs"):
+        Estimator.load(release / "folders/signature/out").refit()
 
 
 def test_a_prior_that_format_1_did_not_record_is_checked_or_else_doubted(unpacked):

@@ -9,11 +9,11 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads import arma, classifier, curve, features, noise, step, summaries, switching
 from sre_core.estimators.heads.base import CrossValidation, ErrorModel, EveryRun, Fitted, Learner, Likelihood, Seen
-from sre_core.estimators.held_out import HeldOut, Lines, information
+from sre_core.estimators.held_out import HeldOut, Lines, information, is_unresolved
 from sre_core.estimators.pool.pooled import Pooled, misfits
 from sre_core.estimators.pool.threads import side_by_side
 from sre_core.estimators.pool.views import embed
-from sre_core.estimators.pool.weighing import Contest, cross_weighed, pool_weights, without_freaks
+from sre_core.estimators.pool.weighing import MAX_WEIGHT, Contest, cross_weighed, pool_weights, without_freaks
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Trained, Training
 from sre_core.priors.gaussian import Gaussian
@@ -76,8 +76,10 @@ def train(training: Training) -> Trained:
     if field.error is not None:
         held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
         return Trained(replace(field.ratio, weights=(np.ones(1),)), held_out, field.error)
-    weights = pool_weights(field.contests)
-    held_out = _held_out(training, field, cross_weighed(field.contests, weights, field.parts))
+    weights, most = pool_weights(field.contests), MAX_WEIGHT
+    if is_unresolved(np.tensordot(weights, field.contests[1].scores, 1)):
+        weights = pool_weights(field.contests, most=(most := 1.0))
+    held_out = _held_out(training, field, cross_weighed(field.contests, weights, field.parts, most))
     gains = np.maximum(information(held_out.logits), _WORST_MISS)
     if gains.mean() < gains.std() / np.sqrt(len(gains)):
         # No better than chance, so the weights only fit noise. The honest answer is the prior.

@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from sre_core.arrays import Array
 from sre_core.regression.guards import decay
 
-_MAX_WEIGHT = 2.0
+MAX_WEIGHT = 2.0
 """A right likelihood has 1, and one that is too wide may need more. A head that needs over 2 is fitting noise."""
 _MOST_RUNS, _FREAK = 0.98, 10
 """A freak is a miss so many times as large as any in that share of the runs."""
@@ -54,8 +54,8 @@ def without_freaks(contests: Sequence[Contest]) -> list[Contest]:
     return [Contest(contest.scores * shrunk[:, :, None, None], contest.base) for contest in contests]
 
 
-def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Array:
-    """argmin over 0 ≤ w ≤ 2 of the contests' losses + max(0.02, 2/n)·‖w‖²."""
+def pool_weights(contests: Sequence[Contest], start: Array | None = None, most: float = MAX_WEIGHT) -> Array:
+    """argmin over 0 ≤ w ≤ `most` of the contests' losses + max(0.02, 2/n)·‖w‖²."""
     count, n = contests[0].scores.shape[:2]
     penalty = max(0.02, 2 / n)  # A normal prior with an sd of ½, and a floor for heads that are nearly alike.
     # Heads differ in scale by orders of magnitude.
@@ -67,17 +67,17 @@ def pool_weights(contests: Sequence[Contest], start: Array | None = None) -> Arr
         return sum(values) + penalty * weights @ weights, (sum(gradients) + 2 * penalty * weights) / unit
 
     # A weak start, where no contest is saturated.
-    first, bounds = np.full(count, 0.1) if start is None else start * unit, [(0, _MAX_WEIGHT * u) for u in unit]
+    first, bounds = np.full(count, 0.1) if start is None else start * unit, [(0, most * u) for u in unit]
     found = minimize(
         objective, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 150, "ftol": 1e-7}
     )
     return found.x / unit
 
 
-def cross_weighed(contests: Sequence[Contest], weights: Array, cuts: Array) -> list[Array]:
+def cross_weighed(contests: Sequence[Contest], weights: Array, cuts: Array, most: float = MAX_WEIGHT) -> list[Array]:
     """Each contest's logits, pooled by weights chosen without each part, so that no check grades what was tuned."""
     parts = [slice(*cut) for cut in pairwise(cuts)]
-    others = [pool_weights([contest.without(part) for contest in contests], weights) for part in parts]
+    others = [pool_weights([contest.without(part) for contest in contests], weights, most) for part in parts]
     return [
         np.concatenate(
             [np.tensordot(w, contest.scores[:, part], 1) for w, part in zip(others, parts, strict=True)],

@@ -14,8 +14,9 @@ from sre_core.rounds.plan import Plan
 from sre_core.series.labelled import Series, shared
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat
+from sre_core.series.shaping.columns import is_text
 from sre_core.series.tables.header import Expected
-from sre_core.series.tables.numbers import MISSING, is_number, markers, numbers
+from sre_core.series.tables.numbers import markers, numbers
 from sre_core.series.tables.sources import read_table
 from sre_core.series.tables.table import SHEET, Table, matching, plain, step_instead, time_column
 from sre_core.series.timing.time_columns import Search
@@ -64,7 +65,7 @@ def read_runs(
     channels = needed + [
         i
         for i, name in enumerate(free)
-        if name and i not in time and [i] not in extras.values() and _is_numeric(table, i)
+        if name and i not in time and [i] not in extras.values() and not is_text(table, i)
     ]
     values = numbers(table, [*keys, *channels], style)
     known = {
@@ -136,10 +137,6 @@ def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], st
             same |= np.isin(table.columns[column], ["", "NA"])  # Not every mark of a gap: "none" may be a value.
             _require(table, column, same, f"the study fixes {name} at {value!r}, so this run is not one of its runs")
             yield column
-
-
-def _is_numeric(table: Table, column: int) -> bool:
-    return all(is_number(cell) or cell.casefold() in MISSING for cell in set(table.columns[column]))
 
 
 def _rows(order: Array, fine: Array) -> Array:

@@ -54,8 +54,10 @@ def test_misspecified_fires_at_its_stated_rate_when_the_model_is_right(name):
         misspecification(np.delete(series, i, 0)[rng.permutation(599)[:100]], series[i : i + 1], layout)
         for i in range(300)
     ]
-    assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.08)
-    assert np.mean([one.flagged for one in found]) < 0.035
+    # Two standard errors of 300 trials. With 100 simulations the level is 1 / 101, and flags are too few for a floor.
+    assert np.mean([one.p_value <= 0.2 for one in found]) == pytest.approx(0.2, abs=0.046)
+    assert np.mean([one.p_value <= 0.05 for one in found]) == pytest.approx(0.05, abs=0.025)
+    assert np.mean([one.flagged for one in found]) < 0.03  # The level that the docs state.
 
 
 SHIFT = (np.arange(51) >= 25)[:, None]
@@ -67,7 +69,7 @@ SHIFT = (np.arange(51) >= 25)[:, None]
     ids=["noise", "shift", "large", "small"],
 )
 def test_misspecified_fires_when_it_is_wrong(observations):
-    assert sum(found.flagged for found in findings(ou(200, 0), observations)) >= 90
+    assert sum(found.flagged for found in findings(ou(200, 0), observations)) >= 98
 
 
 def test_misspecified_names_the_channel_and_time():
@@ -119,4 +121,4 @@ def test_checks_of_a_fit_match_known_answers():
     )
     curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)
     assert curve.runs.tolist() == [75, 150, 300]
-    assert curve.scores[-1] == pytest.approx(np.log(5) / 2, abs=0.15)  # The mutual information.
+    assert curve.scores[-1] == pytest.approx(np.log(5) / 2, abs=0.1)  # The mutual information, to 2 standard errors.

@@ -1,14 +1,15 @@
 import dataclasses
 import sys
 
+import emcee
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import signal, special, stats
 
 from sre_core import Estimator, InputError, Prior, fit, models, simulate
 from sre_core.benchmark.metrics import wasserstein
-from sre_core.estimators import fitting
+from sre_core.estimators import source
 from sre_core.estimators.methods import METHODS, Method
 from support import other_constants
 
@@ -141,7 +142,9 @@ def summary(series):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_learns_and_survives_saving(method, tmp_path):
+def test_every_method_learns_and_survives_saving(method, tmp_path, monkeypatch):
+    moves, step = [], emcee.EnsembleSampler.run_mcmc
+    monkeypatch.setattr(emcee.EnsembleSampler, "run_mcmc", lambda *a, **k: moves.append(1) or step(*a, **k))
     theta, series = noisy_level(200)
     estimator = fit(NORMAL, pd.DataFrame(theta, columns=["a", "b"])[["b", "a"]], series, method, summary=summary)
     grid = NORMAL.sample(50, 1)
@@ -150,6 +153,7 @@ def test_every_method_learns_and_survives_saving(method, tmp_path):
     draws = estimator.posterior(observation()).draws
     assert draws.a.mean() == pytest.approx(0.8, abs=0.3)
     assert 0.3 < draws.a.std() < 0.7
+    assert bool(moves) == (method != "signature")
     estimator.save(tmp_path)
     with other_constants():
         np.testing.assert_array_equal(Estimator.load(tmp_path, summary=summary).log_ratio(observation(), grid), found)
@@ -179,7 +183,7 @@ def test_the_paper_method_does_not_count_a_narrow_design_as_data(monkeypatch):
         return np.ptp(estimator.log_ratio(rng.normal(size=8), [[0.5, 0.5], [-0.3, -0.3]]))
 
     assert contrast() < 0.5
-    monkeypatch.setattr(fitting, "unlike_prior", lambda z: np.zeros(2, dtype=bool))  # So negatives come from the prior.
+    monkeypatch.setattr(source, "unlike_prior", lambda z: np.zeros(2, dtype=bool))  # So negatives come from the prior.
     assert contrast() > 2
 
 
@@ -226,3 +230,29 @@ def test_neural_methods_say_how_to_get_torch(monkeypatch):
 def test_bad_input_is_named(change, message):
     with pytest.raises(InputError, match=message):
         fit(NORMAL, **dict(zip(["theta", "series"], noisy_level(30), strict=True)) | change)
+
+
+def test_a_saved_estimator_is_fitted_again_on_its_own_runs(tmp_path):
+    theta, series = noisy_level(100)
+    series[theta[:, 1] > 1] = np.nan
+    fit(NORMAL, theta, series, seed=3).save(tmp_path)
+    loaded, grid = Estimator.load(tmp_path), NORMAL.sample(50, 1)
+    for method in (None, "k2"):
+        expected = fit(NORMAL, theta, series, method or "signature", seed=3).log_ratio(observation(), grid)
+        np.testing.assert_allclose(loaded.refit(method).log_ratio(observation(), grid), expected, atol=1e-6)
+
+
+def test_a_parameter_that_the_data_give_exactly_does_not_sharpen_another():
+    def run(level, pull):
+        x = signal.lfilter([1], [1, -pull], np.r_[0, rng.normal(0, 0.3, 19)])
+        return np.c_[level + x, np.sin(np.arange(20) + 3 * pull) + rng.normal(0, 0.5, 20)]
+
+    prior, rng = Prior({"level": stats.uniform(0, 1), "pull": stats.uniform(-0.9, 1.8)}), np.random.default_rng(1)
+    theta, grid = prior.sample(100, rng), np.linspace(-0.9, 0.9, 1000)[:, None]
+    estimator, widths = fit(prior, theta, [run(*row) for row in theta]), []
+    for truth in [(0.3, 0.2), (0.6, -0.4), (0.5, 0.5), (0.7, 0)]:
+        x, y = ((observed := run(*truth)) - [truth[0], 0]).T
+        logs = stats.norm.logpdf(x[1:], grid * x[:-1], 0.3), stats.norm.logpdf(y, np.sin(np.arange(20) + 3 * grid), 0.5)
+        exact = np.sqrt(np.cov(grid.T, aweights=special.softmax(np.hstack(logs).sum(axis=1)), ddof=0))
+        widths.append(estimator.posterior(observed).draws.pull.std() / exact)
+    assert 0.9 < np.mean(widths) < 2

@@ -6,7 +6,7 @@ import pytest
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.past import Known
 from sre_core.predictions.predictor import Predictor, is_beyond
-from sre_core.predictions.scoring import Record
+from sre_core.predictions.scoring import coverage_of_draws
 
 
 def known(x):
@@ -17,7 +17,7 @@ def predicted(x, values, at):
     asked, rng = [known(np.tile(at, (2000, 1)))] * len(values), np.random.default_rng(0)
     predictor = Predictor(tuple(Conditional.of(known(x), own[:, None]) for own in values)).tuned(asked)
     trial = predictor.trial(asked, rng)
-    record = Record.of_draws(trial.draws[0], values[0][trial.rows, None])
+    record = coverage_of_draws(trial.draws[0], values[0][trial.rows, None])
     return np.hstack(predictor.draw(asked, rng.uniform(size=2000), rng)), record, is_beyond(known(x), asked[0])
 
 
@@ -52,7 +52,7 @@ def test_the_trial_fails_if_the_runs_like_the_case_scatter_more_than_those_that_
     wild = replace(part, values=part.values + 3 * (np.abs(x[:, :1] - 0.7) < 0.4) * rng.normal(size=(400, 1)))
     for one in (part, wild):
         trial = Predictor((one,)).trial(asked, rng)
-        assert Record.of_draws(trial.draws[0], one.values[trial.rows]).too_narrow == (one is wild)
+        assert coverage_of_draws(trial.draws[0], one.values[trial.rows]).too_narrow == (one is wild)
 
 
 def test_a_constant_stays_one_and_a_case_far_from_the_runs_is_noticed(rng):

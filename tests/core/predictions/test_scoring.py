@@ -6,7 +6,7 @@ from scipy import stats
 from sre_core import Study
 from sre_core.predictions.frames import LEVELS
 from sre_core.predictions.hindsight import scored
-from sre_core.predictions.scoring import Record, crps
+from sre_core.predictions.scoring import coverage, crps
 
 
 def test_crps_is_that_of_a_gaussian():
@@ -18,9 +18,9 @@ def test_crps_is_that_of_a_gaussian():
 @pytest.mark.parametrize(("sd", "least", "most"), [(1, 0, 0.02), (2, 0, 0), (0.5, 0.95, 1)])
 def test_narrow_intervals_are_told_from_right_ones_even_if_a_case_has_ten_equal_steps(sd, least, most):
     truths = np.random.default_rng(0).normal(size=(400, 60, 1)).repeat(10, axis=2)
-    records = [Record.of(-1.645 * sd + 0 * truth, 1.645 * sd + 0 * truth, truth) for truth in truths]
+    records = [coverage(-1.645 * sd + 0 * truth, 1.645 * sd + 0 * truth, truth) for truth in truths]
     assert least <= np.mean([record.too_narrow for record in records]) <= most
-    assert np.mean([record.coverage for record in records]) == pytest.approx(
+    assert np.mean([record.coverage_90 for record in records]) == pytest.approx(
         2 * stats.norm.cdf(1.645 * sd) - 1, abs=0.01
     )
 
