@@ -4,7 +4,7 @@ import ast
 import inspect
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, TypeAlias
 
@@ -79,9 +79,19 @@ class Prior:
 
     def from_normal(self, z: Array) -> Array:
         """Parameters (n, d) for standard normal vectors (n, d)."""
-        z = np.clip(z, -_TAIL, _TAIL)
-        theta = np.empty(z.shape)
-        for i in self._order:
+        return self._from_normal(z, self._order)
+
+    def some(self, z: Array, names: Collection[object]) -> dict[str, Any]:
+        """`named` of `from_normal`, for those of these that are parameters. The others' quantiles may be costly."""
+        needed = set(names)
+        for i in reversed(self._order):
+            needed.update(self._parents[self.names[i]] if self.names[i] in needed else ())
+        values = self.named(self._from_normal(z, [i for i in self._order if self.names[i] in needed]))
+        return {name: value for name, value in values.items() if name in names}
+
+    def _from_normal(self, z: Array, order: list[int]) -> Array:
+        z, theta = np.clip(z, -_TAIL, _TAIL), np.zeros(z.shape)
+        for i in order:
             distribution, tail = self._given(i, theta), special.ndtr(-np.abs(z[:, i]))
             # Each half from its own tail, since 1 − Φ(z) rounds to nothing.
             theta[:, i] = np.where(z[:, i] < 0, distribution.ppf(tail), distribution.isf(tail))

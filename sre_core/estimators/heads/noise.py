@@ -81,7 +81,8 @@ class NoiseLikelihood:
     def _given(self, seen: Seen, white: Array) -> tuple[list[Part], Array]:
         """The data with their noise's settings, and the emulator's inputs."""
         prior, z = seen.space.prior, seen.space.z(white)
-        parts = _parts(self.layout, self.noise, seen.series, prior.named(prior.from_normal(z)), len(z))
+        values = prior.some(z, {name for one in self.noise for name in (one.scale, one.setting)})
+        parts = _parts(self.layout, self.noise, seen.series, values, len(z))
         return parts, self.frame.whiten(smooth_inputs(z, prior)[:, self.columns])
 
 

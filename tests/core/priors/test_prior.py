@@ -104,3 +104,9 @@ def test_a_relation_between_parameters_is_no_fixed_value(text):
 @pytest.mark.parametrize("text", ["a", "data/a", "a-type", "age > 65", "<none>", ""])
 def test_other_text_is(text):
     assert Prior({"a": stats.norm(), "mode": text}).fixed == {"mode": text}
+
+
+def test_some_parameters_are_what_they_are_among_all():
+    entries = {"c": lambda b: stats.norm(b), "b": lambda a: stats.uniform(a), "a": stats.expon(), "d": stats.norm()}
+    prior, z = Prior(entries | {"n": 3}), np.random.default_rng(0).normal(size=(20, 4))
+    np.testing.assert_equal(prior.some(z, ["c", "n", 0.5]), {"c": prior.from_normal(z)[:, 0], "n": 3})
