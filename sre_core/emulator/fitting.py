@@ -29,6 +29,8 @@ _NEIGHBOURS = 5
 """Frequencies that are judged together, since one alone is too noisy."""
 _HIDDEN = 0.1
 """A run's summed squared error, in units of the noise's variance, that no data could show."""
+_SMALLEST = 0.05
+"""Of its channel's, for a value's unit. One that is exact, as a fixed start is, must not fill the components."""
 _TOP = 0.95
 """With declared noise, a large S at the edge of the runs would draw the posterior there. Without, S is the data's own
 noise, and is followed to the last run."""
@@ -63,14 +65,14 @@ class Recipe:
     channels: Channels
     link: Link
     units: Array
-    """Each value's own noise."""
+    """Each value's own noise; or before declared noise, its whole error, so that those which z fixes best stand out."""
     values: Array
     """link(x), in those units."""
     lengths: Array
     weights: Array
     """Of the runs: less for those that no smooth function fits."""
     waves: Array
-    """Which frequencies z helps to predict."""
+    """Which frequencies z helps to predict. Before declared noise all, or a value that z fixes would be blurred."""
     top: float
     """The quantile of the runs' sizes beyond which S is not followed."""
 
@@ -91,11 +93,14 @@ class Recipe:
             lengths = length_scales(x, components[:, : x.shape[1] + _SPARE_AXES], weights)
             errors = u / units - axes(components - regressor(x, lengths, weights)(components)[1])
             weights = run_weights(z, x.shape[1], errors, near)
-            if declared:  # Where runs crowd, the typical error is next to nothing.
-                weights = np.maximum(weights, 1 / (1 + missed(outputs, link.back(u - errors * units)) / _HIDDEN))
-            units = units * factorise((errors * np.sqrt(weights)[:, None])[near], channels)[0]
-        amplitudes = _by_channel(dct, u / units, channels)
-        waves = _predictable(amplitudes, regressor(x, lengths, weights)(amplitudes)[1], weights * near, channels)
+            if declared:  # A small error is then luck. And where runs crowd, the typical one is next to nothing.
+                hidden = 1 / (1 + missed(outputs, link.back(u - errors * units)) / _HIDDEN)
+                weights = np.maximum(2 * weights / (1 + weights), hidden)
+            errors = (errors * np.sqrt(weights)[:, None])[near]
+            units = _typical(errors * units, channels) if declared else units * factorise(errors, channels)[0]
+        amplitudes, waves = _by_channel(dct, u / units, channels), np.ones(len(units), dtype=bool)
+        if not declared:
+            waves = _predictable(amplitudes, regressor(x, lengths, weights)(amplitudes)[1], weights * near, channels)
         return cls(z, near, channels, link, units, u / units, lengths, weights, waves, _TOP if declared else 1.0)
 
     def fit(self, rows: Array | slice = slice(None)) -> Fit:
@@ -137,6 +142,11 @@ def missed(outputs: Sequence[Output], predicted: Array) -> Array:
     parts = _channels(outputs).split(predicted)
     pairs = zip(outputs, parts, strict=True)
     return np.sum([misses(one.values, own, one.variance).sum(axis=1) for one, own in pairs if one.variance], axis=0)
+
+
+def _typical(errors: Array, channels: Channels) -> Array:
+    sizes = np.sqrt((errors**2).mean(axis=0))
+    return np.maximum(sizes, _SMALLEST * channels.level(sizes) + 1e-9)
 
 
 def _predictable(amplitudes: Array, left: Array, weights: Array, channels: Channels) -> Array:

@@ -72,6 +72,12 @@ class Conditional:
         return np.hstack([piece.fit.centres for piece in self.pieces])
 
     @property
+    def linked(self) -> Array:
+        """What μ predicts, of each run."""
+        offsets = _cut(self.sign * (self.values - self.known.anchors[:, [self.anchor]]))
+        return np.hstack([piece.fit.emulator.link(own) for piece, own in zip(self.pieces, offsets, strict=True)])
+
+    @property
     def residuals(self) -> Array:
         return np.hstack([piece.fit.residuals / spread(piece.fit.residuals) for piece in self.pieces])
 

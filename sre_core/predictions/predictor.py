@@ -17,6 +17,8 @@ _BORROWING = (40, 20)
 _TESTS, _TEST_DRAWS, _ROWS = 60, 100, 200
 _CLEARLY = 0.95
 """Borrowing follows no trend, and few lenders give no tails. So either must lower the score to this share."""
+_OFFSET = 0.5
+"""At the edge of the runs all lenders lie to one side, which the trial cannot show. Half an sd costs 8% in CRPS."""
 
 
 class Trial(NamedTuple):
@@ -38,7 +40,8 @@ class Predictor:
         """Whichever way of drawing does better on runs like the case at hand."""
         # A yes or a no has no residual to shift.
         ways = [] if all(len(np.unique(part.values)) <= 2 for part in self.parts) else [self]
-        ways += [replace(self, borrows=True, lenders=count) for count in _BORROWING]
+        borrowing = [replace(self, borrows=True, lenders=count) for count in _BORROWING]
+        ways += [way for way in borrowing if not ways or way._offset(asked) < _OFFSET]
         scores, best = [way._scores(way.trial(asked, np.random.default_rng(0))) + 1e-300 for way in ways], 0
         for i in range(1, len(ways)):
             best = i if np.mean(scores[i] / scores[best]) < _CLEARLY else best
@@ -90,6 +93,19 @@ class Predictor:
             part.borrowed(known, loan.first) if self.borrows else part.shifted(known, own, loan)
             for part, known, own in parts
         ]
+
+    def _offset(self, asked: Sequence[Known]) -> float:
+        """How far the case's μ lies to one side of its lenders', at the worst step, in sds of their own values."""
+        some = [known.take(_thinned(len(known.main))) for known in asked]
+        centres = [part.centre(known) for part, known in zip(self.parts, some, strict=True)]
+        lenders = self._nearest(self._places(some, centres))
+        pairs = (
+            (part.centres[lenders], part.linked[lenders], own) for part, own in zip(self.parts, centres, strict=True)
+        )
+        return max(
+            float((np.abs(own.mean(axis=0) - theirs.mean(axis=(0, 1))) / spread(values, (0, 1))).max())
+            for theirs, values, own in pairs
+        )
 
     def _scores(self, trial: Trial) -> Array:
         pairs = zip(self.parts, trial.draws, strict=True)

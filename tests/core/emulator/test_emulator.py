@@ -77,3 +77,13 @@ def test_an_output_that_never_varies_stays_as_it_is():
     fit = Recipe.of(z, [Output(x, Chooser(z).best(x, links(x))[1]) for x in constants]).fit()
     drawn = draw(fit, z, Loan.of(nearest(z, z, 5), rng.uniform(size=20), rng))
     np.testing.assert_allclose(drawn, np.hstack(constants), atol=1e-9)
+
+
+def test_before_declared_noise_a_known_start_stays_sharp_however_wild_the_rest():
+    def waves(z):
+        return z[:, :1] * np.cos(T * 4 * np.exp(z[:, 1:2])) + np.sin(T * 4 * np.exp(z[:, 2:]))
+
+    runs, fresh = np.random.default_rng(0).normal(size=(2, 60, 3))
+    emulator = Recipe.of(runs, [Output(waves(runs), straight(), lambda x: np.full(x.shape, 0.01))]).fit().emulator
+    errors = np.median(np.abs(emulator.link.back(emulator(fresh).mean) - waves(fresh)), axis=0)
+    assert errors[0] < 0.25 * errors[-10:].mean()

@@ -59,3 +59,10 @@ def test_a_constant_stays_one_and_a_case_far_from_the_runs_is_noticed(rng):
     draws, _, beyond = predicted(rng.normal(size=(40, 2)), [np.full(40, 3.5)], [9.0, 0.0])
     assert set(draws.ravel()) == {3.5}
     assert beyond
+
+
+def test_runs_that_all_lie_to_one_side_do_not_lend_their_values(rng, monkeypatch):
+    monkeypatch.setattr(Predictor, "_scores", lambda self, trial: np.array([0.5 if self.borrows else 1.0]))
+    x = rng.normal(size=(200, 2))
+    predictor = Predictor((Conditional.of(known(x), 2 * x[:, :1] + rng.normal(size=(200, 1))),))
+    assert [predictor.tuned([known(np.array([[at, 0.0]]))]).borrows for at in (0.0, 2.8)] == [True, False]
