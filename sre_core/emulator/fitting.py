@@ -31,9 +31,9 @@ _HIDDEN = 0.1
 """A run's summed squared error, in units of the noise's variance, that no data could show."""
 _SMALLEST = 0.05
 """Of its channel's, for a value's unit. One that is exact, as a fixed start is, must not fill the components."""
-_TOP = 0.95
-"""With declared noise, a large S at the edge of the runs would draw the posterior there. Without, S is the data's own
-noise, and is followed to the last run."""
+_TOP = 0.8
+"""With declared noise, large errors at the edge of the runs would draw the posterior there, and those of S and h
+multiply. Without, S is the data's own noise, and is followed to the last run."""
 _DEGREES = (3, 6, 12, 25, 50, 100, 400)
 """From the heaviest tails that have a variance, to as good as Gaussian."""
 
