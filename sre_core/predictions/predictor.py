@@ -18,7 +18,7 @@ _TESTS, _TEST_DRAWS, _ROWS = 60, 100, 200
 _CLEARLY = 0.95
 """Borrowing follows no trend, and few lenders give no tails. So either must lower the score to this share."""
 _OFFSET = 0.5
-"""At the edge of the runs all lenders lie to one side, which the trial cannot show. Half an sd costs 8% in CRPS."""
+"""At the edge of the runs all lenders lie to one side, which the trial cannot show. Half an sd costs 12% in CRPS."""
 
 
 class Trial(NamedTuple):
