@@ -32,11 +32,11 @@ def forecast(model: Future, past: Array, folder: Path, rounds: int, seed: int) -
         shutil.rmtree(folder, ignore_errors=True)
         run_study(study, folder, workers=1)
     assert study.horizon
-    posterior, experiment = Estimator.load(folder).posterior(past), Experiment(study, RunFolder(folder))
-    found = forecast_from(experiment, posterior, study.horizon, np.random.default_rng(seed))[0]
+    inference, experiment = Estimator.load(folder).infer(past), Experiment(study, RunFolder(folder))
+    found = forecast_from(experiment, inference, study.horizon, np.random.default_rng(seed))[0]
     assert found
     warned = found.beyond or any(record.too_narrow for record in found.records.values())
-    return found.paths[0, :, len(past) :, 0], posterior.draws.to_numpy(), warned
+    return found.paths[0, :, len(past) :, 0], inference.posterior.draws.to_numpy(), warned
 
 
 def trial(name: str, number: int, out: Path, rounds: int) -> list[dict[str, Any]]:

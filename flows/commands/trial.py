@@ -7,7 +7,7 @@ from joblib import cpu_count
 
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
-from sre_core.rounds.schedule import split
+from sre_core.rounds.schedule import extend
 from sre_core.run.preflight import advice, meaning, questions
 from sre_core.run.preflight.requirements import validate_here
 from sre_core.run.progress.terminal import Terminal
@@ -41,7 +41,7 @@ def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
     show_observation(observation)
     _show_measurement(study)
     _show_questions(study)
-    sizes = ", ".join(map(str, split(settings.budget, study.rounds)))
+    sizes = ", ".join(map(str, extend([], settings.budget, study.rounds, len(study.simulated))))
     line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
     if study.program is None:
         line("No [simulator]: make the runs elsewhere, with `sre design` and `sre import`.")

@@ -50,7 +50,8 @@ def evaluate(cell: Cell, case: Case, runs: Runs) -> dict[str, Any]:
     """A row of results. `seconds` is the fit's CPU time, Gram matrices included."""
     method, negatives = parse_method(cell.method)
     problem = case.problem
-    problem = replace(problem, method=method, seed=cell.seed, options=replace(problem.options, negatives=negatives))
+    options = replace(problem.options, negatives=negatives)
+    problem = replace(problem, method=method, seed=cell.seed, options=options, model_error="none")
     start = time.thread_time()
     estimator = fit_runs(problem, runs)
     seconds = time.thread_time() - start

@@ -6,7 +6,7 @@ from sre_core.checks.calibration import Calibration
 from sre_core.checks.learning import LearningCurve
 from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.predictive import Predictive
-from sre_core.store.summary import Caution
+from sre_core.store.summary import Caution, ModelError
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,4 @@ class Assessment:
     predictive: Predictive
     learning: LearningCurve
     warnings: list[Caution]
+    model_error: ModelError | None = None

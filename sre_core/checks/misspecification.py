@@ -10,6 +10,7 @@ that needs no correction for the number of scores (a conformal test).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -27,13 +28,17 @@ _FOLDS = 10
 _FLOOR = 0.02
 """In standard deviations of the channel: the least that counts as a difference."""
 
-KINDS = (
-    "lies outside the simulated range",
-    "jumps further than simulations do",
-    "is noisier or smoother than simulations",
-    "follows a course that no simulation does",
+Fault = Literal[
+    "size", "fractions", "above", "below", "jump", "noisier", "smoother", "course", "shape", "stray", "over", "under"
+]
+_FAULTS: tuple[tuple[Fault, Fault], ...] = (
+    ("below", "above"),
+    ("jump", "jump"),
+    ("smoother", "noisier"),
+    ("course",) * 2,
 )
-FRACTIONAL = "holds fractions, where the simulator gives only whole numbers"
+_MODEL_FAULTS: tuple[tuple[Fault, Fault], ...] = (("stray", "stray"), ("smoother", "noisier"), ("under", "over"))
+"""What each score means, if the data's figure is too low and if it is too high."""
 
 
 @dataclass(frozen=True)
@@ -41,21 +46,23 @@ class Misspecification:
     p_value: float
     flagged: bool
     channel: int
-    kind: str
+    fault: Fault
     times: Array
     """Where that channel is oddest."""
+    factor: float | None = None
+    """How many times as large it is as the typical run, if that is far from 1."""
 
 
 def misspecification(series: Array, observed: Array, layout: Layout) -> Misspecification:
     """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
     n, both = len(series), layout.fill(np.concatenate([series, observed]))
     both = Scaling.of(both[:n])(both)
-    usual, found, traces = np.empty((n, both.shape[2], len(KINDS))), [], []
+    usual, found, traces = np.empty((n, both.shape[2], len(_FAULTS))), [], []
     for c, seen in enumerate(layout.mask.T):
         fractions = (values := observed[:, seen, c]) != np.round(values)
         # A few filled-in or averaged values do no harm. Many mean another unit.
         if is_whole(series[:, seen, c, None])[0] and fractions.sum() > np.count_nonzero(values) / 4:
-            return Misspecification(1 / (n + 1), True, c, FRACTIONAL, layout.times[seen][fractions.any(axis=0)])
+            return Misspecification(1 / (n + 1), True, c, "fractions", layout.times[seen][fractions.any(axis=0)])
         x = both[:, seen, c].clip(-1e50, 1e50)
         for fold in range(min(_FOLDS, n)):
             held = np.arange(n) % _FOLDS == fold
@@ -63,21 +70,20 @@ def misspecification(series: Array, observed: Array, layout: Layout) -> Misspeci
         scores, over_time = _scores(x[:n], x[n:])
         found.append(scores)
         traces.append(over_time)
-    return _judge(usual, np.stack(found, axis=1), traces, KINDS, layout)
+    return _judge(usual, np.stack(found, axis=1), traces, _FAULTS, layout)
 
 
-def model_misfit(usual: Array, surprises: Array, kinds: Sequence[str], layout: Layout) -> Misspecification:
+def model_misfit(usual: Array, surprises: Array, layout: Layout) -> Misspecification:
     """From the `misfits` of held-out runs, and the fitted model's errors on a panel (g, T, C)."""
 
     def scores(values: Array) -> Array:
         largest, size, drift = np.moveaxis(values, 2, 0)
         _, usual_size, usual_drift = np.median(usual, axis=0).T
-        noise = np.abs(np.log((size + 0.05) / (usual_size + 0.05)))
-        return np.stack([largest, noise, np.abs(drift - usual_drift)], axis=2)
+        return np.stack([largest, np.log((size + 0.05) / (usual_size + 0.05)), drift - usual_drift], axis=2)
 
     sizes = (np.abs(surprises[:, seen, c]) for c, seen in enumerate(layout.mask.T))
     traces = [[size, np.ones_like(size), np.ones_like(size)] for size in sizes]
-    return _judge(scores(usual), scores(misfits(surprises)), traces, kinds, layout)
+    return _judge(scores(usual), scores(misfits(surprises)), traces, _MODEL_FAULTS, layout)
 
 
 def either(*tests: Misspecification) -> Misspecification:
@@ -87,11 +93,12 @@ def either(*tests: Misspecification) -> Misspecification:
 
 
 def _judge(
-    usual: Array, found: Array, traces: Sequence[Sequence[Array]], kinds: Sequence[str], layout: Layout
+    usual: Array, found: Array, traces: Sequence[Sequence[Array]], faults: Sequence[tuple[Fault, Fault]], layout: Layout
 ) -> Misspecification:
-    """From scores (series, channels, kinds). `traces[channel][kind]` shows the panel's over time."""
-    middle, top = np.quantile(usual, [0.5, 0.95], axis=0)
-    simulated, odd = ((scores - middle) / (top - middle + 0.05) for scores in (usual, found))
+    """From scores (series, channels, kinds), whose signs give the direction. `traces[channel][kind]` shows the panel's
+    over time."""
+    middle, top = np.quantile(np.abs(usual), [0.5, 0.95], axis=0)
+    simulated, odd = ((np.abs(scores) - middle) / (top - middle + 0.05) for scores in (usual, found))
     simulated, oddity = simulated.max(axis=(1, 2)), odd.max(axis=(1, 2))
     p_value = (1 + (simulated >= np.median(oddity)).sum()) / (len(usual) + 1)
     second, first = np.sort(np.r_[simulated, 1, 1])[-2:]
@@ -100,7 +107,8 @@ def _judge(
     worst, channel, kind = np.unravel_index(odd.argmax(), odd.shape)
     trace = traces[channel][kind][worst]
     times = layout.times[layout.mask[:, channel]][trace >= trace.max() / 2]
-    return Misspecification(float(p_value), bool(flagged), int(channel), kinds[kind], times)
+    fault = faults[kind][int(found[worst, channel, kind] > 0)]
+    return Misspecification(float(p_value), bool(flagged), int(channel), fault, times)
 
 
 def _scores(simulated: Array, x: Array) -> tuple[Array, list[Array]]:
@@ -112,10 +120,10 @@ def _scores(simulated: Array, x: Array) -> tuple[Array, list[Array]]:
     apart = np.abs(x - simulated[squared_distances(x, simulated).argmin(axis=1)])
     noise = np.log(surprises.mean(axis=1) + 0.05)
     scores = [
-        np.log1p(outside.max(axis=1)),
+        np.copysign(np.log1p(outside.max(axis=1)), (x - middle)[np.arange(len(x)), outside.argmax(axis=1)]),
         np.log1p(surprises[n:].max(axis=1)),
-        np.abs(noise[n:] - np.median(noise[:n])),
-        np.log(np.sqrt((apart**2).mean(axis=1)) + _FLOOR),
+        noise[n:] - np.median(noise[:n]),
+        np.log1p(np.sqrt((apart**2).mean(axis=1)) / _FLOOR),
     ]
     return np.column_stack(scores), [outside, surprises[n:], np.ones_like(x), apart]
 

@@ -31,7 +31,7 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
         return found
     space = Space(estimator.prior, ratio.frame)
     surprises = model.against(Seen(layout.fill(observed), space), space.white(_few(draws)))
-    return either(found, model_misfit(ratio.usual, surprises, model.kinds, layout))
+    return either(found, model_misfit(ratio.usual, surprises, layout))
 
 
 def between_series(estimator: Estimator, observed: Array, draws: Array, rng: np.random.Generator) -> Disagreement:

@@ -14,15 +14,31 @@ from sre_core.store.summary import (
 )
 
 _LACKING = 0.1
+_POOR, _LEVEL = 0.8, 0.025
 
 
 def cautions(summary: Summary) -> list[Caution]:
     return [
+        *(Caution("validation", message) for message in _validation(summary)),
         *(Caution("forecast", message) for message in _forecast(summary.forecast)),
         *(Caution("forecast", message) for message in _earlier(summary.earlier_forecasts)),
         *(Caution("quantities", message) for message in _quantities(summary.quantities)),
         *(Caution("scenarios", message) for message in _scenarios(summary.scenarios)),
     ]
+
+
+def _validation(summary: Summary) -> Iterator[str]:
+    """Each channel is a test, so the level is shared among them."""
+    for channel, one in summary.validation.items():
+        if one.coverage < _POOR and one.p_value < _LEVEL / len(summary.validation):
+            cause, remedy = "chance explains", 'Set model_error = "auto" under [inference], which costs no run.'
+            if summary.model_error:
+                cause = "chance and the model's lasting errors explain"
+                remedy = "Something that the model lacks has changed since the fitted rows; see validation.csv."
+            yield (
+                f"Do not trust forecasts of {channel}: the 90% intervals held {one.coverage:.0%} of its {one.values} "
+                f"held-out values, which is less than {cause} (p = {one.p_value:.2g}). {remedy}"
+            )
 
 
 def _forecast(forecast: ForecastSummary | None) -> Iterator[str]:

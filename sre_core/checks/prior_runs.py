@@ -3,6 +3,7 @@
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.checks.advice import SAID
 from sre_core.checks.misspecification import misspecification
 from sre_core.checks.warnings import stamp
 from sre_core.series.observation import Observation
@@ -28,7 +29,7 @@ def outside_runs(series: Array, observation: Observation) -> list[Caution]:
         side = "above" if above[:, :, c].sum() > below[:, :, c].sum() else "below"
         finding = f"{counts[c]} of the {totals[c]} values of {observation.channels[c]} lie beyond them, mostly {side}"
     elif n >= _TESTABLE and (odd := misspecification(series, observation.values, layout)).flagged:
-        finding = f"{observation.channels[odd.channel]} {odd.kind}, first at {stamp(observation, odd.times[0])}"
+        finding = f"{observation.channels[odd.channel]} {SAID[odd.fault]}, first at {stamp(observation, odd.times[0])}"
     else:
         return []
     return [Caution("outside_runs", f"The data lie outside the prior's {n} runs: {finding}. {_REMEDY}")]

@@ -1,6 +1,6 @@
 """Findings as warnings in plain words, each with its remedy. Each function gives none or some."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -10,29 +10,14 @@ from scipy.special import ndtr, softmax
 from sre_core.arrays import Array, spread
 from sre_core.checks.calibration import TESTED, Calibration
 from sre_core.checks.edge import pressing
-from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.panels import Disagreement
 from sre_core.checks.rounding import to_width
-from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.validity import EventProbability
 from sre_core.priors.prior import unlike_prior
 from sre_core.sampling.posterior import FEWEST_EFFECTIVE, Posterior
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 from sre_core.store.summary import Caution
-
-
-def misspecified(found: Misspecification, observation: Observation) -> list[Caution]:
-    if not found.flagged:
-        return []
-    times = [stamp(observation, time) for time in found.times]
-    where = f"at {', '.join(times)}" if len(times) <= 4 else f"at {len(times)} times from {times[0]} to {times[-1]}"
-    message = (
-        f"The observation is unlike the simulations: {observation.channels[found.channel]} {found.kind}, {where} "
-        f"(p = {found.p_value:.2g}). The posterior is an extrapolation. "
-        "Check the data's units and dates, widen the prior, or add what the model lacks, such as measurement noise."
-    )
-    return [Caution("misspecified", message)]
 
 
 def stamp(observation: Observation, time: float) -> str:
@@ -89,7 +74,7 @@ def uninformed(posterior: Posterior) -> list[Caution]:
         return []
     message = (
         f"The data say little about {', '.join(names)}: the posterior is close to the prior. Do not report it as an "
-        "estimate. Observe something that depends on it, fix its value, or try a larger budget."
+        "estimate. Observe something that depends on it, or fix its value."
     )
     return [Caution("uninformed", message)]
 
@@ -178,12 +163,23 @@ def sampler_trouble(posterior: Posterior) -> list[Caution]:
     ]
 
 
-def truncated(posterior: Posterior, estimator: Estimator, observed: Array) -> list[Caution]:
+def unsettled(nats: float) -> list[Caution]:
+    """Fires if the emulator's doubt shapes the posterior more than it would by widening it by a third or so."""
+    if nats < 1.5:
+        return []
+    message = (
+        "Too few runs lie near the posterior to show how the simulator behaves there, so the intervals say more about "
+        "the runs than about the data, and may be in the wrong place. Raise the budget, with several rounds."
+    )
+    return [Caution("unsettled", message)]
+
+
+def truncated(z: Array, supports: Callable[[Array], Array], log_likelihood: Callable[[Array], Array]) -> list[Caution]:
     """Fires if many draws lie within half a posterior sd of where the runs give out.
 
     The threshold is reached when a tenth to a fifth of an exact posterior, straight or curved, lies beyond the edge.
     """
-    if pressing(posterior.z, estimator.supports, estimator.bind(observed)) < 0.02:
+    if pressing(z, supports, log_likelihood) < 0.02:
         return []
     message = (
         "The posterior presses against the edge of what was simulated, and is cut off there. "

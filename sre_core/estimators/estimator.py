@@ -10,7 +10,13 @@ from threadpoolctl import threadpool_limits
 from sre_core.arrays import Array, Mapper
 from sre_core.errors import InputError
 from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
+from sre_core.estimators.allowing import mixing
+from sre_core.estimators.allowing.inference import Inference
+from sre_core.estimators.heads.base import MARGIN
+from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.held_out import HeldOut, is_unresolved
+from sre_core.estimators.pool.pooled import Pooled
+from sre_core.estimators.settings import ModelError
 from sre_core.estimators.source import Source
 from sre_core.estimators.temperature import Temperature
 from sre_core.estimators.training import Options, Ratio, Scorer
@@ -19,14 +25,17 @@ from sre_core.files import formats
 from sre_core.files.places import Place, locate
 from sre_core.priors.gaussian import Gaussian, Region
 from sre_core.priors.prior import Prior
-from sre_core.rounds.proposal import Proposal, cover
+from sre_core.rounds.proposal import Proposal, aimed_at, beyond_edge
 from sre_core.sampling.posterior import DRAWS, Posterior, particles_for, sample
 from sre_core.sampling.target import Target, Term
 from sre_core.sampling.tempering import temper
 from sre_core.series.layout import Layout
 
-_MARGIN = 1.15
-"""Regressions still hold a little way beyond the furthest run: so many times its whitened radius."""
+_BOLDEST, _ROUGH = 1.4, 0.5
+"""A rough emulator's proposal is sharpened by up to this much; by half of it, if it errs so much per parameter."""
+_SERIES_VALUES = 60
+_PROPOSING, _PROPOSING_EACH = 400, 60
+"""Particles that are enough for a declared likelihood's proposal: in all, and for each parameter."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,7 @@ class Estimator:
     temperature: Temperature = field(default_factory=Temperature)
     source: Source | None = None
     """Formats 1 and 2 stored none."""
+    model_error: ModelError = "none"
 
     @classmethod
     def of(
@@ -66,7 +76,7 @@ class Estimator:
         with threadpool_limits(1):  # So that results do not depend on the number of cores.
             ratio, held_out, error = methods.named(method).train(training)
             validity = None if valid.all() else EventProbability.of(source.runs.z[first], valid)
-        if not first.all():  # Draws from one run are no independent tests.
+        if len(held_out.z) and not first.all():  # Draws from one run are no independent tests.
             held_out = held_out.take(
                 np.flatnonzero(np.diff(held_out.z[:, source.columns], axis=0, prepend=np.inf).any(1))
             )
@@ -76,10 +86,10 @@ class Estimator:
             temperature = replace(temperature, most=1.0)
         if error is not None:
             temperature = Temperature(optimism=0, known=error / len(source.columns))
-        frame, aimed_at = Gaussian.of(training.z), source.observed if region else None
-        radius = _MARGIN * float(frame.radius(training.z).max())
+        frame, observed = Gaussian.of(training.z), source.observed if region else None
+        radius = MARGIN * float(frame.radius(training.z).max())
         return cls(
-            prior, method, ratio, layout, held_out, frame, radius, validity, region, aimed_at, temperature, source
+            prior, method, ratio, layout, held_out, frame, radius, validity, region, observed, temperature, source
         )
 
     def refit(self, method: str | None = None, *, summary: Scorer | None = None, backend: str = "numba") -> "Estimator":
@@ -90,33 +100,65 @@ class Estimator:
                 "to a run folder, run the study again, which needs no new runs."
             )
         options = Options(self.source.negatives, summary, backend)
-        return Estimator.of(self.prior, method or self.method, self.layout, self.region, self.source, options)
+        again = Estimator.of(self.prior, method or self.method, self.layout, self.region, self.source, options)
+        return replace(again, model_error=self.model_error)
+
+    def fitted_on(self, source: Source, layout: Layout) -> "Estimator":
+        """In the same way, on altered runs or with more gaps."""
+        observed = source.observed if source.observed is None else np.where(layout.mask, source.observed, np.nan)
+        options = Options(source.negatives, getattr(self.ratio, "summarise", None))
+        return Estimator.of(self.prior, self.method, layout, self.region, replace(source, observed=observed), options)
 
     @property
     def is_exact(self) -> bool:
-        """Whether its ratio is the likelihood itself, constant included, for all practical purposes."""
+        """Whether its ratio is the likelihood itself, constant included, but for the emulator's error."""
         return self.temperature.known is not None
+
+    @property
+    def likelihood(self) -> NoiseLikelihood | None:
+        """The head that makes it exact."""
+        head = self.ratio.heads[0] if self.is_exact and isinstance(self.ratio, Pooled) else None
+        return head if isinstance(head, NoiseLikelihood) else None
 
     def posterior(self, observed: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Posterior:
         """Draws given one series (time, channels), or a panel (series, time, channels) that shares one θ."""
+        return self.infer(observed, seed, draws).posterior
+
+    def infer(self, observed: ArrayLike, seed: int = 0, draws: int = DRAWS) -> Inference:
+        """The posterior, beside the one as declared and the model error that was allowed for."""
         if draws < 1:
             raise InputError(f"draws must be at least 1, not {draws}.")
         panel, rng = as_panel(observed, self.layout.mask.shape), np.random.default_rng(seed)
         with threadpool_limits(1):
-            return sample(
-                self.target(panel), self.frame, self.prior, rng, draws, len(panel), methods.named(self.method).mcmc
-            )
+            return mixing.infer(self, panel, self.as_declared(panel, rng, max(draws, DRAWS)), rng).first(draws)
+
+    def as_declared(self, panel: Array, rng: np.random.Generator, draws: int) -> Posterior:
+        particles, mcmc = self.particles(panel), methods.named(self.method).mcmc
+        return sample(self.target(panel), self.frame, self.prior, rng, draws, particles, mcmc)
 
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
-        """Where the next round should simulate: a cover of prior × √r, about twice the posterior's variance."""
+        """Where the next round should simulate: mostly in prior × √r, about twice the posterior's variance."""
         panel = as_panel(observed, self.layout.mask.shape)
-        return Proposal(self.prior, cover(self.wide_draws(panel, seed)), panel)
+        return Proposal(self.prior, aimed_at(self.wide_draws(panel, seed)), panel)
 
     def wide_draws(self, panel: Array, seed: int) -> Array:
-        """z from prior × √r."""
-        rng, particles = np.random.default_rng(seed), particles_for(len(panel), len(self.prior))
+        """z from prior × √r. Where they press against the edge of the runs, some are carried past it."""
+        rng = np.random.default_rng(seed)
         with threadpool_limits(1):
-            return temper(self.target(panel, wide=True), self.frame, rng, particles).z
+            z = mixing.wide_draws(self, panel, self.declared_draws(panel, rng), rng)
+        return beyond_edge(z, self.frame, self.supports, rng) if self.region else z
+
+    def declared_draws(self, panel: Array, rng: np.random.Generator) -> Array:
+        """`wide_draws`, with the model taken as exact."""
+        particles = self.particles(panel)
+        if self.is_exact:  # Such studies have many rounds.
+            particles = min(particles, max(_PROPOSING, _PROPOSING_EACH * len(self.prior)))
+        return temper(self.target(panel, wide=True), self.frame, rng, particles).z
+
+    def particles(self, panel: Array) -> int:
+        """Declared noise costs by the value, so a long series counts as several."""
+        series = int(len(panel) * max(1, self.is_exact * self.layout.mask.sum() / _SERIES_VALUES))
+        return particles_for(series, len(self.prior))
 
     def log_ratio(self, observed: ArrayLike, theta: ArrayLike) -> Array:
         """log p(observed | θ) up to a constant, for each row of θ."""
@@ -142,9 +184,11 @@ class Estimator:
             )
         scorer = self.ratio.bind(self.layout.fill(panel), self.prior)
         validity, g = self.validity, len(panel)
-        power, divisor = self.temperature(self.held_out, scorer(self.held_out.z))
+        power, divisor = self.temperature(self.held_out, g, lambda: scorer(self.held_out.z))
         # No proposal is narrower than one series' posterior: closer runs cannot be told apart, and teach no slope.
         divisor, copies = (max(2, g), min(g / 2, 1)) if wide else (divisor, max(1, g / divisor))
+        if wide and (error := self.temperature.known):  # The emulator's doubt widens it enough.
+            power *= 1 + _BOLDEST * error / (error + _ROUGH)
         every = np.arange(len(self.prior))
         terms = [Term(every, scorer, power / divisor, self.supports)]
         return Target([*terms, Term(every, lambda z: validity.log(z)[None], copies)] if validity else terms)
@@ -156,6 +200,8 @@ class Estimator:
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""
+        if head := self.likelihood:  # It does not matter where its runs were drawn, nor what the measurement's were.
+            return head.supports(z, self.prior)
         near = self.frame.radius(z) <= self.radius
         return near & self.region.contains(z) if self.region else near
 

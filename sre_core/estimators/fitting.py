@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import starmap
+from typing import get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator, as_panel
 from sre_core.estimators.methods import named
 from sre_core.estimators.runs import Measuring, Runs
+from sre_core.estimators.settings import ModelError
 from sre_core.estimators.source import Source
 from sre_core.estimators.training import FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Options
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
@@ -37,6 +39,8 @@ class Problem:
     """If the runs' data are drawn at fit time."""
     draws: int = 3
     """At most so many from each run. Each costs as much to fit as a run, and teaches less than the last."""
+    model_error: ModelError = "none"
+    deterministic: bool = False
 
     @property
     def columns(self) -> Array:
@@ -62,6 +66,7 @@ def fit(
     negatives: int = 1,
     summary: Callable[[Array], Array] | None = None,
     backend: str = "numba",
+    model_error: ModelError = "auto",
 ) -> Estimator:
     """Learn the likelihood-to-evidence ratio from parameters (n, d) and their series (n, time, channels).
 
@@ -70,9 +75,12 @@ def fit(
     observed: needed if it has gaps (NaN), which are then cut out of every simulation too.
     times: needed if they are uneven.
     proposal: the one that the latest round was drawn from; the estimator serves its region only.
+    model_error: as in a study; "none" takes the model as exact.
     backend: who computes Gram matrices; "cuda" is a GPU.
     negatives: for `signature-paper` and `k2`. summary: for `bespoke-resnet`.
     """
+    if model_error not in get_args(ModelError):
+        raise InputError(f"model_error must be 'auto', 'none' or 'always', not {model_error!r}.")
     parameters, values = _checked(prior, theta, series)
     gram_bytes, options = named(method).gram_bytes, Options(negatives, summary, backend)
     require_room(len(values), values[:1].size, values[:1].size, 0 if proposal else gram_bytes, "fit")
@@ -92,9 +100,9 @@ def fit(
         values = np.where(absurd[:, None, None], np.nan, values)
     runs = Runs(parameters, prior.to_normal(parameters, np.random.default_rng([seed, 1])), values)
     runs = runs.take(prior.reaches(parameters))
-    problem = Problem(prior, Layout(grid, mask), panel, method, seed, options)
+    problem = Problem(prior, Layout(grid, mask), panel, method, seed, options, model_error=model_error)
     with short_of_memory("Use fewer runs, times or channels, or more memory."):
-        return fit_runs(problem, runs, proposal.mixture if proposal else None)
+        return fit_runs(problem, runs, proposal.mixture.aimed if proposal else None)
 
 
 def fit_runs(
@@ -106,7 +114,8 @@ def fit_runs(
     """
     region, options = problem.confining(region), problem.options
     source = _source(problem, runs, region, near)
-    return Estimator.of(problem.prior, problem.method, problem.layout, region, source, options, mapper)
+    estimator = Estimator.of(problem.prior, problem.method, problem.layout, region, source, options, mapper)
+    return replace(estimator, model_error=problem.model_error)
 
 
 def _source(problem: Problem, stored: Runs, region: Region | None, near: Gaussian | None) -> Source:
@@ -128,7 +137,7 @@ def _source(problem: Problem, stored: Runs, region: Region | None, near: Gaussia
             replace(far, latent=None).take(layout.valid(far.series)),
         )
     first, settings = np.diff(rows, prepend=-1) > 0, (problem.observed, problem.seed, problem.options.negatives)
-    return Source(runs, first, groups[rows], far, problem.columns, noise, *settings)
+    return Source(runs, first, groups[rows], far, problem.columns, noise, *settings, problem.deterministic)
 
 
 def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:

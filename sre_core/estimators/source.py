@@ -31,6 +31,8 @@ class Source:
     observed: Array | None
     seed: int
     negatives: int
+    deterministic: bool = False
+    """Whether the simulator is known to draw nothing at random."""
 
     def training(
         self, prior: Prior, layout: Layout, region: Region | None, options: Options, mapper: Mapper
@@ -50,5 +52,7 @@ class Source:
             options,
             mapper,
             self.beyond,
-            None if good.latent is None else Hidden(good.latent, self.first[valid], self.columns, self.noise),
+            None
+            if good.latent is None
+            else Hidden(good.latent, self.first[valid], self.columns, self.noise, self.deterministic),
         )

@@ -44,6 +44,8 @@ class Options:
     negatives: int = 1
     summary: Callable[[Array], Array] | None = None
     backend: str = "numba"
+    judged: bool = True
+    """If not, an exact likelihood is not scored on held-out runs. That is most of its cost, and only checks need it."""
 
     def __post_init__(self) -> None:
         if self.negatives < 1 or self.backend not in ("numba", "sigkernel", "cuda"):
@@ -61,6 +63,7 @@ class Hidden:
     """Where the simulator's parameters are in z."""
     noise: tuple[Noise, ...]
     """For each channel, if it is declared; else empty."""
+    deterministic: bool = False
 
 
 @dataclass(frozen=True)

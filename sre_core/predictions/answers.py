@@ -13,6 +13,7 @@ from sre_core.predictions.effects import effects
 from sre_core.predictions.forecast import Forecast
 from sre_core.predictions.quantities import Quantity
 from sre_core.predictions.scoring import estimate_of
+from sre_core.predictions.validation import Validation
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon, date_of
 from sre_core.series.observation import Observation
@@ -49,9 +50,12 @@ class Answers:
     """The baseline's runs come first."""
     scores: pd.DataFrame
     """Of earlier forecasts."""
+    validation: Validation | None = None
 
     def files(self) -> dict[str, pd.DataFrame]:
         found = {"forecast_scores.csv": self.scores} if len(self.scores) else {}
+        if self.validation:
+            found["validation.csv"] = self.validation.frame()
         if self.forecast and self.horizon:
             others = {name: one.paths for name, one in self.scenarios.items() if name != BASELINE}
             paths = {BASELINE: self.forecast.paths}
@@ -74,6 +78,7 @@ class Answers:
     def summarised(self) -> dict[str, Any]:
         """Fields of a `Summary`: only those that there is an answer for."""
         parts = {
+            "validation": self.validation and self.validation.scores(),
             "forecast": self.forecast and self.horizon and _forecast(self.forecast, self.horizon),
             "earlier_forecasts": {
                 channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(record))

@@ -38,7 +38,11 @@ def forecast(
     predictor, values = predictor.tuned(asked), situation.values()
     paths = np.full((len(asked[0].main), *future.shape), np.nan)
     for c, x in zip(channels, predictor.draw(asked, rng.uniform(size=len(paths)), rng), strict=True):
-        paths[:, future[:, c], c] = _noisy(noise[c], x, values, rng)
+        if drifting := situation.drifting:
+            drift = drifting.ahead(c, horizon.times[future[:, c]], rng)
+            paths[:, future[:, c], c] = drifting.scales[c].seen(noise[c], x, drift, values, rng)
+        else:
+            paths[:, future[:, c], c] = _noisy(noise[c], x, values, rng)
     trial, records = predictor.trial(asked, rng), {}
     for c, part, x in zip(channels, predictor.parts, trial.draws, strict=True):
         # The truth goes first, and gets its noise as each draw does.

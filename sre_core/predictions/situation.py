@@ -1,6 +1,6 @@
 """All that a prediction rests on: the stored runs, the data, and the posterior."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.space import coordinates
+from sre_core.predictions.drifting import Drifting
 from sre_core.predictions.past import Known, Past
 from sre_core.priors.prior import Prior
 from sre_core.series.labelled import Series
@@ -30,10 +31,12 @@ class Situation:
     """The same runs, whole."""
     z: Array
     """Posterior draws. Each is used once for each series of the observation."""
+    drifting: Drifting | None = None
+    """At those draws, if model error is allowed for."""
 
     def take(self, rows: Array) -> "Situation":
         outputs = [self.outputs[i] for i in np.arange(len(self.outputs))[rows]]
-        return Situation(self.prior, self.observation, self.runs.take(rows), outputs, self.z)
+        return replace(self, runs=self.runs.take(rows), outputs=outputs)
 
     @cached_property
     def _past(self) -> Past:
@@ -46,7 +49,10 @@ class Situation:
     def asked(self, channel: int | None) -> Known:
         """Of the data, with a row for each series and posterior draw, in that order."""
         members, draws = np.divmod(np.arange(len(self.observation.values) * len(self.z)), len(self.z))
-        return self._with(self.z[draws], self._past.known(self.observation.values, channel).take(members))
+        data, rows = (
+            (self.drifting.cleared, self.drifting.rows) if self.drifting else (self.observation.values, members)
+        )
+        return self._with(self.z[draws], self._past.known(data, channel).take(rows))
 
     def values(self) -> dict[str, Any]:
         """The parameters of those rows."""

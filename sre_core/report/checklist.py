@@ -3,7 +3,8 @@
 import math
 from typing import Literal, NamedTuple
 
-from sre_core.report.verdict import verdict
+from sre_core.checks.model_error import LIKELY, memory_in_words, size_in_words
+from sre_core.report.verdict import asks_for_runs, verdict
 from sre_core.store.summary import Summary
 
 
@@ -15,7 +16,8 @@ class Check(NamedTuple):
 
 
 def checklist(summary: Summary) -> list[Check]:
-    return [make(summary) for make in (_resemblance, _coverage, _draws, _information, _budget)]
+    makers = _resemblance, _model_error, _coverage, _draws, _information, _budget
+    return [check for make in makers if (check := make(summary))]
 
 
 def _resemblance(summary: Summary) -> Check:
@@ -23,12 +25,32 @@ def _resemblance(summary: Summary) -> Check:
     how = "Their range, jumps, noise and course were compared with those of the runs"
     p_value = f"(p = {summary.checks.misspecification_p:.2g})"
     if "misspecified" in summary.codes:
-        return Check(question, "bad", "No", f"{how}, and they stand out {p_value}.")
+        return Check(question, "bad", "No", f"{how}, and they stand out.")
+    if summary.model_error and summary.model_error.probability > LIKELY and "heterogeneous" not in summary.codes:
+        text = "Their size is that of the runs, and the model explains more of their shape than its error does."
+        return Check(question, "good", "Yes, once its error is allowed for", text)
     if "heterogeneous" in summary.codes:
         return Check(
             question, "bad", "Not together", f"{how} {p_value}, but no one set of parameters suits all series."
         )
     return Check(question, "good", "Yes", f"{how}, and they do not stand out {p_value}.")
+
+
+def _model_error(summary: Summary) -> Check | None:
+    question, error = "Is the model a little wrong?", summary.model_error
+    if error is None or "misspecified" in summary.codes:
+        return None
+    text = (
+        f"A lasting drift or an outlier has the probability {error.probability:.2f}, and every answer allows for that."
+    )
+    if error.drift:
+        sizes = " and ".join(f"{size_in_words(one)} for {name}" for name, one in error.drift.items())
+        text += (
+            f" A drift ({error.drift_probability:.2f}) would be about {sizes}, and last about {memory_in_words(error)}."
+        )
+    if error.probability > LIKELY:
+        return Check(question, "caution", "Yes" if error.probability > 0.9 else "Probably", text)
+    return Check(question, "good", "It shows no sign of that" if error.probability < 0.25 else "Probably not", text)
 
 
 def _coverage(summary: Summary) -> Check:
@@ -61,6 +83,8 @@ def _draws(summary: Summary) -> Check:
         return Check(
             question, "bad", "No", f"It can go only where there are runs, and the posterior goes further. {text}"
         )
+    if "unsettled" in summary.codes:
+        return Check(question, "bad", "No", f"The runs show too little of the simulator there. {text}")
     if "sampler" in summary.codes:
         return Check(question, "bad", "No", f"{text} It must also settle within its limit of stages.")
     return Check(question, "good", "Yes", text)
@@ -77,6 +101,10 @@ def _information(summary: Summary) -> Check:
 
 def _budget(summary: Summary) -> Check:
     question, checks = "Would more runs help?", summary.checks
+    if any(map(asks_for_runs, summary.warnings)):
+        return Check(question, "neutral", "Yes", "A problem above needs them.")
+    if "prior_edge" in summary.codes and not checks.more_runs_would_help:
+        return Check(question, "neutral", "Only with a wider prior", "Its new parts would need runs of their own.")
     if checks.more_runs_would_help is None:
         return Check(question, "neutral", "Too early to tell", "There are too few runs to fit on half of them.")
     if not checks.more_runs_would_help:

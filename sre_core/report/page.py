@@ -8,9 +8,12 @@ from typing import Any
 
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import Calibration
+from sre_core.checks.misspecification import Misspecification
+from sre_core.checks.predictive import Predictive
+from sre_core.estimators.allowing.inference import OUTLIER, Inference
 from sre_core.predictions.answers import Answers
 from sre_core.priors.prior import Prior
-from sre_core.report import commands, diagnostics, failures, parameters, series
+from sre_core.report import commands, diagnostics, drift, failures, parameters, series
 from sre_core.report.charts import Figure
 from sre_core.report.checklist import checklist
 from sre_core.report.reproducing import recipe
@@ -19,6 +22,7 @@ from sre_core.report.templates import template
 from sre_core.report.verdict import findings, left_out, next_step, verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
+from sre_core.series.observation import Observation
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
 from sre_core.store.summary import Summary
@@ -28,14 +32,24 @@ _PRIOR_DRAWS = 100_000
 """Few of them fall where a narrow posterior is drawn."""
 
 
-def figures(study: Study, drawn: Posterior, found: Assessment, answers: Answers) -> list[Figure]:
+def figures(study: Study, inference: Inference, found: Assessment, answers: Answers) -> list[Figure]:
     ahead = [series.forecast(study.observation, answers.files()["forecast.csv"])] if answers.forecast else []
     return [
-        series.fit(study.observation, found.predictive, found.misspecification),
-        *of_parameters(study.prior, drawn, found.calibration),
+        *of_fit(study.observation, found.predictive, found.misspecification, inference),
+        *([series.validation(study.observation, answers.validation.frame())] if answers.validation else []),
+        *of_parameters(study.prior, inference.posterior, found.calibration),
         diagnostics.learning(found.learning.runs, found.learning.scores, found.learning.errors),
         *ahead,
         *([series.scenarios(answers)] if ahead and answers.scenarios else []),
+    ]
+
+
+def of_fit(observation: Observation, bands: Predictive, odd: Misspecification | None, found: Inference) -> list[Figure]:
+    if not found.error:
+        return [series.fit(observation, bands, odd)]
+    return [
+        series.fit(observation, bands, odd, found.error.outlying > OUTLIER),
+        *drift.figure(observation, found.error),
     ]
 
 

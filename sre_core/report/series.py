@@ -16,7 +16,7 @@ from sre_core.report.ticks import days_of
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.observation import Observation
 
-_CHARTS = 12
+CHARTS = 12
 """Of a forecast or of scenarios. The files have them all."""
 _DOTS = 120
 """More data than this are drawn small."""
@@ -31,6 +31,7 @@ _DATA = [
     Key("down", "data", "less than"),
     Key("up", "data", "more than"),
     Key("rings", "odd", "unlike the simulations"),
+    Key("rings", "other", "outlier"),
 ]
 _BASES = {
     "fresh": "The bands come from {} fresh runs at posterior draws.",
@@ -40,29 +41,36 @@ _BASES = {
 }
 
 
-def fit(observation: Observation, predictive: Predictive, odd: Misspecification | None) -> Figure:
+def fit(
+    observation: Observation, predictive: Predictive, odd: Misspecification | None, outliers: Array | None = None
+) -> Figure:
+    """`outliers` marks cells (series, values), one channel after another."""
     x, charts = time_axis(observation, observation.times), []
     most = max(_LEAST_SPECKS, _SPECKS // len(observation.channels))
     for c, (name, band) in enumerate(zip(observation.channels, predictive.bands, strict=True)):
         seen = observation.layout.mask[:, c]
         times, values = observation.times[seen], observation.values[:, seen, c]
         chart = Chart(name, x, _height(values, [band]), [], _held(observation, c, band))
-        _fan(chart, observation, band, "model")
+        fan(chart, observation, band, "model")
         if len(times) == 1 < len(band.times):
-            _fan(chart, observation, Band(times, _at(band, times)), "model")
+            fan(chart, observation, Band(times, _at(band, times)), "model")
         _observed(chart, observation, c, slice(None), seen, most)
         if odd and odd.flagged and c == odd.channel and len(odd.times) < min(len(times), _DOTS):
             marked = np.flatnonzero(np.isin(times, odd.times))
             # Of a panel, the series that lies furthest from the others.
             members = np.abs(values - np.median(values, axis=0))[:, marked].argmax(axis=0)
             chart.add("rings", "odd", (places(observation, times[marked]), values[members, marked]))
+        if outliers is not None:
+            members, marked = np.nonzero(outliers[:, np.nonzero(observation.layout.mask.T)[0] == c])
+            chart.add("rings", "other", (places(observation, times[marked]), values[members, marked]))
         charts.append(chart)
-    caption = "What the fitted model gives when it is run afresh and measured like the data. "
+    caption = "What the fitted model gives when it is run afresh and measured like the data"
+    caption += ". " if outliers is None else ", with as much drift as it is likely to have. "
     caption += _BASES[predictive.basis].format(predictive.runs)
     caption += f" The dots are all {len(observation.values)} series together." * (len(observation.values) > 1)
     if len(observation.values) * observation.layout.mask.sum(axis=0).max() > most:
         caption += f" Only a sample of {most} values is shown, with the extremes."
-    legend = used([*_DATA, *_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
+    legend = used([*_DATA, *band_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
     return Figure("fit", "The model against the data", caption, "wide", legend, charts)
 
 
@@ -70,7 +78,7 @@ def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
     """From the content of `forecast.csv`."""
     frame, charts = frame[(frame["scenario"] == BASELINE) & frame["quantile"].isin(QUANTILES)], []
     cells = list(product(range(len(observation.groups)), frame["channel"].unique()))
-    for member, name in cells[:_CHARTS]:
+    for member, name in cells[:CHARTS]:
         group, c = observation.groups[member], observation.channels.index(name)
         own = frame[(frame["channel"] == name) & (frame.get("group", group) == group)]
         table = own.pivot(index="quantile", columns="time", values="value")
@@ -79,11 +87,34 @@ def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
         x = time_axis(observation, np.r_[observation.times[rows], band.times])
         chart = Chart(f"{group} {name}".strip(), x, _height(observation.values[member, rows, c], [band]), [])
         _end_of_data(chart, observation, rows)
-        _fan(chart, observation, band, "model")
+        fan(chart, observation, band, "model")
         _observed(chart, observation, c, slice(member, member + 1), rows, _LEAST_SPECKS)
         charts.append(chart)
     caption = "The latest data, and what is likely to be reported after them." + _first(len(cells))
-    return Figure("forecast", "Forecast", caption, "wide", used([*_DATA, *_keys("model", "forecast")], charts), charts)
+    return Figure(
+        "forecast", "Forecast", caption, "wide", used([*_DATA, *band_keys("model", "forecast")], charts), charts
+    )
+
+
+def validation(observation: Observation, frame: pd.DataFrame) -> Figure:
+    """From the content of `validation.csv`."""
+    cells, charts = list(frame.groupby([key for key in ("group", "channel") if key in frame], sort=False)), []
+    for names, own in cells[:CHARTS]:
+        times, y, q = (
+            own["time"].to_numpy(float),
+            own["observed"].to_numpy(float),
+            own[["q05", "q50", "q95"]].to_numpy().T,
+        )
+        thinned, held = slice(None, None, 1 + len(own) // POINTS), ((q[0] <= y) & (y <= q[2])).sum()
+        band, shown = Band(times[thinned], q[[0, 1, 1, 1, 2], thinned]), _sample(y, _SPECKS)
+        x, note = time_axis(observation, np.r_[observation.times[-1], times]), f"{held} of {len(y)} in the 90% band"
+        charts.append(chart := Chart(" ".join(map(str, names)), x, _height(y, [band]), [], note))
+        fan(chart, observation, band, "model", inner=False)
+        chart.add("dots" if len(y) <= _DOTS else "specks", "data", (places(observation, times[shown]), y[shown]))
+    caption = "The rows that the fit never saw, against their forecast from the rows before them."
+    caption += _first(len(cells), "validation.csv")
+    legend = used([*_DATA, *band_keys("model", "forecast")], charts)
+    return Figure("validation", "Held-out data", caption, "wide", legend, charts)
 
 
 def scenarios(answers: Answers) -> Figure:
@@ -92,14 +123,14 @@ def scenarios(answers: Answers) -> Figure:
     observation, horizon, charts = answers.observation, answers.horizon, []
     paths: Mapping[str, Array] = {name: one.paths for name, one in answers.scenarios.items() if one.paths is not None}
     cells = list(product(np.flatnonzero(horizon.future.any(axis=0)), [name for name in paths if name != BASELINE]))
-    for c, name in cells[:_CHARTS]:
+    for c, name in cells[:CHARTS]:
         rows = horizon.future[:, c]
         bands = {key: Band.of(horizon.times[rows], own[:, rows, c]) for key, own in paths.items()}
         if len(bands[BASELINE].times):
             x, y = time_axis(observation, horizon.times[rows]), _height(np.empty(0), list(bands.values()))
             charts.append(chart := Chart(f"{observation.channels[c]}: {name}", x, y, []))
             for key, tone in ((BASELINE, "model"), (name, "other")):
-                _fan(chart, observation, bands[key], tone, inner=False)
+                fan(chart, observation, bands[key], tone, inner=False)
     legend = [Key("line", "model", "baseline"), Key("line", "other", "scenario")]
     caption = "Medians and 90% bands of each scenario's runs, and of the baseline's." + _first(len(cells))
     return Figure("scenarios", "Scenarios", caption, "wide", legend, charts)
@@ -121,11 +152,11 @@ def time_axis(observation: Observation, times: Array) -> Axis:
     return Axis.around([own], "number" if (own % 1).any() else "whole", observation.time_name or "time step")
 
 
-def _first(count: int) -> str:
-    return f" These are the first {_CHARTS} of {count}; forecast.csv has them all." * (count > _CHARTS)
+def _first(count: int, file: str = "forecast.csv") -> str:
+    return f" These are the first {CHARTS} of {count}; {file} has them all." * (count > CHARTS)
 
 
-def _keys(tone: str, name: str) -> list[Key]:
+def band_keys(tone: str, name: str) -> list[Key]:
     return [Key("line", tone, f"{name}: median"), Key("area", f"{tone} inner", "50%"), Key("area", tone, "90%")]
 
 
@@ -172,7 +203,7 @@ def bounds(observation: Observation, c: int) -> tuple[Array, Array]:
     return low[:, :, c], high[:, :, c]
 
 
-def _fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True) -> None:
+def fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True) -> None:
     x, q = places(observation, band.times), band.quantiles
     parts = pieces(band.times)
     long, single = [rows for rows in parts if len(rows) > 1], [rows for rows in parts if len(rows) == 1]

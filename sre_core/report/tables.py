@@ -13,12 +13,17 @@ from sre_core.store.summary import (
     EstimatedQuantity,
     ForecastSummary,
     ForecastValue,
+    ModelError,
     QuantitySummary,
     ScenarioSummary,
     Summary,
+    Validated,
 )
 
 _INTERVAL = ("5%", "median", "95%")
+_MATTERS = 0.25
+"""Model error that is less likely hardly changes the posterior."""
+_OUTLIERS = 10
 
 
 class Table(NamedTuple):
@@ -39,6 +44,12 @@ def tables(summary: Summary) -> Iterator[Table]:
     """The posterior, and then the answers to the study's other questions."""
     doubt = " It rests on a posterior that cannot be trusted yet." * (verdict(summary)[0] == "bad")
     yield posterior(summary.parameters)
+    if (error := summary.model_error) and error.probability > _MATTERS:
+        yield _as_declared(error)
+    if error and error.outliers:
+        yield _outliers(error)
+    if summary.validation:
+        yield _validation(summary.validation)
     if summary.forecast:
         yield _forecast(summary.forecast, summary.study.settings["observed"].get("origin"), doubt)
     if summary.earlier_forecasts:
@@ -63,6 +74,40 @@ def models(comparison: ComparedModels) -> Table:
     ]
     note = " ".join([f"{comparison.verdict}.", *(plain(warning.message) for warning in comparison.warnings)])
     return Table("models", "Models", ("study", "probability", "log Bayes factor", "error"), rows, note)
+
+
+def _as_declared(error: ModelError) -> Table:
+    note = (
+        f"With the model taken as exact, which has the probability {1 - error.probability:.2f}. "
+        "It shows what allowing for error has changed; report the other."
+    )
+    note += " The runs were aimed at that one, and cut this one off." * error.as_declared_cut_off
+    return posterior(error.as_declared)._replace(key="as-declared", title="Posterior as declared", note=note)
+
+
+def _outliers(error: ModelError) -> Table:
+    rows = [
+        (f"{one.group} {one.channel}".strip(), one.row, f"{one.value:g}", f"{one.probability:.2f}")
+        for one in error.outliers[:_OUTLIERS]
+    ]
+    note = "Each counts for less in the fit, as far as it is likely to be one."
+    note += f" These are the surest {len(rows)} of {error.outlier_count}." * (error.outlier_count > len(rows))
+    return Table("outliers", "Outliers", ("channel", "row", "value", "probability"), rows, note)
+
+
+def _validation(validation: Mapping[str, Validated]) -> Table:
+    def skill(value: float | None) -> str:
+        return "none" if value is None else f"{value:.2f}"
+
+    rows = [
+        (channel, str(one.values), f"{one.coverage:.0%}", significant(one.crps), skill(one.nse), skill(one.kge))
+        for channel, one in validation.items()
+    ]
+    note = (
+        "On the rows that the fit never saw. CRPS is the forecast's typical miss, in the data's unit. NSE and KGE "
+        "score its median: 1 is perfect, and an NSE below 0 is worse than those rows' own mean."
+    )
+    return Table("validation", "Validation", ("channel", "values", "in 90% interval", "CRPS", "NSE", "KGE"), rows, note)
 
 
 def _forecast(forecast: ForecastSummary, origin: Any, doubt: str) -> Table:

@@ -7,7 +7,16 @@ from sre_core import limits
 from sre_core.report import commands
 from sre_core.store.summary import Caution, Summary
 
-SERIOUS = {"misspecified", "no_noise", "heterogeneous", "overconfident", "sampler", "timeouts", "truncated"}
+SERIOUS = {
+    "misspecified",
+    "no_noise",
+    "heterogeneous",
+    "overconfident",
+    "sampler",
+    "timeouts",
+    "truncated",
+    "unsettled",
+}
 """These warnings put the posterior itself in doubt. The others limit what it says."""
 
 _TITLES = {
@@ -17,9 +26,13 @@ _TITLES = {
     "heterogeneous": "The series disagree",
     "timeouts": "Runs that did not finish may bias the answer",
     "truncated": "The runs do not cover the posterior",
+    "unsettled": "The runs have not settled on an answer",
     "overconfident": "The intervals are too narrow",
     "sampler": "The draws are unreliable",
     "unused_parameter": "A parameter never reaches the simulator",
+    "validation": "The forecast fails on held-out data",
+    "model_error": "The model is a little wrong",
+    "outliers": "Some values look like outliers",
     "prior_edge": "The prior may be too narrow",
     "failures": "Many runs fail",
     "unmeasurable": "Some runs cannot be measured",
@@ -40,7 +53,7 @@ _EDITS = {
     "heterogeneous": "Pick one series of the panel in the study, and run again, which costs no run.",
     "horizon": "Bring the forecast's end within what the simulator covers. Then run again, which costs no run.",
 }
-_MORE_RUNS = {"truncated", "overconfident", "sampler", "prior_coverage"}
+_MORE_RUNS = {"truncated", "unsettled", "overconfident", "sampler", "prior_coverage"}
 _AIMED_ROUNDS, _FRESH_RUNS = 4, 100
 
 
@@ -83,6 +96,10 @@ def next_step(summary: Summary, folder: object) -> NextStep:
     return step if summary.study.path else step._replace(command="")
 
 
+def asks_for_runs(warning: Caution) -> bool:
+    return warning.code in _MORE_RUNS or "Raise the budget" in warning.message
+
+
 def _ordered(summary: Summary) -> list[Caution]:
     ranks = {code: rank for rank, code in enumerate(_TITLES)}
     return sorted(summary.warnings, key=lambda warning: ranks.get(warning.code, len(ranks)))
@@ -91,8 +108,8 @@ def _ordered(summary: Summary) -> list[Caution]:
 def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextStep | None:
     path = summary.study.path
     if code == "misspecified":
-        advice = "Check that the data were read as you meant. If they were, widen the prior or extend the model."
-        return NextStep(advice, commands.shell("check", path), {})
+        advice = plain(message.rpartition("extrapolation. ")[2])
+        return NextStep(advice, commands.shell("check", path) if advice.startswith("Check") else "", {})
     if code == "unused_parameter":
         advice = "Pass the parameter to the simulator, or delete it from the prior. Then start again in a new folder."
         return NextStep(advice, commands.run(summary, f"{folder}-mended"), {})
@@ -107,7 +124,7 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
         return _rerun(summary, folder, advice, retry_failed=True)
     if code == "prior_edge":
         return _extension(summary, folder, "Widen the prior, unless its bound is a hard one. Then raise", aimed=False)
-    if code in _MORE_RUNS or (code in ("forecast", "quantities") and "Raise the budget" in message):
+    if asks_for_runs(Caution(code, message)):
         return _extension(summary, folder, "Raise", aimed=code != "prior_coverage")
     return None
 

@@ -1,6 +1,7 @@
 """The distribution that a later round draws its runs from."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -13,6 +14,10 @@ from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior
 from sre_core.rounds.sobol import spread_over
 
+_WIDE = 0.1
+"""The share of a round that looks for modes which the rounds before it have missed."""
+_SHELL, _PRESSING = 0.1, 0.25
+"""Draws press against the edge if that share of them lie within this share of the way to it."""
 _MODES = 4
 _VALLEY = np.log(4)
 """Two components are separate modes if the density between them falls to a quarter of the lower one's."""
@@ -29,6 +34,26 @@ class Proposal:
     def sample(self, n: int, rng: np.random.Generator | int | None = None) -> Array:
         """n parameter vectors, as (n, d)."""
         return self.prior.from_normal(spread_over(self.mixture, n, np.random.default_rng(rng)))
+
+
+def aimed_at(z: Array, leads: Sequence[Gaussian] = ()) -> Mixture:
+    """A round's proposal: the `cover` of these draws, and a wide share for the prior and for any `leads` elsewhere."""
+    near, d = cover(z), z.shape[1]
+    wide = (Gaussian(np.zeros(d), np.eye(d)), *leads)
+    weights = np.r_[(1 - _WIDE) * near.weights, np.full(len(wide), _WIDE / len(wide))]
+    return Mixture(weights, near.components + wide, wide=len(wide))
+
+
+def beyond_edge(z: Array, runs: Gaussian, supports: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+    """If many draws lie at the edge of the runs, those are spread out from it, as far again as it is from the middle.
+
+    Piled up there they are narrow, and a region that followed them would shrink to a spot of the edge, and stay.
+    """
+    outward = z - runs.mean
+    if (pressing := ~supports(z + _SHELL * outward)).mean() < _PRESSING:
+        return z
+    moves = rng.uniform(-0.3, 1, (len(z), 1)) * outward + 0.3 * (runs.draw(len(z), rng) - runs.mean)
+    return z + pressing[:, None] * moves
 
 
 def cover(z: Array) -> Mixture:

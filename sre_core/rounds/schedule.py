@@ -10,9 +10,16 @@ def smallest_round(parameters: int) -> int:
     return 2 * limits.fewest_runs(parameters)
 
 
-def default_rounds(budget: int, parameters: int) -> int:
-    """About √budget / 4 rounds, at most 8."""
-    return max(1, min(8, round(budget**0.5 / 4), budget // smallest_round(parameters)))
+def least_round(parameters: int, declared: bool) -> int:
+    """Under declared noise an emulator moves with the posterior, and a few runs at a time move it furthest."""
+    return min(limits.fewest_runs(parameters), max(12, 3 * parameters) if declared else limits.BUDGET)
+
+
+def default_rounds(budget: int, parameters: int, declared: bool) -> int:
+    """About √budget / 4 rounds, at most 8. Under declared noise, three for each parameter past the second, up to 12."""
+    usual = max(1, min(8, round(budget**0.5 / 4), budget // smallest_round(parameters)))
+    room = 1 + (budget - limits.fewest_runs(parameters)) // least_round(parameters, declared)
+    return max(usual, min(12, 3 * (parameters - 2), room)) if declared else usual
 
 
 def split(budget: int, rounds: int) -> list[int]:
@@ -29,5 +36,8 @@ def extend(sizes: Sequence[int], budget: int, rounds: int, parameters: int, outd
     if extra <= 0:
         left = [budget - sum(sizes[:i]) for i in range(len(sizes))]
         return [min(size, room) for size, room in zip(sizes, left, strict=True) if room > 0]
+    least = min(fewest := limits.fewest_runs(parameters), budget // rounds)
+    if not sizes and least < fewest < budget:  # The first round must be enough to fit on by itself.
+        return [fewest, *split(budget - fewest, rounds - 1)]
     wanted = max(rounds - len(sizes) + outdated, round(extra * rounds / budget))
-    return [*sizes, *split(extra, max(1, min(wanted, extra // limits.fewest_runs(parameters))))]
+    return [*sizes, *split(extra, max(1, min(wanted, extra // max(least, 1))))]

@@ -18,11 +18,9 @@ from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.training import Options
 from sre_core.files import formats
-from sre_core.priors.gaussian import Mixture
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
 from sre_core.rounds.plan import UNFITTED, Plan
-from sre_core.rounds.proposal import cover
 from sre_core.run.preflight import advice
 from sre_core.run.simulating.records import Job, Recorder
 from sre_core.run.simulating.unmeasurable import Refusals
@@ -34,8 +32,8 @@ from sre_core.store.simulations import MISSING, Record
 from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
-_ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend"}
-"""Any later [inference] key counts only where it is set, so that adding one outdates no stored result."""
+_ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend", "model_error"}
+"""Any other [inference] key counts only where it is set, so that adding one outdates no stored result."""
 
 
 def problem_of(study: Study, methods: Sequence[str] = ()) -> Problem:
@@ -45,7 +43,7 @@ def problem_of(study: Study, methods: Sequence[str] = ()) -> Problem:
     options = Options(settings.negatives, study.summary if with_summary else None, settings.backend)
     parts = study.prior, observation.layout, observation.values, settings.method, settings.seed, options
     drawn = study.measurement.is_random or len(study.simulated) < len(study.prior)
-    return Problem(*parts, measuring_of(study) if drawn else None)
+    return Problem(*parts, measuring_of(study) if drawn else None, model_error=settings.model_error)
 
 
 def measuring_of(study: Study) -> Measuring:
@@ -91,9 +89,23 @@ class Experiment:
     def problem(self) -> Problem:
         return problem_of(self.study)
 
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether runs were made here, and none drew a random number or was handed a seed."""
+        return self.folder.manifest.get("seeded") is False
+
+    @property
+    def is_emulated(self) -> bool:
+        """Whether the emulator and the declared noise are the whole likelihood."""
+        return self.is_deterministic and self.study.is_declared
+
+    def problem_with(self, draws: int) -> Problem:
+        """For a fit with at most so many draws of the measurement from each run."""
+        return replace(self.problem, draws=draws, deterministic=self.is_deterministic)
+
     def problem_after(self, estimator: Estimator) -> Problem:
         """For another fit. An exact likelihood learns nothing from more draws of the noise."""
-        return replace(self.problem, draws=1) if estimator.is_exact else self.problem
+        return self.problem_with(1 if estimator.is_exact else self.problem.draws)
 
     @cached_property
     def recorder(self) -> Recorder:
@@ -241,11 +253,6 @@ class Experiment:
             raise InputError(
                 f"{self.folder.path}: stored run {record.index} {misfit}{advice * (not isinstance(misfit, EndedEarly))}"
             ) from None
-
-    def region_for(self, estimator: Estimator) -> Mixture:
-        """Where the simulator's next runs should go."""
-        draws = estimator.wide_draws(self.study.observation.values, self.study.inference.seed)
-        return cover(draws[:, self.problem.columns])
 
     def intensity(self, z: Array) -> Array:
         """`Design.intensity` of the runs that have been made."""

@@ -160,18 +160,19 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
     experiment, study = stages.experiment, stages.experiment.study
     if experiment.problem.measuring:
         estimator = stages.refit_measurement(estimator)
-    posterior = stages.timed("sample", "", partial(estimator.posterior, study.observation.values, study.inference.seed))
+    inference = stages.timed("sample", "", partial(estimator.infer, study.observation.values, study.inference.seed))
+    posterior = inference.posterior
     with stages.simulating():  # All at once, so that no worker waits for the slowest run of one round.
         stages.start(
             [*_predictive_rounds(experiment, posterior), *scenarios.rounds(experiment, posterior)], retry_failed
         )
-    found = stages.check(estimator, posterior)
-    predict = partial(answer, experiment, posterior)  # A stage of its own only for a study that asks for something.
+    found = stages.check(estimator, inference)
+    predict = partial(answer, experiment, inference)  # A stage of its own only for a study that asks for something.
     answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else predict()
     found = replace(found, warnings=[*found.warnings, *cautions])
 
     def report() -> Summary:
-        summary, figures = reporting.store(experiment, estimator, posterior, found, answers, stages.seconds)
+        summary, figures = reporting.store(experiment, estimator, inference, found, answers, stages.seconds)
         stages.observer.finished(summary, figures)
         return summary
 

@@ -30,7 +30,9 @@ class Result:
     """A row per stored run, failed ones included, in order of index."""
     forecast: pd.DataFrame | None
     quantities: pd.DataFrame | None
-    """The folder's `forecast.csv` and `quantities.csv`, if it has them."""
+    validation: pd.DataFrame | None
+    as_declared: pd.DataFrame | None
+    """The folder's files of these names, if it has them; the last is `posterior_as_declared.csv`."""
     _summary: Summary
     _figures: list[Figure] | None
     """None if the folder stores none."""
@@ -47,6 +49,8 @@ class Result:
             stored.simulations.to_frame(),
             optional_table(path / "forecast.csv"),
             optional_table(path / "quantities.csv"),
+            optional_table(path / "validation.csv"),
+            optional_table(path / "posterior_as_declared.csv", texts=()),
             summary,
             None if figures is None else [*figures, *page.of_failures(stored, summary)],
             optional_table(path / LINEAGE),

@@ -11,6 +11,7 @@ from itertools import starmap
 from typing import Any
 
 from sre_core.checks.assessment import Assessment
+from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
@@ -22,6 +23,7 @@ from sre_core.rounds.plan import Plan
 from sre_core.run.concluding.assessing import assess
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
+from sre_core.run.planning.aiming import proposal_for
 from sre_core.run.planning.focus import focused_fit
 from sre_core.run.planning.overlap import lead
 from sre_core.run.preflight import advice, meaning
@@ -31,7 +33,6 @@ from sre_core.run.progress.tally import Tally
 from sre_core.run.simulating.dispatching import Dispatcher, jobs
 from sre_core.run.simulating.executor import Executor
 from sre_core.run.simulating.records import Job
-from sre_core.sampling.posterior import Posterior
 from sre_core.store.simulations import Record
 
 _FEW_BLOCKS = 3
@@ -120,7 +121,8 @@ class Stages:
 
     def fit(self, label: str, known: Experiment | None = None) -> Estimator:
         """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
-        fit = partial(fit_runs, replace(self.experiment.problem, draws=1), mapper=self._blocks)
+        problem = (known or self.experiment).problem_with(1)
+        fit = partial(fit_runs, replace(problem, options=replace(problem.options, judged=False)), mapper=self._blocks)
         return self.timed("fit", label, partial(focused_fit, known or self.experiment, fit))
 
     def refit_measurement(self, estimator: Estimator) -> Estimator:
@@ -128,18 +130,19 @@ class Stages:
         experiment, study, region = self.experiment, self.experiment.study, estimator.region
 
         def work() -> Estimator:
-            wide = estimator.wide_draws(study.observation.values, study.inference.seed) if region else None
+            as_declared = replace(estimator, model_error="none") if estimator.is_exact else estimator
+            wide = as_declared.wide_draws(study.observation.values, study.inference.seed) if region else None
             near = None if wide is None else Gaussian.of(wide)
             return fit_runs(experiment.problem_after(estimator), experiment.runs(), region, self._blocks, near)
 
         return self.timed("fit", "the measurement", work)
 
-    def propose(self, estimator: Estimator, label: str) -> Mixture:
-        return self.timed("propose", label, partial(self.experiment.region_for, estimator))
+    def propose(self, estimator: Estimator, label: str, known: Experiment | None = None) -> Mixture:
+        return self.timed("propose", label, partial(proposal_for, known or self.experiment, estimator))
 
-    def check(self, estimator: Estimator, posterior: Posterior) -> Assessment:
+    def check(self, estimator: Estimator, inference: Inference) -> Assessment:
         fit = partial(fit_runs, self.experiment.problem_after(estimator), mapper=self.executor.map, near=estimator.near)
-        return self.timed("check", "", partial(assess, self.experiment, estimator, posterior, fit))
+        return self.timed("check", "", partial(assess, self.experiment, estimator, inference, fit))
 
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
         blocks, on_cpu = list(paths), self.experiment.problem.options.backend != "cuda"

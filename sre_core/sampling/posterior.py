@@ -1,5 +1,6 @@
 """Posterior draws, with the evidence that the sampler worked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -43,9 +44,17 @@ class Posterior:
         """Of some parameters alone."""
         return replace(self, draws=self.draws.iloc[:, columns], z=self.z[:, columns])
 
+    def first(self, count: int) -> "Posterior":
+        lineage = None if self.lineage is None else self.lineage[self.lineage < count]
+        worth = min(self.effective_size, count)
+        return Posterior(self.draws.iloc[:count], self.z[:count], worth, self.converged, lineage)
+
+    def rows(self, numbers: Array) -> Array:
+        """These places in an order that suits any number of draws."""
+        return numbers * _STRIDE % len(self.z)
+
     def scattered(self, numbers: Array) -> Array:
-        """z for these places in an order that suits any number of draws."""
-        return self.z[numbers * _STRIDE % len(self.z)]
+        return self.z[self.rows(numbers)]
 
     def to_arviz(self) -> Any:
         """The draws as ArviZ's chains."""
@@ -63,31 +72,55 @@ def sample(
     prior: Prior,
     rng: np.random.Generator,
     draws: int = DRAWS,
-    series: int = 1,
+    particles: int = PARTICLES,
     mcmc: bool = False,
 ) -> Posterior:
-    """With emcee's moves if `mcmc`. A population that does not mix is started afresh, with moves that follow ridges."""
-    particles = particles_for(series, len(prior))
+    """With emcee's moves if `mcmc`. A population that does not mix is started afresh, with moves that follow ridges.
+
+    The target may have more coordinates than the prior. They follow its own in `Posterior.z`.
+    """
     found = _drawn(temper(target, start, rng, particles, "emcee" if mcmc else "own"), prior, rng, draws)
-    if (found.converged and found.effective_size >= min(FEWEST_EFFECTIVE, draws)) or len(prior) > _RIDGE_PARAMETERS:
+    enough = found.converged and found.effective_size >= min(FEWEST_EFFECTIVE, draws)
+    if enough or len(prior) > _RIDGE_PARAMETERS:
         return found
     again = _drawn(temper(target, start, rng, particles, "emcee on a ridge"), prior, rng, draws)
     return max(found, again, key=lambda one: (one.converged, one.effective_size))
 
 
+def mixed(parts: Sequence[Posterior], chances: Array, rng: np.random.Generator) -> tuple[Posterior, Array]:
+    """As many draws as each part has, shared out by these chances; and their rows among all the parts' draws."""
+    count = len(parts[0].z)
+    sizes = np.diff(np.round(chances.cumsum() * count), prepend=0).astype(int)
+    picks = np.concatenate([i * count + np.arange(size) for i, size in enumerate(sizes)])
+    if sizes.max() == count:
+        return parts[sizes.argmax()], picks
+    picks = rng.permutation(picks)
+    # Each part's order is stretched over the whole, so that every chain gets its share of each.
+    places = np.concatenate([np.argsort(np.arange(count) if one.lineage is None else one.lineage) for one in parts])
+    worth = 1 / sum(chance**2 / one.effective_size for chance, one in zip(chances, parts, strict=True))
+    posterior = Posterior(
+        pd.concat([one.draws for one in parts]).iloc[picks].reset_index(drop=True),
+        np.concatenate([one.z for one in parts])[picks],
+        min(float(worth), count),
+        all(one.converged for one, size in zip(parts, sizes, strict=True) if size),
+        np.argsort(places[picks], kind="stable"),
+    )
+    return posterior, picks
+
+
 def _drawn(population: Population, prior: Prior, rng: np.random.Generator, draws: int) -> Posterior:
     """Keep it moving, with a copy taken each time that it has mixed."""
     copies = list[Array]()
-    needed, moves = -(-max(draws, DRAWS) // len(population.z)), 4 + len(prior)
+    needed, moves = -(-max(draws, DRAWS) // len(population.z)), 4 + population.z.shape[1]
     for _ in range(needed + _EXTRA_MOVES // moves):
         population.mix(_MEMORY, moves)
         copies = [*copies, population.z][-needed:]
-        if len(copies) == needed and (effective := _worth(np.array(copies), population)) >= _ENOUGH:
+        if len(copies) == needed and (effective := _worth(np.array(copies)[:, :, : len(prior)], population)) >= _ENOUGH:
             break
     picks = rng.permutation(len(copies) * len(population.z))[:draws]
     z, (copy, particle) = np.concatenate(copies)[picks], np.divmod(picks, len(population.z))
     lineage = np.lexsort((copy, particle, population.families[particle]))
-    frame = pd.DataFrame(prior.from_normal(z), columns=list(prior.names))
+    frame = pd.DataFrame(prior.from_normal(z[:, : len(prior)]), columns=list(prior.names))
     whole = {name: int for name, is_whole in zip(prior.names, prior.whole, strict=True) if is_whole}
     return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived, lineage)
 

@@ -17,7 +17,7 @@ def _everywhere(z: Array) -> Array:
 class Term:
     """A log likelihood, as a function of the parameters that it sees."""
 
-    sees: Array
+    sees: Array | slice
     """Their columns in z."""
     log_likelihood: Callable[[Array], Array]
     """From those (m, k) to (series, m). Series that see the same parameters share a term, and so their work."""

@@ -41,6 +41,17 @@ class Horizon:
         future = np.column_stack([_among(times, own, slack) for own in wanted])
         return cls(observation, times, future) if times[-1] > old[-1] else None
 
+    @classmethod
+    def held_out(cls, observation: Observation) -> "Horizon | None":
+        """For the rows that [validation] keeps out of the fit."""
+        if (later := observation.later) is None:
+            return None
+        future = np.r_[np.zeros_like(observation.layout.mask), later.layout.mask]
+        return cls(observation, np.r_[observation.times, later.times], future)
+
+    def matches(self, other: "Horizon") -> bool:
+        return np.array_equal(self.times, other.times) and np.array_equal(self.future, other.future)
+
     @property
     def past(self) -> Array:
         """Which rows were observed."""

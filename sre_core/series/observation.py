@@ -1,7 +1,7 @@
 """The observed series."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,11 @@ from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.layout import Layout
-from sre_core.series.settings import ObservedSection
+from sre_core.series.settings import Moment, ObservedSection
 from sre_core.series.shaping.gridding import Grid, too_long
 from sre_core.series.shaping.mixtures import refuse_codes, refuse_other_rows
 from sre_core.series.shaping.shapes import Arranged, arrange
+from sre_core.series.shaping.window import Window
 from sre_core.series.tables.header import Expected
 from sre_core.series.tables.numbers import MISSING, markers, numbers
 from sre_core.series.tables.sources import read_table
@@ -25,6 +26,9 @@ from sre_core.series.timing.dates import Clock
 from sre_core.series.timing.parts import JOINED
 from sre_core.series.timing.times import Times, read_times
 from sre_core.series.values.censoring import Censoring, censored, without_signs
+
+_UNCUT = 20
+"""With `start` or `end`, a file may hold so many times the limit of time points."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ class Observation:
     """Those of the rows without a value at the end, which ask for a forecast."""
     converted: bool = False
     """Whether the times were dates or durations, and so depend on `unit`."""
+    later: "Observation | None" = None
+    """The rows that [validation] keeps out of the fit."""
+    uncut_times: tuple[float, ...] = ()
+    """If the study cuts the data: the `times` that they would otherwise have."""
 
     @cached_property
     def layout(self) -> Layout:
@@ -79,7 +87,7 @@ class Observation:
         return self.time_name or "row"
 
 
-def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Observation:
+def read_observation(data: Path | pd.DataFrame, section: ObservedSection, after: Moment | None = None) -> Observation:
     expected = Expected(_header_names(section), limits.OBSERVED_BYTES, footnotes=True, time=section.time_names)
     table = read_table(data, section, expected)
     arranged, left_out = arrange(table, section), table.notes
@@ -91,9 +99,44 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
             f"{table.source} has {len(columns)} columns of values, but needs 1 to {limits.CHANNELS}. Check `channels`."
         )
     labels = [""] * len(table.lines) if arranged.group is None else table.columns[arranged.group]
-    groups = {name: i for i, name in enumerate(sorted(set(labels)))}
-    members = np.array([groups[label] for label in labels])
+    groups, members = np.unique(np.array(labels, dtype=object), return_inverse=True)
     times = _times(arranged, members, section)
+    window, arranged = (
+        Window(table.source, times.values, times.clock),
+        replace(arranged, notes=(*left_out, *arranged.notes)),
+    )
+    kept = ~(window.before("[observed] start", section.start) | window.after("[observed] end", section.end))
+    held = kept & window.after("[validation] after", after)
+    if kept.all() and after is None:
+        return _observed(arranged, times, groups[members], section)
+
+    def part(rows: Array, fitted: bool) -> Observation:
+        own = replace(arranged, table=table.take(np.flatnonzero(rows).tolist()))
+        return _observed(own, times._replace(values=times.values[rows]), groups[members[rows]], section, fitted)
+
+    filled = np.any([[cell.casefold() not in MISSING for cell in table.columns[c]] for c in columns], axis=0)
+    if len(set(times.values[kept & ~held & filled])) < 2:
+        keys = {"`start`": section.start, "`end`": section.end, "[validation] after": after}
+        named = " and ".join(key for key, bound in keys.items() if bound is not None)
+        raise InputError(f"{table.source} runs from {window.span()}, so {named} would leave too few rows to fit.")
+    if after is not None and not (held & filled).any():
+        raise InputError(
+            f"{table.source} runs from {window.span()}, and the study keeps no value later than [validation] after = "
+            f"{after}. Make that earlier, or delete it."
+        )
+    found, later = part(kept & ~held, True), part(held, False) if held.any() else None
+    if later and later.groups != found.groups:
+        raise InputError(f"{table.source}: every group needs rows on both sides of [validation] after = {after}.")
+    uncut, blank = tuple(np.unique(times.values[filled]).tolist()), (later or found).blank_times
+    return replace(found, later=later, uncut_times=uncut, blank_times=blank)
+
+
+def _observed(
+    arranged: Arranged, times: Times, labels: Array, section: ObservedSection, fitted: bool = True
+) -> Observation:
+    """Rows that are only scored may be few, and lack a channel."""
+    table, columns = arranged.table, list(arranged.channels.values())
+    groups, members = np.unique(labels, return_inverse=True)
     grid = Grid.of(arranged, times.values, members, list(groups))
 
     unsigned, signs = without_signs(table, columns, markers(section))
@@ -106,12 +149,12 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
     values = grid.values(cells)
     refuse_other_rows(arranged, times.values, members, np.isfinite(cells), section.where or ())
     seen = np.isfinite(values[0])
-    if not seen.any(axis=0).all():
+    if fitted and not seen.any(axis=0).all():
         raise InputError(
             f"{table.source}: the channel {quoted(list(arranged.channels)[seen.any(axis=0).argmin()])} holds no "
             "value. Leave it out of `channels`."
         )
-    if (rows := seen.any(axis=1)).sum() < 2:
+    if (rows := seen.any(axis=1)).sum() < 1 + fitted:
         raise InputError(f"{table.source} holds values at only one time; a series needs at least two.")
     signs = grid.values(np.where(np.isnan(cells), np.nan, signs))
     values, censoring = censored(values[:, rows], signs[:, rows], grid.times[rows], table.source)
@@ -131,7 +174,7 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection) -> Obs
         censoring,
         dropped=sum(cell.casefold() not in MISSING for cell in gaps if cell),
         periods=times.periods,
-        notes=(*left_out, *arranged.notes, *times.notes),
+        notes=(*arranged.notes, *times.notes),
         blank_times=tuple(grid.times[np.flatnonzero(rows)[-1] + 1 :].tolist()) if arranged.time else (),
         converted=bool(times.labels),
     )
@@ -154,7 +197,8 @@ def _times(arranged: Arranged, members: Array, section: ObservedSection) -> Time
         steps[order] = np.arange(len(members)) - np.searchsorted(members[order], members[order])
         return Times(steps, clock, False, False)
     # Before the dates are parsed, which is slow. Groups may spell a time differently, hence the margin.
-    if len(set(zip(*(table.columns[i] for i in arranged.time), strict=True))) > 2 * limits.TIME_POINTS:
+    most = limits.TIME_POINTS * (2 if section.start is None and section.end is None else _UNCUT)
+    if len(set(zip(*(table.columns[i] for i in arranged.time), strict=True))) > most:
         raise too_long(table.source)
     times = read_times(table, arranged.time, section, clock)
     if times.dated:

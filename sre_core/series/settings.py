@@ -1,4 +1,4 @@
-"""The keys of [observed]."""
+"""The keys of [observed] and [validation]."""
 
 from datetime import date, datetime
 from typing import Literal
@@ -10,6 +10,7 @@ from sre_core.files.section import Section
 Unit = Literal["second", "minute", "hour", "day", "week", "month", "year"]
 Weeks = Literal["iso", "mmwr"]
 Label = str | bool | int | float | date
+Moment = date | datetime | float
 
 
 class TextFormat(Section):
@@ -32,6 +33,8 @@ class ObservedSection(TextFormat):
     group: str | None = None
     origin: datetime | date | float | None = None
     unit: Unit = "day"
+    start: Moment | None = None
+    end: Moment | None = None
     where: dict[str, Label | list[Label]] | None = None
     variable: str | None = None
     value: str | None = None
@@ -51,3 +54,7 @@ class ObservedSection(TextFormat):
     def channel_names(self) -> dict[str, str]:
         """From the simulator's names to the file's."""
         return self.channels if isinstance(self.channels, dict) else {name: name for name in self.channels or ()}
+
+
+class ValidationSection(Section):
+    after: Moment

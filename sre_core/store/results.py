@@ -21,6 +21,8 @@ _TABLES = (
     "forecast.csv",
     "forecast_draws.parquet",
     "forecast_scores.csv",
+    "posterior_as_declared.csv",
+    "validation.csv",
     "quantities.csv",
     "quantities_given_data.csv",
 )

@@ -182,6 +182,53 @@ class ScenarioSummary(Part):
     effects: dict[str, Effect]
 
 
+class Validated(Part):
+    """How one channel's forecast did on the rows that the fit never saw. NSE and KGE are of its median."""
+
+    coverage: float
+    """Of the 90% interval."""
+    crps: float
+    nse: float | None
+    kge: float | None
+    values: int
+    p_value: float
+    """The chance of so low a coverage, by the forecast's own draws."""
+
+
+class Drift(Part):
+    scale: Literal["log", "logit", "plain"]
+    size: float
+    """Its sd on that scale."""
+    memory: float
+    """The time over which its correlation falls to 1/e. Both are posterior medians, given that there is a drift."""
+
+
+class Outlier(Part):
+    group: str
+    channel: str
+    time: float
+    date: str | None
+    row: str
+    """Its time, as the user wrote it."""
+    value: float
+    probability: float
+
+
+class ModelError(Part):
+    probability: float
+    """Of a drift or an outlier."""
+    drift_probability: float
+    drift: dict[str, Drift]
+    time_unit: str
+    outlier_count: int
+    outliers: list[Outlier]
+    as_declared: dict[str, Estimate]
+    as_declared_cut_off: bool
+    """Whether that posterior presses against the edge of the runs, which were aimed at the other."""
+    log_evidence: float | None
+    """Of the model with what is allowed for, if declared noise is the whole likelihood."""
+
+
 class ComparedModel(Part):
     study: str
     probability: float
@@ -227,6 +274,8 @@ class Summary(Part):
     result: str
     """A key that changes whenever the posterior could."""
     finished: str
+    model_error: ModelError | None = None
+    validation: dict[str, Validated] = Field(default_factory=dict)
     forecast: ForecastSummary | None = None
     earlier_forecasts: dict[str, EarlierForecasts] = Field(default_factory=dict)
     quantities: dict[str, EstimatedQuantity | QuantitySummary] = Field(default_factory=dict)

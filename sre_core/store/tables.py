@@ -38,8 +38,8 @@ def read_table(path: Place, texts: Sequence[str] = _LABELS) -> pd.DataFrame:
         raise damaged(path) from None
 
 
-def optional_table(path: Place) -> pd.DataFrame | None:
-    return read_table(path) if path.exists() else None
+def optional_table(path: Place, texts: Sequence[str] = _LABELS) -> pd.DataFrame | None:
+    return read_table(path, texts) if path.exists() else None
 
 
 def damaged(path: Place) -> InputError:

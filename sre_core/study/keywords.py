@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from sre_core.priors.prior import Prior
 from sre_core.series.tables.sources import SOURCE
 from sre_core.simulators.pickling import label
 
-_SHORT_FOR = {"observed": "file", "forecast": "until"} | dict.fromkeys(
+_SHORT_FOR = {"observed": "file", "validation": "after", "forecast": "until"} | dict.fromkeys(
     ("simulator", "prior", "measurement", "quantities"), "python"
 )
 
@@ -47,6 +47,10 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     for section, key in (("observed", "origin"), ("forecast", "until")):
         with suppress(KeyError, TypeError, ValueError):  # TOML writes a date without quotes; Python cannot.
             content[section][key] = datetime.fromisoformat(content[section][key])
+    for section, key in (("observed", "start"), ("observed", "end"), ("validation", "after")):
+        with suppress(KeyError, TypeError, ValueError):  # Here a date alone means its whole day.
+            text = content[section][key]
+            content[section][key] = (date if len(text) <= len("2024-01-31") else datetime).fromisoformat(text)
     if "prior" in content and not isinstance(_entries(content["prior"]).get("python"), str):
         objects["prior"] = prior = as_prior(content["prior"], "Study: [prior]")
         content["prior"] = prior.describe() or prior.fixed

@@ -10,11 +10,12 @@ from sre_core.errors import InputError
 from sre_core.estimators.settings import InferenceSection
 from sre_core.files.section import Section
 from sre_core.measurement.settings import ChannelSection, MeasurementSection
-from sre_core.series.settings import ObservedSection
+from sre_core.series.settings import ObservedSection, ValidationSection
 from sre_core.simulators.settings import SimulatorSection
 from sre_core.study.questions import ForecastSection, QuantitiesSection, ScenariosSection
 
-_SECTIONS = ("simulator", "observed", "inference", "forecast", "cluster")
+_SECTIONS = ("simulator", "observed", "validation", "inference", "forecast", "cluster")
+_MOMENTS = (["origin"], ["start"], ["end"], ["after"], ["until"])
 
 
 class ClusterSection(Section):
@@ -42,6 +43,7 @@ class StudyFile(Section):
     prior: dict[str, Any]
     observed: ObservedSection
     measurement: MeasurementSection | None = None
+    validation: ValidationSection | None = None
     forecast: ForecastSection | None = None
     quantities: QuantitiesSection | None = None
     scenarios: ScenariosSection | None = None
@@ -77,9 +79,7 @@ def _explain(error: ValidationError) -> str:
     if problem["type"] == "value_error":
         return f"{place}: {problem['msg'].removeprefix('Value error, ')}."
     expected = {"string_pattern_mismatch": 'it should look like "model.py:name"', "model_type": "it should be a table"}
-    advice = (
-        "write a date without quotes, such as 2024-01-31, or a number" if keys[:1] in (["origin"], ["until"]) else None
-    )
+    advice = "write a date without quotes, such as 2024-01-31, or a number" if keys[:1] in _MOMENTS else None
     advice = advice or expected.get(problem["type"], problem["msg"].replace("Input", "it"))
     return f"{place} = {problem['input']!r:.80}: {advice}."
 

@@ -20,7 +20,7 @@ from sre_core.measurement.function import Function
 from sre_core.measurement.model import Measurement
 from sre_core.measurement.settings import MeasurementSection
 from sre_core.priors.prior import Prior, Value
-from sre_core.rounds.schedule import default_rounds
+from sre_core.rounds.schedule import default_rounds, least_round
 from sre_core.series.horizon import Horizon
 from sre_core.series.observation import Observation, read_observation
 from sre_core.simulators.gather import gather
@@ -39,9 +39,9 @@ class Study:
     prior: a `Prior`, or the dict to make one of.
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
-    `measurement`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as dicts, and other keywords
-    are the keys of [inference]. Paths are relative to the working directory. Files are read on first use, so a stored
-    study works with only some at hand.
+    `measurement`, `validation`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as dicts, and
+    other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read on first
+    use, so a stored study works with only some at hand.
     """
 
     path: Path | None
@@ -59,6 +59,7 @@ class Study:
         observed: Any = None,
         *,
         measurement: Any = None,
+        validation: Any = None,
         forecast: Any = None,
         quantities: Any = None,
         scenarios: Mapping[str, Any] | None = None,
@@ -71,6 +72,7 @@ class Study:
             "prior": prior,
             "observed": observed,
             "measurement": measurement,
+            "validation": validation,
             "forecast": forecast,
             "quantities": quantities,
             "scenarios": scenarios,
@@ -141,7 +143,13 @@ class Study:
     def rounds(self) -> int:
         if self.spec.simulator is None:  # Each round then costs the user a trip to wherever the runs are made.
             return self.inference.rounds or 1
-        return self.inference.rounds or default_rounds(self.inference.budget, len(self.simulated))
+        return self.inference.rounds or default_rounds(self.inference.budget, len(self.simulated), self.is_declared)
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether the default method is to see the data through declared noise alone. It reads no file."""
+        channels = self._measured.channels.values()
+        return self.inference.method == "signature" and bool(channels) and all(one.noise for one in channels)
 
     @property
     def timeout(self) -> float | None:
@@ -179,7 +187,11 @@ class Study:
     @cached_property
     def observation(self) -> Observation:
         data = self._object("observed") if "observed" in self.objects else self.home / self.spec.observed.file
-        return read_observation(data, self.spec.observed)
+        return self.read(data)
+
+    def read(self, data: Any) -> Observation:
+        """A file or a table, as this study's observation."""
+        return read_observation(data, self.spec.observed, self.spec.validation.after if self.spec.validation else None)
 
     @cached_property
     def simulated(self) -> Prior:
@@ -240,9 +252,10 @@ class Study:
 
     @property
     def questions_digest(self) -> str:
-        """Changes with the horizon, the quantities' code or the scenarios; empty if there are none."""
+        """Changes with the horizon, the held-out rows, the quantities' code or the scenarios; empty for none."""
         function = self.quantities and measuring.code_digest(self.quantities.function)
-        asked = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
+        asked: tuple[Any, ...] = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
+        asked += (later.digest,) if (later := self.observation.later) else ()
         return hashlib.sha256(repr(asked).encode()).hexdigest()[:16] if any(asked) else ""
 
     @cached_property
@@ -272,14 +285,19 @@ class Study:
     def default_labels(self) -> dict[str, Any]:
         """Those that a bare array gets if the study gives none."""
         observation = self.observation
-        return {"times": observation.times.tolist(), "channels": self.measurement.sources or observation.channels}
+        return {
+            "times": list(observation.uncut_times) or observation.times.tolist(),
+            "channels": self.measurement.sources or observation.channels,
+        }
 
     def check_budget(self) -> None:
-        budget, least = self.inference.budget, limits.fewest_runs(len(self.simulated))
-        if budget < least * self.rounds:
-            remedy = f"Raise it to {least * self.rounds}" + (", or use fewer rounds" if budget >= least else "")
+        budget, first = self.inference.budget, limits.fewest_runs(len(self.simulated))
+        later = least_round(len(self.simulated), self.is_declared)
+        if budget < (least := first + later * (self.rounds - 1)):
+            remedy = f"Raise it to {least}" + (", or use fewer rounds" if budget >= first else "")
             raise InputError(
-                f"{self.source}: [inference] budget = {budget} is too small: each round needs {least} runs. {remedy}."
+                f"{self.source}: [inference] budget = {budget} is too small: each round needs {later} runs"
+                f"{f', and the first {first}' * (first != later)}. {remedy}."
             )
 
     @contextmanager

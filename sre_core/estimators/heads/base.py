@@ -17,6 +17,8 @@ from sre_core.series.values.scaling import Scaling
 
 CHUNK = 32_000
 """Values that a head scores at a time, so that the work stays in the processor's cache."""
+MARGIN = 1.15
+"""Regressions still hold a little way beyond the furthest run: so many times its whitened radius."""
 HIDDEN_STATE_CHANNELS = 4
 """The most for a head with a hidden state. Each costs a fit of its own, and the step head sees them together."""
 _STEPS, _FEWEST_RUNS = 100_000, 200
@@ -48,9 +50,6 @@ class Head(Protocol):
 @runtime_checkable
 class ErrorModel(Head, Protocol):
     """A head that can say how surprising each datum is. The checks hold an observation against it."""
-
-    kinds: tuple[str, str, str]
-    """In words, what it means if the largest surprise, their size, or their sum is unusual."""
 
     def surprises(self, seen: Seen, z: Array) -> Array:
         """(g, T, C), in sds of a Gaussian and 0 where there is none; for one whitened z, or one for each series."""

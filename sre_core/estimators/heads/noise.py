@@ -7,6 +7,7 @@ p(x | θ) is the emulator. As its error vanishes, this becomes the exact likelih
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from sre_core.arrays import Array, finite
 from sre_core.emulator.fitting import RUNS, Output, Recipe, missed
 from sre_core.emulator.link import Chooser, links
 from sre_core.emulator.model import Emulator, Moments
-from sre_core.estimators.heads.base import CHUNK, EveryRun, Fitted, Scores, Seen
+from sre_core.estimators.heads.base import CHUNK, MARGIN, EveryRun, Fitted, Scores, Seen
 from sre_core.estimators.heads.laplace import Laplace, Part, by_part
 from sre_core.estimators.space import smooth_inputs
 from sre_core.files.codec import stored
+from sre_core.model_error.discrepancy import Discrepancy, through_noise
 from sre_core.priors.gaussian import Gaussian
+from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
 from sre_core.series.values.noise import FAMILIES, Noise, normal_score
 
@@ -37,12 +40,11 @@ class NoiseLikelihood:
     frame: Gaussian
     emulator: Emulator
     integral: Laplace
+    radius: float = np.inf
+    """Of the emulator's inputs, as far as which it has runs to go by."""
 
-    kinds = (
-        "has a value that the declared noise rules out",
-        "scatters more or less than the declared noise allows",
-        "lies to one side of the fitted curve",
-    )
+    def supports(self, z: Array, prior: Prior) -> Array:
+        return np.linalg.norm(self._inputs(z, prior), axis=1) <= self.radius
 
     def bind(self, seen: Seen) -> Scores:
         link, factors = self.emulator.link, self.emulator.factors
@@ -78,12 +80,26 @@ class NoiseLikelihood:
             )
         return found
 
+    def discrepancy(self, panel: Array, prior: Prior, typical: Array) -> Discrepancy:
+        """For the filter that allows for model error. Every channel must have noise."""
+
+        def settings(z: Array) -> list[tuple[Array, Array]]:
+            values = self._values(z, prior)
+            return [one.settings(values) for one in self.noise]
+
+        families, inputs = [str(one.family) for one in self.noise], partial(self._inputs, prior=prior)
+        return through_noise(panel, self.layout, families, self.emulator, inputs, settings, typical)
+
     def _given(self, seen: Seen, white: Array) -> tuple[list[Part], Array]:
         """The data with their noise's settings, and the emulator's inputs."""
         prior, z = seen.space.prior, seen.space.z(white)
-        values = prior.some(z, {name for one in self.noise for name in (one.scale, one.setting)})
-        parts = _parts(self.layout, self.noise, seen.series, values, len(z))
-        return parts, self.frame.whiten(smooth_inputs(z, prior)[:, self.columns])
+        return _parts(self.layout, self.noise, seen.series, self._values(z, prior), len(z)), self._inputs(z, prior)
+
+    def _values(self, z: Array, prior: Prior) -> dict[str, Any]:
+        return prior.some(z, {name for one in self.noise for name in (one.scale, one.setting)})
+
+    def _inputs(self, z: Array, prior: Prior) -> Array:
+        return self.frame.whiten(smooth_inputs(z, prior)[:, self.columns])
 
 
 def learn(runs: EveryRun) -> list[Fitted]:
@@ -103,11 +119,14 @@ def learn(runs: EveryRun) -> list[Fitted]:
     # In a long series small errors add up, so together they must not exceed one value's noise per parameter.
     is_hidden = error < np.clip(_NEGLIGIBLE * layout.mask.sum(), 1, len(hidden.columns))
     integral = Laplace(steps=2) if is_hidden else Laplace()  # The mode then lies next to μ, where the first step ends.
+    radius = MARGIN * float(np.linalg.norm(white, axis=1).max())
     head, *folds = (
-        NoiseLikelihood(layout, hidden.noise, hidden.columns, frame, emulator, integral)
+        NoiseLikelihood(layout, hidden.noise, hidden.columns, frame, emulator, integral, radius)
         for emulator in [whole.emulator, *(recipe.fit(used[rows]).emulator for used in runs.used[1:])]
     )
-    return [Fitted(head, folds, error if is_hidden and len(parts) == len(hidden.noise) else None)]
+    # For a deterministic simulator it is the right model however rough, and the others would only fit its error.
+    alone = (is_hidden or hidden.deterministic) and len(parts) == len(hidden.noise)
+    return [Fitted(head, folds, error if alone else None)]
 
 
 def _parts(

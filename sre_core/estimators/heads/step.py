@@ -69,12 +69,6 @@ class Stepwise:
     polynomial: Polynomial
     channels: tuple[Steps, ...]
 
-    kinds = (
-        "takes a step that the fitted model rules out",
-        "is noisier or smoother than the fitted model",
-        "drifts away from the fitted model",
-    )
-
     def bind(self, seen: Seen) -> Scores:
         prepared = [(channel, channel.prepare(seen.series)) for channel in self.channels]
 

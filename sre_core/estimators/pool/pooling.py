@@ -72,6 +72,8 @@ class Field:
 
 
 def train(training: Training) -> Trained:
+    if not training.options.judged and (alone := _unjudged(training)):
+        return alone
     field = compete(training)
     if field.error is not None:
         held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
@@ -86,6 +88,18 @@ def train(training: Training) -> Trained:
         return Trained(field.ratio, HeldOut(held_out.z, 0 * held_out.logits))
     by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
     return Trained(replace(field.ratio, weights=tuple(by_head)), held_out)
+
+
+def _unjudged(training: Training) -> Trained | None:
+    """If the noise head is exact."""
+    if not (training.hidden and training.hidden.noise):
+        return None
+    space = Space.of(training.z, training.prior)
+    found = noise.learn(replace(every := _every_run(training, space, training.folds()), used=every.used[:1]))
+    if not found or found[0].error is None:
+        return None
+    nothing = HeldOut(training.z[:0], np.empty((0, 0)))
+    return Trained(Pooled(space.frame, (found[0].head,), (np.ones(1),)), nothing, found[0].error)
 
 
 def compete(training: Training) -> Field:

@@ -1,16 +1,19 @@
 """The model's bands around the data, from the best that the folder's runs allow. Nothing here calls the simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sre_core.arrays import Array, stacked
 from sre_core.checks.predictive import FEWEST, Band, Predictive
+from sre_core.estimators.allowing.inference import Allowance
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.space import smooth_inputs
 from sre_core.measurement.dense import Dense, by_channel
+from sre_core.model_error.paths import onward
 from sre_core.predictions.outputs import emulated
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
@@ -18,6 +21,7 @@ from sre_core.rounds.design import Round
 from sre_core.run.experiment import Experiment, measuring_of
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.labelled import Series
+from sre_core.series.values.noise import Noise
 from sre_core.store.simulations import Record
 
 _RUNS = 300
@@ -33,7 +37,9 @@ _TRIED = 3
 _Stored = Sequence[tuple[Record, Array]]
 
 
-def predictive(experiment: Experiment, posterior: Posterior, extra: Sequence[Round]) -> Predictive:
+def predictive(
+    experiment: Experiment, posterior: Posterior, extra: Sequence[Round], error: Allowance | None = None
+) -> Predictive:
     """From the `extra` runs at posterior draws; or else from an emulator of the others; or else from the nearest."""
     study, columns = experiment.study, experiment.problem.columns
     stored, draws = _valid(experiment, experiment.stored_runs()), posterior.z[:, columns]
@@ -41,7 +47,7 @@ def predictive(experiment: Experiment, posterior: Posterior, extra: Sequence[Rou
     stored = [stored[i] for i in order[: min(_RUNS, _paths(study.observation.layout.mask.size))]]
     params = study.prior.as_dict(posterior.draws.to_numpy(float)[0])
     dense = Dense.of(study.measurement, _outputs(stored[:_TRIED]), params, study.inference.ended_early)
-    drawing = _Drawing(experiment, posterior, dense, np.random.default_rng([study.inference.seed, 5]))
+    drawing = _Drawing(experiment, posterior, error, dense, np.random.default_rng([study.inference.seed, 5]))
     if len(fresh := _valid(experiment, experiment.stored_runs(extra))) >= FEWEST:
         return Predictive(drawing.bands(drawing.repeated(fresh)), "fresh", len(fresh))
     z, middle = np.array([z for _, z in stored]), np.median(draws, axis=0)
@@ -73,6 +79,7 @@ class _Drawing:
 
     experiment: Experiment
     posterior: Posterior
+    error: Allowance | None
     dense: Dense
     rng: np.random.Generator
 
@@ -92,18 +99,38 @@ class _Drawing:
     def repeated(self, stored: _Stored) -> Array:
         """Each run, measured several times."""
         copies = -(-(self.count if self.is_declared else min(self.count, _LEAST_DRAWS)) // len(stored))
-        return self._measured(stored, copies).series
+        return self._measured(stored, copies, self._draw).series
 
     def emulated(self, stored: _Stored) -> Array | None:
         study, rows = self.experiment.study, self.rng.integers(len(self.posterior.z), size=self.count)
         draws = self.posterior.z[rows]
         if not self.is_declared:
-            runs = self._measured(stored, 1)
-            return self._emulated(study.prior, runs.z, runs.series, draws)
+            runs = self._measured(stored, 1, self.dense.draw)
+            data = self._emulated(study.prior, runs.z, runs.series, draws)
+            return None if data is None else self._drifted(data, {}, self.rng, rows)
         z, columns = np.array([z for _, z in stored]), self.experiment.problem.columns
         latents = self._emulated(study.simulated, z, self._latents(stored), draws[:, columns])
         values = study.prior.named(self.posterior.draws.to_numpy(float)[rows])
-        return None if latents is None else self.dense.draw(latents, values, self.rng)
+        return None if latents is None else self._draw(latents, values, self.rng, rows)
+
+    def _draw(
+        self, latents: Array, values: Mapping[str, Any], rng: np.random.Generator, rows: Array | None = None
+    ) -> Array:
+        if self.error and self.is_declared:
+            return self._drifted(latents, values, rng, rows)
+        return self._drifted(self.dense.draw(latents, values, rng), values, rng, rows)
+
+    def _drifted(self, x: Array, values: Mapping[str, Any], rng: np.random.Generator, rows: Array | None) -> Array:
+        """With a fresh drift as at these posterior draws, or at any; and then with the noise, if that is declared."""
+        if not (error := self.error):
+            return x
+        errors, found = error.lasting.take(rng.integers(len(error.z), size=len(x)) if rows is None else rows), []
+        noise = self.experiment.study.measurement.noise or [Noise()] * len(self.dense.times)
+        for c, (own, times) in enumerate(zip(by_channel(x, self.dense.times), self.dense.times, strict=True)):
+            found.append(
+                error.discrepancy.prior.scales[c].seen(noise[c], own, onward(errors, c, times, rng), values, rng)
+            )
+        return np.hstack(found)
 
     def _emulated(self, prior: Prior, z: Array, x: Array, draws: Array) -> Array | None:
         """None if too few runs are whole. A simulator may give no value at times that have no data."""
@@ -121,7 +148,7 @@ class _Drawing:
     def _latents(self, stored: _Stored) -> Array:
         return stacked(self.dense.latent, _outputs(stored))
 
-    def _measured(self, stored: _Stored, copies: int) -> Runs:
+    def _measured(self, stored: _Stored, copies: int, draw: Callable[..., Array]) -> Runs:
         """With the measurement's parameters drawn from the posterior, given each run's own."""
         parts = (
             np.array([record.theta for record, _ in stored]),
@@ -129,5 +156,5 @@ class _Drawing:
             self._latents(stored),
         )
         theta, z, latents = (np.repeat(part, copies, axis=0) for part in parts)
-        measuring = replace(measuring_of(self.experiment.study), draw=self.dense.draw)
+        measuring = replace(measuring_of(self.experiment.study), draw=draw)
         return measuring.runs(theta, z, latents, self.rng, Gaussian.of(self.posterior.z))

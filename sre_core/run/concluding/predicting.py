@@ -2,24 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from sre_core.arrays import Array
+from sre_core.estimators.allowing.inference import Inference
 from sre_core.measurement.channels import PerChannel
 from sre_core.measurement.model import Measurement
 from sre_core.predictions.answers import Answers, Scenario
+from sre_core.predictions.drifting import Drifting, repeated
 from sre_core.predictions.effects import usual_quantities
 from sre_core.predictions.forecast import Forecast, forecast
 from sre_core.predictions.hindsight import scored
 from sre_core.predictions.quantities import Quantity, quantities, table
 from sre_core.predictions.situation import FEWEST, Situation
+from sre_core.predictions.validation import Validation
 from sre_core.priors.gaussian import Gaussian
 from sre_core.run.experiment import Experiment, measuring_of
 from sre_core.run.planning import scenarios
 from sre_core.run.preflight import run_length
-from sre_core.sampling.posterior import Posterior
 from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import Misfit, Series
 from sre_core.series.values.noise import Noise
@@ -35,30 +38,37 @@ _WIDER = 1.5
 _LACKING = 0.1
 
 
-def answer(experiment: Experiment, posterior: Posterior) -> tuple[Answers, list[Caution]]:
+def answer(experiment: Experiment, inference: Inference) -> tuple[Answers, list[Caution]]:
     """With the warnings that only the folder can give; `Answers` shows the rest."""
     study, seed = experiment.study, experiment.study.inference.seed
     horizon, cautions = run_length.usable(study, [record.series for record in experiment.successes() if record.series])
     ahead = None
     if horizon:
-        ahead, lacking = forecast_from(experiment, posterior, horizon, np.random.default_rng([seed, 6]))
+        ahead, lacking = forecast_from(experiment, inference, horizon, np.random.default_rng([seed, 6]))
         cautions += _about_lacking(lacking, ahead)
-    derived = _quantities(experiment, posterior, np.random.default_rng([seed, 7]))
+    validation = None
+    if held := Horizon.held_out(study.observation):
+        tested = ahead
+        if not (horizon and held.matches(horizon)):
+            tested, lacking = forecast_from(experiment, inference, held, np.random.default_rng([seed, 6]))
+            cautions += [Caution("validation", one.message) for one in _about_lacking(lacking, tested)]
+        validation = Validation.of(held, tested.paths) if tested else None
+    derived = _quantities(experiment, inference, np.random.default_rng([seed, 7]))
     horizon = horizon if ahead else None
     runs = {
-        name: _scenario(experiment, posterior, changes, horizon)
+        name: _scenario(experiment, inference, changes, horizon)
         for name, changes in scenarios.asked(experiment).items()
     }
     scores = scored(earlier_forecasts(experiment.folder.path, study.observation.digest), study.observation)
-    return Answers(study.observation, horizon, ahead, derived, runs, scores), cautions
+    return Answers(study.observation, horizon, ahead, derived, runs, scores, validation), cautions
 
 
 def forecast_from(
-    experiment: Experiment, posterior: Posterior, horizon: Horizon, rng: np.random.Generator
+    experiment: Experiment, inference: Inference, horizon: Horizon, rng: np.random.Generator
 ) -> tuple[Forecast | None, float]:
     """And the share of the runs with valid data that have no future."""
     extended = horizon.extended()
-    measurement, before = experiment.study.measurement_of(extended), _situation(experiment, posterior, rng)
+    measurement, before = experiment.study.measurement_of(extended), _situation(experiment, inference, rng)
     latents = np.array([_latent(experiment, measurement, output) for output in before.outputs])
     # Drawn again as a whole, since a user's function may tie the future's noise to the past's.
     data = measurement.draw(latents, before.prior.named(before.runs.theta), rng)
@@ -70,15 +80,19 @@ def forecast_from(
     return forecast(situation, horizon, futures[valid], noise, rng), 1 - valid.mean()
 
 
-def _situation(experiment: Experiment, posterior: Posterior, rng: np.random.Generator) -> Situation:
+def _situation(experiment: Experiment, inference: Inference, rng: np.random.Generator) -> Situation:
+    posterior = inference.posterior
     study, found = experiment.study, [pair for pair in experiment.stored_runs() if pair[0].status == "ok"]
     z, near = np.array([own for _, own in found]), Gaussian.of(posterior.z)
     rows = rng.permutation(np.argsort(Gaussian.of(posterior.z[:, experiment.problem.columns]).radius(z))[:_RUNS])
     records = [found[i][0] for i in rows]
     theta, latents = np.array([r.theta for r in records]), np.array([experiment.latent(r) for r in records])
     runs = measuring_of(study).runs(theta, z[rows], latents, rng, Gaussian(near.mean, _WIDER * near.root))
-    draws = posterior.scattered(np.arange(max(_LEAST_DRAWS, _DRAWS // len(study.observation.values))))
-    situation = Situation(study.prior, study.observation, runs, [r.series for r in records if r.series], draws)
+    draws, drifting = posterior.rows(np.arange(max(_LEAST_DRAWS, _DRAWS // len(study.observation.values)))), None
+    if inference.error:
+        drifting = Drifting.of(inference.error, study.observation, draws := repeated(draws, study.observation), rng)
+    outputs = [record.series for record in records if record.series]
+    situation = Situation(study.prior, study.observation, runs, outputs, posterior.z[draws], drifting)
     return situation.take(study.observation.layout.valid(runs.series))
 
 
@@ -104,35 +118,61 @@ def _about_lacking(share: float, ahead: Forecast | None) -> list[Caution]:
     return [Caution("forecast", message)]
 
 
-def _quantities(experiment: Experiment, posterior: Posterior, rng: np.random.Generator) -> dict[str, Quantity]:
+def _quantities(experiment: Experiment, inference: Inference, rng: np.random.Generator) -> dict[str, Quantity]:
     study = experiment.study
     if study.quantities is None:
         return {}
     channels = study.measurement.channels if isinstance(study.measurement, PerChannel) else ()
     exact = {c: one.observed.channels[0] for c, one in enumerate(channels) if set(one.section.changes()) <= {"source"}}
-    return quantities(_situation(experiment, posterior, rng), study.quantities, exact, rng)
+    return quantities(_situation(experiment, inference, rng), study.quantities, exact, rng)
 
 
 def _scenario(
-    experiment: Experiment, posterior: Posterior, changes: dict[str, Any], horizon: Horizon | None
+    experiment: Experiment, inference: Inference, changes: dict[str, Any], horizon: Horizon | None
 ) -> Scenario:
-    outputs, params = scenarios.outcomes(experiment, changes, posterior)
+    outputs, params = scenarios.outcomes(experiment, changes, inference.posterior)
     derived = table(experiment.study.quantities or usual_quantities, outputs, params)
-    paths = _measured(experiment, horizon, outputs, params) if horizon else None
+    paths = _measured(experiment, inference, horizon, outputs, params) if horizon else None
     return Scenario(changes, len(outputs), sum(output is None for output in outputs), derived, paths)
 
 
 def _measured(
-    experiment: Experiment, horizon: Horizon, outputs: Sequence[Series | None], params: Sequence[dict[str, Any]]
+    experiment: Experiment,
+    inference: Inference,
+    horizon: Horizon,
+    outputs: Sequence[Series | None],
+    params: Sequence[dict[str, Any]],
 ) -> Array:
-    """Each draw has a generator of its own, so that its noise is much the same in every scenario."""
+    """Each draw has a generator of its own, so that its noise is much the same in every scenario. So is its drift."""
     study, measurement = experiment.study, experiment.study.measurement_of(horizon.extended())
-    paths = [
-        measurement.draw(
+    paths, drifts = [], _drifts(experiment, inference, horizon, len(outputs))
+    for k, (output, own) in enumerate(zip(outputs, params, strict=True)):
+        x, rng = (
             np.array([_latent(experiment, measurement, output)]),
-            own,
             np.random.default_rng([study.inference.seed, 8, k]),
         )
-        for k, (output, own) in enumerate(zip(outputs, params, strict=True))
-    ]
+        if inference.error and drifts is not None:
+            x = x if measurement.noise else measurement.draw(x, own, rng)
+            parts = enumerate(
+                zip(inference.error.discrepancy.prior.scales, measurement.noise or repeat(Noise()), strict=False)
+            )
+            paths.append(
+                np.stack([scale.seen(noise, x[:, :, c], drifts[k, :, c], own, rng) for c, (scale, noise) in parts], 2)
+            )
+        else:
+            paths.append(measurement.draw(x, own, rng))
     return np.where(horizon.future, np.concatenate(paths), np.nan)
+
+
+def _drifts(experiment: Experiment, inference: Inference, horizon: Horizon, count: int) -> Array | None:
+    """(draws, times, channels), carried on from the data. In a panel, the draws take the series in turn."""
+    if not inference.error:
+        return None
+    observation, rng = horizon.observation, np.random.default_rng([experiment.study.inference.seed, 9])
+    draws, turns = repeated(inference.posterior.rows(np.arange(count)), observation), np.arange(count)
+    drifting, found = Drifting.of(inference.error, observation, draws, rng), np.zeros((count, *horizon.future.shape))
+    for c, cells in enumerate(horizon.future.T):
+        found[:, cells, c] = drifting.ahead(c, horizon.times[cells], rng)[
+            turns % len(observation.values) * count + turns
+        ]
+    return found

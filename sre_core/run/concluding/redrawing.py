@@ -7,13 +7,13 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from sre_core.checks.calibration import calibration
-from sre_core.checks.observation import against_runs
 from sre_core.errors import InputError
+from sre_core.estimators.allowing.inference import Inference
 from sre_core.files import atomic, formats
 from sre_core.predictions.evidence.lost_prior import LostPrior
 from sre_core.report import diagnostics, page, parameters, series
 from sre_core.report.charts import Figure
-from sre_core.run.concluding.assessing import as_fitted, refitted
+from sre_core.run.concluding.assessing import oddity, refitted
 from sre_core.run.concluding.bands import predictive
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
@@ -79,15 +79,20 @@ def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure]
         return [], ["The folder does not hold the data, and their file has changed or gone, so they are not drawn."]
     stored.study.observation, frame = observation, optional_table(stored.folder.path / "forecast.csv")
     ahead = [] if frame is None else [series.forecast(observation, frame)]
+    if (held := optional_table(stored.folder.path / "validation.csv")) is not None:
+        ahead.append(series.validation(observation, held))
     try:
         stored.require_measurement()
     except InputError:
         return ahead, ["The measurement's code has changed or gone, so the model is not drawn against the data."]
     experiment, estimator = Experiment(stored.study, stored.folder), stored.estimator
     fresh = [p for p in stored.folder.plans if (p.purpose, p.target) == ("predictive", stored.summary.result)]
-    bands = predictive(experiment, posterior, [experiment.round_of(plan) for plan in fresh])
-    odd = None
+    error, odd, inference = stored.summary.model_error, None, Inference(posterior, posterior)
     if "misspecified" in stored.doubts:
         estimator = estimator if estimator.source else refitted(experiment, estimator)
-        odd = against_runs(estimator, as_fitted(experiment, estimator), observation.values, posterior.z)
-    return [series.fit(observation, bands, odd), *ahead], []
+    if error and (error.drift or error.outliers):
+        inference = estimator.infer(observation.values, stored.study.inference.seed)
+    if "misspecified" in stored.doubts:
+        odd = oddity(experiment, estimator, inference)
+    bands = predictive(experiment, inference.posterior, [experiment.round_of(plan) for plan in fresh], inference.error)
+    return [*page.of_fit(observation, bands, odd, inference), *ahead], []

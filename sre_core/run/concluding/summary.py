@@ -9,6 +9,7 @@ from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
 from sre_core.predictions.answers import Answers
 from sre_core.predictions.evidence import observations
+from sre_core.report.verdict import asks_for_runs
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
@@ -56,8 +57,11 @@ def summarise(
         finished=now(),
         **answers.summarised(),
     )
+    summary = summary.model_copy(update={"model_error": found.model_error} if found.model_error else {})
     cautions = [*found.warnings, *predictions.cautions(summary)]
-    return summary.model_copy(update={"warnings": cautions})
+    # The learning curve sees only the runs' own region, and cannot overrule a check that needs runs beyond it.
+    wanted = {"more_runs_would_help": True} if any(map(asks_for_runs, cautions)) else {}
+    return summary.model_copy(update={"warnings": cautions, "checks": summary.checks.model_copy(update=wanted)})
 
 
 def _counts(experiment: Experiment) -> RunCounts:

@@ -90,7 +90,7 @@ def _manifest(
     prior = study.simulated.describe()
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
     fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
-    probed = {"ignores_seed": before["ignores_seed"]} if "ignores_seed" in before and not new_simulator else {}
+    probed = {key: before[key] for key in ("ignores_seed", "seeded") if key in before and not new_simulator}
     return {
         "created": before["created"],
         "study": study.to_json(),

@@ -14,8 +14,12 @@ from sre_core.priors.gaussian import Mixture, Region
 from sre_core.priors.prior import log_normal
 from sre_core.rounds.schedule import smallest_round
 from sre_core.run.experiment import Experiment
+from sre_core.run.planning.aiming import proposal_for
 
 Fit: TypeAlias = Callable[[Runs, Region | None], Estimator]
+
+_EMULATED = 12
+"""Runs for each parameter, that an emulator should have around the posterior."""
 
 
 def valid_within(experiment: Experiment, runs: Runs, region: Mixture | None = None) -> int:
@@ -49,17 +53,27 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
         if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
             break
         current = one.native and one.plan.target == experiment.target
-        if current and _is_stocked(experiment, runs, one.plan.proposal, fewest_valid(d)):
-            return fit(runs, one.plan.proposal)
+        if current and _is_stocked(
+            experiment, runs, region := _widened(experiment, runs, one.plan.proposal), fewest_valid(d)
+        ):
+            return fit(runs, region)
     # Runs aimed under another prior or measurement may be most of what lies near this posterior.
     first = runs if experiment.is_lopsided else experiment.runs([one for one in rounds if one.plan.target is None])
     estimator = fit(first if valid_within(experiment, first) >= fewest_valid(d) else runs, None)
     for _ in range(min(aimed, study.rounds - 1)):
-        region = experiment.region_for(estimator)
+        region = _widened(experiment, runs, proposal_for(experiment, estimator))
         if not _is_stocked(experiment, runs, region, limits.fewest_runs(d)):
             break
         estimator = fit(runs, region)
     return estimator
+
+
+def _widened(experiment: Experiment, runs: Runs, proposal: Mixture | None) -> Mixture | None:
+    """The proposal's region. Under declared noise rounds are small, so it takes in the nearest earlier runs."""
+    if proposal is None or not experiment.study.is_declared:
+        return proposal and proposal.aimed
+    z = runs.z[experiment.problem.layout.valid(runs.series)][:, experiment.problem.columns]
+    return proposal.aimed.holding(z, _EMULATED * z.shape[1])
 
 
 def _is_stocked(experiment: Experiment, runs: Runs, region: Mixture | None, least: int) -> bool:
@@ -70,8 +84,9 @@ def _is_stocked(experiment: Experiment, runs: Runs, region: Mixture | None, leas
     """
     if valid_within(experiment, runs, region) < least:
         return False
-    if region is None or not experiment.is_lopsided:
+    if region is None or not experiment.is_lopsided or experiment.is_emulated:
         return True
     z = region.draw(2000, np.random.default_rng(0))
     worth = experiment.intensity(z) * np.exp(log_normal(z) - region.log_density(z))
-    return bool(np.quantile(worth, 0.1) >= smallest_round(z.shape[1]))
+    usual = experiment.study.inference.budget // experiment.study.rounds
+    return bool(np.quantile(worth, 0.1) >= min(smallest_round(z.shape[1]), 0.8 * usual))

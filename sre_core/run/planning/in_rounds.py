@@ -7,7 +7,7 @@ from sre_core.estimators.fitting import fewest_valid
 from sre_core.files import formats
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
-from sre_core.rounds.schedule import extend, split
+from sre_core.rounds.schedule import extend
 from sre_core.run.experiment import Experiment
 from sre_core.run.planning.focus import broad_size, valid_within
 from sre_core.run.planning.policy import Known, aimed_plan, next_indices, plan_at
@@ -32,7 +32,7 @@ class InRounds:
             return None
         runs, size, gap, d = known.runs, left[0], _gap(experiment), len(study.simulated)
         if study.rounds > 1 and not gap and valid_within(runs, runs.runs()) >= fewest_valid(d):
-            region = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}")
+            region = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}", runs)
             return aimed_plan(experiment, "fit", size, region)
         seed, indices = study.inference.seed, next_indices(experiment, size)
         if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
@@ -43,7 +43,8 @@ class InRounds:
 
 def first_plan(study: Study) -> Plan:
     """What an empty folder would start with."""
-    seed, indices = study.inference.seed, np.arange(split(study.inference.budget, study.rounds)[0])
+    sizes = extend([], study.inference.budget, study.rounds, len(study.simulated))
+    seed, indices = study.inference.seed, np.arange(sizes[0])
     z = prior_draws(seed, indices, len(study.simulated))
     return Plan(1, "fit", indices, seeds_for(seed, indices), study.simulated.from_normal(z), z)
 

@@ -17,13 +17,18 @@ def shows_the_end(study: Study, series: Series) -> bool:
 
 
 def require(study: Study, outputs: Sequence[Series]) -> None:
-    """Raise `Misfit` if [forecast] asks for more than the longest of these runs gives."""
-    if study.spec.forecast and study.horizon and not _covers(study, study.horizon, longest := _longest(outputs)):
-        stops = ' If runs may stop by themselves, set ended_early = "hold" or "zero" under [inference].'
-        raise Misfit(
-            f"{_short(study.horizon, longest, '[forecast]')}. Simulate for longer, or end the forecast sooner."
-            + stops * (study.inference.ended_early is None)
-        )
+    """Raise `Misfit` if [forecast] or [validation] asks for more than the longest of these runs gives."""
+    asked = (
+        (study.spec.forecast and study.horizon, "[forecast]", "end the forecast sooner"),
+        (Horizon.held_out(study.observation), "[validation]", "set `end` under [observed]"),
+    )
+    for horizon, asker, remedy in asked:
+        if horizon and not _covers(study, horizon, longest := _longest(outputs)):
+            stops = ' If runs may stop by themselves, set ended_early = "hold" or "zero" under [inference].'
+            raise Misfit(
+                f"{_short(horizon, longest, asker)}. Simulate for longer, or {remedy}."
+                + stops * (study.inference.ended_early is None)
+            )
 
 
 def usable(study: Study, outputs: Sequence[Series]) -> tuple[Horizon | None, list[Caution]]:

@@ -1,15 +1,15 @@
 """Using a run folder without changing it: `sre infer`, `sre status` and `sre replay`."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from sre_core.checks.observation import against_runs
-from sre_core.checks.warnings import misspecified, sampler_trouble
+from sre_core.checks.model_error import summarised
+from sre_core.checks.warnings import sampler_trouble, unsettled
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
-from sre_core.run.concluding.assessing import as_fitted, disagreeing, refitted, unexplored
+from sre_core.run.concluding.assessing import about_the_model, disagreeing, oddity, refitted, unexplored
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import identity, reads, recheck, redating
 from sre_core.run.preflight import meaning
@@ -47,6 +47,8 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
         "file": str(observed.resolve()),
         "channels": section.get("channels", summary.observation.channels),
     }
+    if summary.serves_any_observation:  # No forecast is made here, so no row need be held out.
+        stored["settings"].pop("validation", None)
     study = Study.from_json(stored)
     observation, experiment = study.observation, Experiment(study, folder)
     estimator = Estimator.load(folder.path, study.prior, experiment.problem.options.summary)
@@ -62,17 +64,18 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
             "the runs; or use rounds = 1, which serves any observation."
         )
     _date_old_runs(experiment)
-    runs = as_fitted(experiment, estimator)
     meaning.require_of_runs(study, experiment.successes())
     moved = experiment.is_dated and summary.observation.clock != observation.clock.key()
     # Which runs are absurd depends on the data: those of one observation may be just like another.
     changed = moved or summary.absurd_runs or experiment.absurd() or not estimator.layout.matches(observation.layout)
     if changed or estimator.source is None:
         estimator = refitted(experiment, estimator)
-    posterior = estimator.posterior(observation.values, study.inference.seed if seed is None else seed)
-    found = against_runs(estimator, runs, observation.values, posterior.z)
+    estimator = replace(estimator, model_error=study.inference.model_error)
+    inference = estimator.infer(observation.values, study.inference.seed if seed is None else seed)
+    posterior, error = inference.posterior, summarised(inference, observation, cut_off=False)
     return posterior, [
-        *misspecified(found, observation),
+        *about_the_model(experiment, oddity(experiment, estimator, inference), error),
+        *unsettled(inference.unsettled),
         *disagreeing(estimator, observation, posterior),
         *sampler_trouble(posterior),
         *unexplored(experiment, posterior),

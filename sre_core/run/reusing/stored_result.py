@@ -18,7 +18,7 @@ from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.lost_prior import LostPrior
 from sre_core.priors.prior import Prior, Value
 from sre_core.report.verdict import SERIOUS
-from sre_core.series.observation import Observation, read_observation
+from sre_core.series.observation import Observation
 from sre_core.series.timing.dates import naive
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
@@ -82,7 +82,7 @@ class StoredResult:
         for home in self.homes() if "observed" not in self.study.objects else ():
             for path in dict.fromkeys([home / section.file, home / Path(section.file).name]):
                 with suppress(InputError):
-                    yield read_observation(path, section)
+                    yield self.study.read(path)
         # An estimator with rounds holds the values, but not whether there was a time column, nor what dates it had.
         if (values := self.estimator.aimed_at) is not None and len(values) == 1 and self._rows_are_times():
             origin = naive(section.origin).isoformat() if isinstance(section.origin, date) else section.origin

@@ -206,7 +206,7 @@ class Dispatcher:
         experiment.refusals.add(record)
         if record.status != "ok" or not record.series:
             return
-        if any([self._ledger.note(outcome.reads), seed_probe.clears(experiment, outcome)]):
+        if any([self._ledger.note(outcome.reads), seed_probe.note(experiment, outcome)]):
             with self._change:
                 self._manifest_changed = True
         if record.purpose == "scenario":

@@ -18,12 +18,14 @@ def is_wanted(experiment: Experiment, outcome: Outcome, series: Series) -> bool:
     return not (outcome.seeded or known) and advice.could_show_noise(study, series)
 
 
-def clears(experiment: Experiment, outcome: Outcome) -> bool:
-    """Note that a run drew from its generator, which outweighs any other that did not. Gives whether that is news."""
-    folder = experiment.folder
-    if news := outcome.seeded and folder.manifest.get("ignores_seed") is not False:
-        folder.manifest = folder.manifest | {"ignores_seed": False}
-    return news
+def note(experiment: Experiment, outcome: Outcome) -> bool:
+    """Whether a run drew from its generator, which outweighs any other that did not. Gives whether that is news."""
+    folder, before = experiment.folder, experiment.folder.manifest
+    if outcome.seeded:
+        folder.manifest = before | {"ignores_seed": False, "seeded": True}
+    else:
+        folder.manifest = {"seeded": before.get("ignores_seed") is False} | before
+    return folder.manifest != before
 
 
 def probe(experiment: Experiment, executor: Executor, job: Job, first: Record) -> Generator[bool, None, None]:

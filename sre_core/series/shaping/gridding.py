@@ -81,5 +81,5 @@ class Grid:
 def too_long(source: str) -> InputError:
     return InputError(
         f"{source} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points, which all "
-        "series share. Aggregate it, or keep fewer rows with `where`."
+        "series share. Aggregate it, or keep fewer rows with `where`, `start` or `end`."
     )

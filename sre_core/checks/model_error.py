@@ -1,0 +1,124 @@
+"""What was allowed for as model error, in figures and in words; and where it is too much to allow for."""
+
+from itertools import groupby
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.checks.misspecification import Misspecification
+from sre_core.checks.rounding import significant
+from sre_core.checks.warnings import stamp
+from sre_core.estimators.allowing.inference import OUTLIER, Allowance, Inference
+from sre_core.model_error.scales import Scale
+from sre_core.series.horizon import date_of
+from sre_core.series.observation import Observation
+from sre_core.store.results import parameter_summary
+from sre_core.store.summary import Caution, Drift, ModelError, Outlier
+
+LIKELY = 0.5
+_LISTED, _NAMED = 100, 5
+"""Outliers in the summary, and in a warning."""
+_EXPLAINED = 0.8
+"""A drift whose mean square is this share of the data's variance leaves the model nothing to explain."""
+_FARTHEST = 4.0
+"""No drift of the prior reaches so many times its largest sd."""
+_MOST_OUTLIERS, _STREAK, _STREAK_SHARE = 0.25, 4, 0.08
+"""Outliers are few, and come alone: not in a row of so many that also is that share of the values."""
+
+
+def summarised(found: Inference, observation: Observation, cut_off: bool) -> ModelError | None:
+    """`cut_off` says whether the posterior as declared presses against the edge of the runs."""
+    if (allowance := found.allowance) is None:
+        return None
+    errors, scales, drifts = allowance.lasting, allowance.discrepancy.prior.scales, {}
+    rows = errors.size.any(axis=1)
+    for name, scale, sizes in zip(observation.channels, scales, errors.size[rows].T, strict=True) if rows.any() else ():
+        drifts[name] = Drift(scale=scale.kind, size=np.median(sizes), memory=np.median(errors.memory[rows]))
+    outliers = _outliers(allowance, observation) if found.error else []
+    return ModelError(
+        probability=allowance.probability,
+        drift_probability=allowance.drifting,
+        drift=drifts,
+        time_unit=f"{observation.clock.unit}s" if observation.converted else "",
+        outlier_count=len(outliers),
+        outliers=outliers[:_LISTED],
+        as_declared=parameter_summary(found.declared.draws),
+        as_declared_cut_off=cut_off,
+        log_evidence=allowance.log_evidence,
+    )
+
+
+def _outliers(allowance: Allowance, observation: Observation) -> list[Outlier]:
+    """The surest first."""
+    channels, rows = np.nonzero(observation.layout.mask.T)
+    found = [
+        Outlier(
+            group=observation.groups[member],
+            channel=observation.channels[channels[cell]],
+            time=(time := observation.times[rows[cell]]),
+            date=date_of(time, observation.clock),
+            row=stamp(observation, time),
+            value=observation.values[member, rows[cell], channels[cell]],
+            probability=allowance.outlying[member, cell],
+        )
+        for member, cell in np.argwhere(allowance.outlying > OUTLIER)
+    ]
+    return sorted(found, key=lambda one: -one.probability)
+
+
+def cautions(found: ModelError | None) -> list[Caution]:
+    if found is None:
+        return []
+    told = []
+    if found.drift_probability > LIKELY and found.drift:
+        sizes = " and ".join(f"{name} by about {size_in_words(one)}" for name, one in found.drift.items())
+        message = (
+            f"The data drift away from the model (probability {found.drift_probability:.2f}): {sizes}, for about "
+            f"{memory_in_words(found)} at a time. The intervals allow for that, and are wider for it. "
+            "The report draws the drift over time, which may show what the model lacks."
+        )
+        told.append(Caution("model_error", message))
+    if count := found.outlier_count:
+        named = [f"{one.group} {one.channel} = {one.value:g} at {one.row}".strip() for one in found.outliers[:_NAMED]]
+        more = f", and {count - _NAMED} more" * (count > _NAMED)
+        start = "One value looks like an outlier" if count == 1 else f"{count} values look like outliers"
+        remedy = "The fit allows for that. If a value is a mistake, correct it or blank it, which costs no run."
+        told.append(Caution("outliers", f"{start}: {', '.join(named)}{more}. {remedy}"))
+    return told
+
+
+def size_in_words(drift: Drift) -> str:
+    if drift.scale == "plain":
+        return significant(drift.size)
+    amount = f"{significant(100 * drift.size)}%" if drift.size < 0.4 else f"a factor of {np.exp(drift.size):.1f}"
+    return amount + " in its odds" * (drift.scale == "logit")
+
+
+def memory_in_words(found: ModelError) -> str:
+    return f"{significant(next(iter(found.drift.values())).memory)} {found.time_unit or 'units of time'}"
+
+
+def too_much(allowance: Allowance, observation: Observation) -> Misspecification | None:
+    """If the drift or the outliers do the model's work, in the typical series."""
+    cells, traced = allowance.discrepancy.cells, allowance.traced
+    drifts = np.array([one.drift.mean(axis=0) for one in traced])
+    for c, scale in enumerate(allowance.discrepancy.prior.scales):
+        own = cells.channel == c
+        drift, odd, times = drifts[:, own], allowance.outlying[:, own] > OUTLIER, cells.times[own]
+        if np.median(_excess(drift, scale)) > 1:
+            typical = np.abs(drift).mean(axis=0)
+            return Misspecification(0.0, True, c, "shape", times[typical >= typical.max() / 2])
+        if np.median([_is_crowded(one) for one in odd]) > 0.5:
+            return Misspecification(0.0, True, c, "shape", times[odd.mean(axis=0) >= 0.5])
+    return None
+
+
+def _excess(drift: Array, scale: Scale) -> Array:
+    """For each series; above 1 if the drift is too large."""
+    explained = (drift**2).mean(axis=1) / (_EXPLAINED * scale.spread**2)
+    return np.maximum(explained, np.abs(drift).max(axis=1) / (_FARTHEST * scale.unit))
+
+
+def _is_crowded(odd: Array) -> bool:
+    streak = max((len(list(run)) for is_odd, run in groupby(odd) if is_odd), default=0)
+    return bool(odd.sum() > max(2, _MOST_OUTLIERS * len(odd)) or streak >= max(_STREAK, _STREAK_SHARE * len(odd)))

@@ -1,0 +1,65 @@
+"""Are the data of another size than the model gives, as they are in the wrong unit?
+
+Free noise or a drift can absorb any factor, and rounds can chase it far into the prior's tail. So this test looks past
+all three: at the runs that were drawn from the prior, and at the fitted model before its noise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.checks.misspecification import Misspecification
+from sre_core.series.layout import Layout
+
+_FACTOR = 3.0
+"""Sizes that differ by less are alike."""
+_BULK = (0.1, 0.9)
+_TAIL = 4.0
+"""A posterior so many of the prior's sds from its middle has not found a fit, but forced one."""
+
+
+def out_of_scale(
+    observed: Array, unaimed: Array, fitted: Array, draws: Array, layout: Layout
+) -> Misspecification | None:
+    """If the data lie outside the bulk of the `unaimed` runs, and the `fitted` ones do not plausibly reach them.
+
+    Each is (n, T, C), and `draws` are the posterior's, in z.
+    """
+    data, usual, near = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout), sizes(fitted, layout)
+    forced = np.abs(draws.mean(axis=0)).max() > _TAIL
+    unreached = _is_outside(data, near.min(axis=0), near.max(axis=0))
+    found = _is_outside(data, *np.quantile(usual, _BULK, axis=0)) & (forced | unreached) & (data > 0)
+    if not found.any():
+        return None
+    factors = _factors(data, usual)
+    c = int(np.argmax(found * (1 + np.abs(np.log(factors)))))
+    return Misspecification(1 / (len(unaimed) + 1), True, c, "size", layout.times[layout.mask[:, c]], float(factors[c]))
+
+
+def with_factor(found: Misspecification, observed: Array, unaimed: Array, layout: Layout) -> Misspecification:
+    """Another test's finding, with how many times the runs' size its channel is, if that is outside their bulk."""
+    data, usual, c = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout), found.channel
+    factor = float(_factors(data, usual)[c])
+    is_far = _is_outside(data, *np.quantile(usual, _BULK, axis=0))[c] or abs(np.log10(factor)) > 2
+    return replace(found, factor=factor) if is_far and data[c] else found
+
+
+def sizes(series: Array, layout: Layout) -> Array:
+    """(n, C): the mean of |x| without its largest twentieth, so that no outlier counts; with it, if nothing is left."""
+    found = []
+    for c, seen in enumerate(layout.mask.T):
+        x = np.sort(np.abs(series[:, seen, c]), axis=1)
+        trimmed = x[:, : max(1, seen.sum() - 1 - seen.sum() // 20)].mean(axis=1)
+        found.append(np.where(trimmed > 0, trimmed, x.mean(axis=1)))
+    return np.transpose(found)
+
+
+def _is_outside(size: Array, low: Array, high: Array) -> Array:
+    return (size > _FACTOR * high) | (size < low / _FACTOR)
+
+
+def _factors(data: Array, usual: Array) -> Array:
+    """Against the typical run that is not all zeros."""
+    typical = np.array([np.median(own[own > 0]) if own.any() else np.nan for own in usual.T])
+    return np.nan_to_num(data / typical, nan=1.0).clip(1e-100, 1e100)

@@ -1,0 +1,1 @@
+"""Posteriors that allow for model error: one for each account of the data, mixed by their evidences."""

@@ -1,0 +1,92 @@
+"""An estimator's posterior, and where its next runs should go, with model error allowed for."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.estimators.allowing.declared_noise import Accounts
+from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, inference_of, with_chances
+from sre_core.estimators.allowing.own_noise import Search
+from sre_core.model_error.filtering import Errors
+from sre_core.sampling.posterior import Posterior
+
+if TYPE_CHECKING:
+    from sre_core.estimators.estimator import Estimator
+
+_WORTH_A_FIT = 0.25
+"""An account must be so likely, if it takes a fit of its own."""
+
+
+def infer(estimator: "Estimator", panel: Array, declared: Posterior, rng: np.random.Generator) -> Inference:
+    allowed = estimator.model_error != "none"
+    if accounts := _accounts(estimator, panel):
+        found = accounts.infer(declared, estimator.prior, rng) if allowed else Inference(declared, declared)
+        errors = found.allowance.errors if found.allowance else accounts.discrepancy.prior.none(len(declared.z))
+        return replace(found, unsettled=accounts.unsettled(found.posterior.z, errors))
+    if not (allowed and estimator.source):
+        return Inference(declared, declared)
+    search = Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared.z)
+    fits = _refits(estimator, search, len(declared.z), rng)
+    own = [
+        Account(
+            chance, declared if fit is estimator else fit.as_declared(_seen(fit, panel), rng, len(declared.z)), errors
+        )
+        for chance, fit, errors in fits
+    ]
+    found, (outliers, drift) = inference_of(declared, own, search.discrepancy, rng), search.chances
+    likeliest = max(fits, key=lambda fit: fit[0])[1]
+    found = replace(found, refit=None if likeliest is estimator else likeliest)
+    if estimator.model_error == "always":
+        return found
+    return with_chances(found, probability=1 - (1 - drift) * (1 - outliers * (outliers > OUTLIER)), drifting=drift)
+
+
+def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.random.Generator) -> Array:
+    """Given those as `declared`."""
+    if estimator.model_error == "none" or not estimator.source:
+        return declared
+    if accounts := _accounts(estimator, panel):
+        return accounts.wide_draws(estimator.target(panel, wide=True), declared, rng)
+    fits = _refits(estimator, Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared), 200, rng)
+    if fits[-1][1] is estimator:
+        return declared
+    # The last account is the widest, and the others lie within it.
+    return fits[-1][1].declared_draws(_seen(fits[-1][1], panel), rng)
+
+
+def _accounts(estimator: "Estimator", panel: Array) -> Accounts | None:
+    if not (head := estimator.likelihood):
+        return None
+    discrepancy, frame = (
+        head.discrepancy(panel, estimator.prior, estimator.frame.mean),
+        estimator.frame.only(head.columns),
+    )
+    always = estimator.model_error == "always"
+    return Accounts(discrepancy, estimator.target(panel), frame, estimator.particles(panel), always)
+
+
+def _refits(
+    estimator: "Estimator", search: Search, count: int, rng: np.random.Generator
+) -> list[tuple[float, "Estimator", Errors]]:
+    """Without a drift, and then with one: each account's chance, its fit, and so many draws of its error."""
+    assert estimator.source
+    outliers, drift = search.chances
+    drift = 1.0 if estimator.model_error == "always" else drift
+    drift = 0.0 if drift < _WORTH_A_FIT else 1.0 if drift > 1 - _WORTH_A_FIT else drift
+    layout, steady, found = estimator.layout, search.discrepancy.prior.none(count), []
+    if drift or outliers > OUTLIER:
+        errors = search.errors(bool(drift), count, rng)
+        errors = errors._replace(share=errors.share * (outliers > OUTLIER))
+        layout, steady = search.without_outliers(errors, rng), errors._replace(size=0 * errors.size)
+    if drift < 1:
+        same = layout.matches(estimator.layout)
+        found.append((1 - drift, estimator if same else estimator.fitted_on(estimator.source, layout), steady))
+    if drift:
+        found.append((drift, estimator.fitted_on(search.drifted(estimator.source, errors, rng), layout), errors))
+    return found
+
+
+def _seen(fit: "Estimator", panel: Array) -> Array:
+    return np.where(fit.layout.mask, panel, np.nan)

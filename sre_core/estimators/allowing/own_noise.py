@@ -1,0 +1,159 @@
+"""Model error where the noise is the simulator's own, so that no likelihood can be written down.
+
+An emulator of the runs' data lets the filter look for a drift and for outliers. It is only roughly right about the
+noise, so its odds are scaled down as far as the runs themselves seem to show either. Outliers are then left out, the
+drift is laid over the runs, and the method is fitted again.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit, logit, logsumexp
+
+from sre_core.arrays import Array, finite
+from sre_core.emulator.channels import Channels
+from sre_core.emulator.fitting import Fit, Output, Recipe
+from sre_core.emulator.link import Chooser, links
+from sre_core.estimators.allowing.inference import DRIFT_PRIOR, OUTLIER
+from sre_core.estimators.runs import Runs
+from sre_core.estimators.source import Source
+from sre_core.estimators.space import smooth_inputs
+from sre_core.model_error.discrepancy import Discrepancy, data_cells, data_curves, in_order, scales_of_data
+from sre_core.model_error.filtering import Cells, Curves, Errors, log_likelihood
+from sre_core.model_error.paths import departures, laid_over
+from sre_core.model_error.scales import ErrorPrior
+from sre_core.priors.gaussian import Gaussian
+from sre_core.priors.prior import Prior, log_normal
+from sre_core.rounds.plan import prior_draws
+from sre_core.sampling.tempering import temper
+from sre_core.series.layout import Layout
+
+_RUNS, _VALUES, _FEWEST_RUNS = 200, 2_000_000, 40
+"""Those nearest the posterior are emulated: so many, or fewer so as to keep to so many values."""
+_TRIALS = 40
+"""Of those runs, which stand in for the observation."""
+_POINTS, _PARTICLES = 64, 200
+"""Of the error's prior, for the odds; and of its posterior."""
+_CHANCE_ODDS = 1.5
+"""The log odds are scaled down until no trial's exceed this."""
+_SERIES = 10
+"""Of a panel, that the odds rest on."""
+_MOST_LEFT_OUT = 0.25
+"""Of a channel's times. More outliers than that are no outliers."""
+_STEP = 0.1
+
+
+@dataclass(frozen=True)
+class Search:
+    """For error in one observation, around the middle of its posterior."""
+
+    panel: Array
+    layout: Layout
+    runs: Array
+    """Their data, nearest first."""
+    inputs: Array
+    middle: Array
+    """The emulator's inputs at those runs, and at the posterior's middle."""
+    fit: Fit
+    discrepancy: Discrepancy
+
+    @classmethod
+    def of(cls, source: Source, prior: Prior, layout: Layout, panel: Array, draws: Array) -> "Search":
+        valid, posterior = np.flatnonzero(layout.valid(source.runs.series) & source.first), Gaussian.of(draws)
+        count = int(np.clip(_VALUES // layout.mask.sum(), _FEWEST_RUNS, _RUNS))
+        rows = valid[np.argsort(posterior.radius(source.runs.z[valid]))[:count]]
+        series, frame = layout.fill(source.runs.series[rows]), Gaussian.of(smooth_inputs(source.runs.z[rows], prior))
+
+        def inputs(z: Array) -> Array:
+            return frame.whiten(smooth_inputs(z, prior))
+
+        chooser, channels = Chooser(own := inputs(source.runs.z[rows])), Channels(layout.mask.sum(axis=0))
+        outputs = [Output(x, chooser.best(x, links(x))[1]) for x in channels.split(in_order(series, layout))]
+        fit, scales = Recipe.of(own, outputs).fit(), scales_of_data(panel, series, layout)
+        discrepancy = Discrepancy(
+            data_cells(panel, layout, fit.emulator.link, scales),
+            lambda z: data_curves(fit.emulator(inputs(z)), fit.emulator, layout, scales),
+            ErrorPrior(scales, layout.times),
+        )
+        return cls(panel, layout, series, own, inputs(draws[[posterior.radius(draws).argmin()]]), fit, discrepancy)
+
+    @cached_property
+    def chances(self) -> tuple[float, float]:
+        """Of outliers, and of a drift."""
+        odds = self._log_odds(self._cells, self._curves)
+        if odds.max() > 0:
+            trials = np.array([self._trial(i) for i in range(min(_TRIALS, len(self.runs)))])
+            # Each series of a panel adds what the emulator gets wrong.
+            odds = odds / np.maximum(1, np.sqrt(len(self._cells.low)) * trials.max(axis=0) / _CHANCE_ODDS)
+        outliers, drift = expit(odds + logit(DRIFT_PRIOR))
+        return float(outliers), float(drift)
+
+    def errors(self, drifting: bool, count: int, rng: np.random.Generator) -> Errors:
+        """Posterior draws, with a drift or without."""
+        prior = self.discrepancy.prior
+
+        def errors(z: Array) -> Errors:
+            return (found := prior(z))._replace(size=drifting * found.size)
+
+        def target(z: Array) -> Array:
+            return log_normal(z) + _log_likelihood(self._cells, self._curves, errors(z))
+
+        z = temper(target, Gaussian(np.zeros(len(prior)), np.eye(len(prior))), rng, _PARTICLES).z
+        return errors(z[rng.integers(len(z), size=count)])
+
+    def without_outliers(self, errors: Errors, rng: np.random.Generator) -> Layout:
+        """With gaps where some series has one."""
+        rows, cells = np.arange(min(_POINTS, len(errors.share))), self.discrepancy.cells
+        found = (
+            departures(cells, g, self._curves.take(0 * rows), errors.take(rows), rng) for g in range(len(cells.low))
+        )
+        mask = self.layout.mask.copy()
+        mask.T[self.layout.mask.T] = np.all([one.outlying.mean(axis=0) < OUTLIER for one in found], axis=0)
+        few = mask.sum(axis=0) >= np.maximum(2, (1 - _MOST_LEFT_OUT) * self.layout.mask.sum(axis=0))
+        return replace(self.layout, mask=np.where(few, mask, self.layout.mask))
+
+    def drifted(self, source: Source, errors: Errors, rng: np.random.Generator) -> Source:
+        """With a drift of its own laid over each run."""
+
+        def changed(runs: Runs) -> Runs:
+            own = errors.take(rng.integers(len(errors.share), size=len(runs)))
+            return Runs(runs.theta, runs.z, laid_over(runs.series, self.discrepancy.prior, own, rng))
+
+        return replace(source, runs=changed(source.runs), beyond=changed(source.beyond), noise=())
+
+    @cached_property
+    def _cells(self) -> Cells:
+        cells = self.discrepancy.cells
+        return cells._replace(low=cells.low[:_SERIES], high=cells.high[:_SERIES])
+
+    @cached_property
+    def _curves(self) -> Curves:
+        return self._around(self.middle)
+
+    def _around(self, at: Array, centre: Array | None = None) -> Curves:
+        """With μ's slopes as further factors, which integrates the parameters out to first order."""
+        emulator, steps = self.fit.emulator, _STEP * np.eye(at.shape[1])
+        moments = emulator(at) if centre is None else emulator(at)._replace(mean=centre)
+        slopes = (emulator(at + steps).mean - emulator(at - steps).mean) / (2 * _STEP)
+        curves = data_curves(moments, emulator, self.layout, self.discrepancy.prior.scales)
+        return curves._replace(factors=np.c_[curves.factors, (slopes / moments.size / np.sqrt(moments.shared)).T])
+
+    def _trial(self, run: int) -> Array:
+        """By a fit that has not seen it."""
+        cells = data_cells(self.runs[[run]], self.layout, self.fit.emulator.link, self.discrepancy.prior.scales)
+        cells = cells._replace(units=self._cells.units)
+        return self._log_odds(cells, self._around(self.inputs[[run]], self.fit.centres[[run]]))
+
+    def _log_odds(self, cells: Cells, curves: Curves) -> Array:
+        """Of outliers over none; and of a drift as well, over outliers alone."""
+        prior = self.discrepancy.prior
+        both = prior(prior_draws(0, np.arange(_POINTS), len(prior)))
+        alone = both._replace(size=0 * both.size).take(np.arange(_POINTS // 8))
+        logs = (_log_likelihood(cells, curves, errors) for errors in (prior.none(1), alone, both))
+        return np.diff([logsumexp(own) - np.log(len(own)) for own in logs])
+
+
+def _log_likelihood(cells: Cells, curves: Curves, errors: Errors) -> Array:
+    """For one curve, and each of these errors."""
+    return finite(log_likelihood(cells, curves.take(np.zeros(len(errors.share), dtype=int)), errors)).sum(axis=0)

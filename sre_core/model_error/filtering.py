@@ -1,0 +1,183 @@
+"""The likelihood of a series whose model may be wrong, by a Gaussian filter over its values:
+
+    η_t = centre_t + load_t·d_t + own_t·(√h·L_t·a + ε_t),    y_t ~ (1 − share)·family(η_t) + share·Cauchy(η_t, unit)
+
+η is the logarithm or the logit of the datum's mean, or that mean itself. Each channel has an AR(1) drift d, and a and ε
+are the emulator's standard normal errors.
+
+At an outlier the drift is partly drawn afresh, since an outlier may be where it jumps. Without that, a real jump is
+taken for outlier after outlier, and the likelihood has cliffs of dozens of nats. The belief about (d, a) stays
+Gaussian, with the first two moments of the two cases' mixture.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.kernels.compiling import compiled
+from sre_core.model_error.densities import sound_value, wild_value
+
+_TINY = 1e-300
+KEPT = 0.8
+"""The drift's correlation across an outlier."""
+
+
+class Cells(NamedTuple):
+    """The observed values of g series, one channel after another."""
+
+    low: Array
+    high: Array
+    """(g, values). They differ only for a censored value."""
+    times: Array
+    channel: Array
+    """(values,)."""
+    kinds: Array
+    units: Array
+    """(channels,): each one's place in `densities.KINDS`, and the scale of its outliers."""
+
+
+class Curves(NamedTuple):
+    """What the model expects of those values, at m parameters."""
+
+    centre: Array
+    load: Array
+    own: Array
+    """(m, values)."""
+    shared: Array
+    """h, as (m,)."""
+    factors: Array
+    """L, as (values, r)."""
+    k: Array
+    """(m, channels): the noise's setting."""
+
+    def take(self, rows: Array) -> "Curves":
+        return Curves(*(part if part is self.factors else part[rows] for part in self))
+
+
+class Errors(NamedTuple):
+    """m settings of the model's error."""
+
+    size: Array
+    """(m, channels): the drift's sd."""
+    memory: Array
+    """(m,): the time over which its correlation falls to 1/e."""
+    share: Array
+    """(m,): of the values that are outliers."""
+
+    def take(self, rows: Array) -> "Errors":
+        return Errors(*(part[rows] for part in self))
+
+
+class Trace(NamedTuple):
+    """What the filter believed along one series, for m settings."""
+
+    before: Array
+    after: Array
+    """(2, m, values): the drift's mean and variance, before each value is seen and after."""
+    outlying: Array
+    """(m, values): the chance that each is an outlier, given those before it."""
+    factors: Array
+    covariance: Array
+    """a's mean (m, r) and covariance (m, r, r), given all."""
+
+
+def log_likelihood(cells: Cells, curves: Curves, errors: Errors) -> Array:
+    """(g, m)."""
+    blank = _blank(0, curves)
+    return np.array([_filter(*_given(cells, member, curves, errors), *blank) for member in range(len(cells.low))])
+
+
+def trace(cells: Cells, member: int, curves: Curves, errors: Errors) -> Trace:
+    _filter(*_given(cells, member, curves, errors), *(found := _blank(len(curves.centre), curves)))
+    return found
+
+
+def _given(cells: Cells, member: int, curves: Curves, errors: Errors) -> list[Array]:
+    """In the one layout that is compiled."""
+    parts = cells.low[member], cells.high[member], *cells[2:], *curves, *errors
+    return [np.require(part, float, ["C", "W"]) for part in parts]
+
+
+def _blank(m: int, curves: Curves) -> Trace:
+    n, r = curves.factors.shape
+    return Trace(*map(np.empty, ((2, m, n), (2, m, n), (m, n), (m, r), (m, r, r))))
+
+
+@compiled(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
+def _filter(
+    low: Array,
+    high: Array,
+    times: Array,
+    channel: Array,
+    kinds: Array,
+    units: Array,
+    centre: Array,
+    load: Array,
+    own: Array,
+    shared: Array,
+    factors: Array,
+    k: Array,
+    size: Array,
+    memory: Array,
+    share: Array,
+    before: Array,
+    after: Array,
+    outlying: Array,
+    last_mean: Array,
+    last_covariance: Array,
+) -> Array:
+    n, found = factors.shape[1] + 1, np.zeros(len(centre))
+    x, p, h, ph, step = np.empty(n), np.empty((n, n)), np.empty(n), np.empty(n), np.empty(n)
+    for i in range(len(centre)):
+        x[:], p[:] = 0, 0
+        for a in range(n):
+            p[a, a] = shared[i]
+        gap, decay = -1.0, 0.0
+        for t in range(len(times)):
+            c, kept = int(channel[t]), 0.0
+            if t and channel[t - 1] == c:
+                if times[t] - times[t - 1] != gap:
+                    gap = times[t] - times[t - 1]
+                    decay = math.exp(-gap / memory[i])
+                kept = decay
+            for a in range(1, n):
+                p[0, a] = p[a, 0] = kept * p[0, a]
+                h[a] = own[i, t] * factors[t, a - 1]
+            x[0], p[0, 0], h[0] = kept * x[0], kept**2 * p[0, 0] + (1 - kept**2) * size[i, c] ** 2, load[i, t]
+            mean, variance = centre[i, t], own[i, t] ** 2
+            for a in range(n):
+                total = 0.0
+                for b in range(n):
+                    total += p[a, b] * h[b]
+                ph[a], mean, variance = total, mean + h[a] * x[a], variance + h[a] * total
+
+            kind, odd = int(kinds[c]), 0.0
+            height, log, slope, bend = sound_value(kind, low[t], high[t], k[i, c], mean, max(variance, 0.0))
+            if share[i]:
+                wild = share[i] * wild_value(kind, low[t], high[t], k[i, c], mean, units[c]) + _TINY
+                height, log = (1 - share[i]) * height * math.exp(log) + wild, 0.0
+                odd = wild / height
+            found[i] += log + math.log(height)
+            if len(outlying):
+                before[0, i, t], before[1, i, t], outlying[i, t] = x[0], p[0, 0], odd
+
+            renewal = odd * (1 - KEPT**2) * (size[i, c] ** 2 - p[0, 0])
+            for a in range(n):  # From the mean if it is an outlier, to the mean if it is sound.
+                step[a] = slope * ph[a]
+            step[0] += (1 - KEPT) * x[0]
+            x[0], p[0, 0] = KEPT * x[0], p[0, 0] + renewal
+            for a in range(1, n):
+                p[0, a] = p[a, 0] = (1 - odd * (1 - KEPT)) * p[0, a]
+            for a in range(n):
+                x[a] += (1 - odd) * step[a]
+                for b in range(n):
+                    p[a, b] += (1 - odd) * (odd * step[a] * step[b] - bend * ph[a] * ph[b])
+            if len(outlying):
+                after[0, i, t], after[1, i, t] = x[0], p[0, 0]
+        for a in range(n - 1 if len(outlying) else 0):
+            last_mean[i, a] = x[a + 1]
+            for b in range(n - 1):
+                last_covariance[i, a, b] = p[a + 1, b + 1]
+    return found
