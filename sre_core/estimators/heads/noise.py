@@ -6,7 +6,7 @@ p(x | θ) is the emulator. As its error vanishes, this becomes the exact likelih
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -28,6 +28,9 @@ from sre_core.series.values.noise import FAMILIES, Noise, normal_score
 
 _MOST_RUNS, _NEGLIGIBLE = 0.85, 0.1
 """It is exact if, in this share of the runs, its squared error is below that share of the noise's variance."""
+_DETERMINISTIC_TOP = 0.3
+"""For `Recipe.top`, where all error is the emulator's. Data that the model misses a little are likelier wherever that
+error is larger, which would draw the posterior to the edge of the runs."""
 
 
 @stored("noise head")
@@ -114,6 +117,7 @@ def learn(runs: EveryRun) -> list[Fitted]:
     best = (chooser.best(part.y, links(part.y, [part.family.lowest == 0]), part.variance)[1] for part in parts)
     outputs = [Output(part.y, link, part.variance) for part, link in zip(parts, best, strict=True)]
     recipe = Recipe.of(white, outputs)
+    recipe = replace(recipe, top=_DETERMINISTIC_TOP) if hidden.deterministic else recipe
     whole = recipe.fit()
     error = float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), _MOST_RUNS))
     # In a long series small errors add up, so together they must not exceed one value's noise per parameter.
