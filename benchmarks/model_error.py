@@ -33,7 +33,9 @@ def trial(out: Path, own_noise: bool, name: str, fault: str, model_error: str, s
     names = [key for key in model.truth if key != model.setting]
     error, figures = summary.get("model_error", {}), [summary["parameters"][key] for key in names]
     return {
-        "held": np.mean([one["q05"] <= model.truth[key] <= one["q95"] for key, one in zip(names, figures, strict=True)]),
+        "held": np.mean(
+            [one["q05"] <= model.truth[key] <= one["q95"] for key, one in zip(names, figures, strict=True)]
+        ),
         "held_out": np.mean([one["coverage"] for one in summary["validation"].values()]),
         "probability": error.get("probability"),
         "named": any(one["time"] == model.odd_row(seed) for one in error.get("outliers", ())),
@@ -47,7 +49,7 @@ def trial(out: Path, own_noise: bool, name: str, fault: str, model_error: str, s
 
 
 def compared(table: pd.DataFrame) -> pd.DataFrame:
-    """With the widths and the time over those of "none", and the shift from the right model's data, where there are any."""
+    """With the widths and the time over those of "none", and an outlier's shift of the means, in sds."""
     rows = {tuple(row[key] for key in KEYS): row for row in table.to_dict("records")}
     for (own, model, fault, model_error, seed), row in rows.items():
         if model_error == "auto" and (exact := rows.get((own, model, fault, "none", seed))):

@@ -67,6 +67,9 @@ def _show_measurement(study: Study) -> None:
 
 
 def _show_questions(study: Study) -> None:
+    if later := study.observation.later:
+        first, last = (spoken(time, later.clock) for time in later.times[[0, -1]])
+        line(f"Validation: {first} to {last} is kept out of the fit, and then scored.")
     if horizon := study.horizon:
         first, last = (spoken(horizon.times[row], study.observation.clock) for row in (-horizon.steps, -1))
         asker = "" if study.spec.forecast else ", which the blank rows at the end ask for"

@@ -1,6 +1,7 @@
 """What was allowed for as model error, in figures and in words; and where it is too much to allow for."""
 
 from itertools import groupby
+from typing import get_args
 
 import numpy as np
 
@@ -12,14 +13,17 @@ from sre_core.estimators.allowing.inference import OUTLIER, Allowance, Inference
 from sre_core.model_error.scales import Scale
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
+from sre_core.series.settings import Unit
 from sre_core.store.results import parameter_summary
 from sre_core.store.summary import Caution, Drift, ModelError, Outlier
 
 LIKELY = 0.5
 _LISTED, _NAMED = 100, 5
 """Outliers in the summary, and in a warning."""
-_EXPLAINED = 0.8
-"""A drift whose mean square is this share of the data's variance leaves the model nothing to explain."""
+_MODEL_SHARE, _DRIFT_SHARE = 0.2, 0.25
+"""Of the data's variance. The model must explain the first, if the drift explains more than the second."""
+_FEWEST, _CURVES = 5, 50
+"""Values that have a shape; and draws that show the model's."""
 _FARTHEST = 4.0
 """No drift of the prior reaches so many times its largest sd."""
 _MOST_OUTLIERS, _STREAK, _STREAK_SHARE = 0.25, 4, 0.08
@@ -39,13 +43,20 @@ def summarised(found: Inference, observation: Observation, cut_off: bool) -> Mod
         probability=allowance.probability,
         drift_probability=allowance.drifting,
         drift=drifts,
-        time_unit=f"{observation.clock.unit}s" if observation.converted else "",
+        time_unit=_time_unit(observation),
         outlier_count=len(outliers),
         outliers=outliers[:_LISTED],
         as_declared=parameter_summary(found.declared.draws),
         as_declared_cut_off=cut_off,
         log_evidence=allowance.log_evidence,
     )
+
+
+def _time_unit(observation: Observation) -> str:
+    if observation.converted:
+        return f"{observation.clock.unit}s"
+    name = (observation.time_name or "row").casefold().removesuffix("s")
+    return f"{name}s" if name in (*get_args(Unit), "row", "step") else "units of time"
 
 
 def _outliers(allowance: Allowance, observation: Observation) -> list[Outlier]:
@@ -95,28 +106,33 @@ def size_in_words(drift: Drift) -> str:
 
 
 def memory_in_words(found: ModelError) -> str:
-    return f"{significant(next(iter(found.drift.values())).memory)} {found.time_unit or 'units of time'}"
+    return f"{significant(next(iter(found.drift.values())).memory)} {found.time_unit}"
 
 
-def too_much(allowance: Allowance, observation: Observation) -> Misspecification | None:
-    """If the drift or the outliers do the model's work, in the typical series."""
-    cells, traced = allowance.discrepancy.cells, allowance.traced
-    drifts = np.array([one.drift.mean(axis=0) for one in traced])
-    for c, scale in enumerate(allowance.discrepancy.prior.scales):
+def too_much(allowance: Allowance) -> Misspecification | None:
+    """If the drift or the outliers do the model's work, in most series."""
+    discrepancy, drifts = allowance.discrepancy, np.array([one.drift.mean(axis=0) for one in allowance.traced])
+    cells, centre = discrepancy.cells, np.median(discrepancy.curves(allowance.z[:_CURVES]).centre, axis=0)
+    for c, scale in enumerate(discrepancy.prior.scales):
         own = cells.channel == c
         drift, odd, times = drifts[:, own], allowance.outlying[:, own] > OUTLIER, cells.times[own]
-        if np.median(_excess(drift, scale)) > 1:
+        series = zip(discrepancy.values[:, own], drift, ~odd, strict=True)
+        if np.mean([_is_crowded(one) for one in odd]) > 0.5:
+            return Misspecification(0.0, True, c, "shape", times[odd.mean(axis=0) >= odd.mean(axis=0).max() / 2])
+        if np.mean([_is_too_large(d, scale, y[sound], centre[own][sound]) for y, d, sound in series]) > 0.5:
             typical = np.abs(drift).mean(axis=0)
             return Misspecification(0.0, True, c, "shape", times[typical >= typical.max() / 2])
-        if np.median([_is_crowded(one) for one in odd]) > 0.5:
-            return Misspecification(0.0, True, c, "shape", times[odd.mean(axis=0) >= 0.5])
     return None
 
 
-def _excess(drift: Array, scale: Scale) -> Array:
-    """For each series; above 1 if the drift is too large."""
-    explained = (drift**2).mean(axis=1) / (_EXPLAINED * scale.spread**2)
-    return np.maximum(explained, np.abs(drift).max(axis=1) / (_FARTHEST * scale.unit))
+def _is_too_large(drift: Array, scale: Scale, y: Array, centre: Array) -> bool:
+    if np.abs(drift).max() > _FARTHEST * scale.unit:
+        return True
+    if len(y) < _FEWEST or not np.ptp(y):
+        return False
+    # The logarithm of a mean may go far below that of any count, and still be right.
+    explained = 1 - ((y - centre.clip(y.min(), y.max())) ** 2).mean() / y.var()
+    return bool(explained < _MODEL_SHARE and (drift**2).mean() > _DRIFT_SHARE * scale.spread**2)
 
 
 def _is_crowded(odd: Array) -> bool:

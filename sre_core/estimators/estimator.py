@@ -184,7 +184,7 @@ class Estimator:
             )
         scorer = self.ratio.bind(self.layout.fill(panel), self.prior)
         validity, g = self.validity, len(panel)
-        power, divisor = self.temperature(self.held_out, g, lambda: scorer(self.held_out.z))
+        power, divisor = self.temperature(self.held_out, np.empty((g, 0)) if self.is_exact else scorer(self.held_out.z))
         # No proposal is narrower than one series' posterior: closer runs cannot be told apart, and teach no slope.
         divisor, copies = (max(2, g), min(g / 2, 1)) if wide else (divisor, max(1, g / divisor))
         if wide and (error := self.temperature.known):  # The emulator's doubt widens it enough.

@@ -5,7 +5,6 @@ the observation. For g series it is divided by 1 + (g − 1 + optimism)·λ. Sum
 noise, but not the fit's own error, which they all share. λ is that error's variance, over one series' noise.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,15 +34,15 @@ class Temperature:
     most: float = 8.0
     """The highest power."""
 
-    def __call__(self, held_out: HeldOut, series: int, log_ratios: Callable[[], Array]) -> tuple[float, float]:
+    def __call__(self, held_out: HeldOut, log_ratios: Array) -> tuple[float, float]:
         """For g series with these log ratios (g, runs): the power that suits the held-out runs, and its divisor."""
         if self.known is not None:
-            return 1.0, 1 + (series - 1 + self.optimism) * self.known
+            return 1.0, 1 + (len(log_ratios) - 1 + self.optimism) * self.known
         if (lines := held_out.lines) is None:
             return 1.0, 1.0
-        weights = self.nearness(held_out, log_ratios().mean(axis=0, keepdims=True))
+        weights = self.nearness(held_out, log_ratios.mean(axis=0, keepdims=True))
         power = float(self.powers(held_out, lines, weights)[0])
-        return power, self.divisor(held_out, lines, weights[0], series)
+        return power, self.divisor(held_out, lines, weights[0], len(log_ratios))
 
     def divisor(self, held_out: HeldOut, lines: Lines, weights: Array, series: int) -> float:
         shared = self.shared_error(held_out, lines, weights) if self.known is None else self.known

@@ -32,6 +32,8 @@ class Discrepancy:
     curves: Callable[[Array], Curves]
     """At z (m, d)."""
     prior: ErrorPrior
+    values: Array
+    """(g, values): the data, on the scale of the curves."""
 
     def log_likelihood(self, z: Array, errors: Errors) -> Array:
         """(g, m)."""
@@ -66,7 +68,8 @@ def through_noise(
     """
     channels, factors = Channels(layout.mask.sum(axis=0)), emulator.factors
     data = zip(families, channels.split(in_order(panel, layout)), settings(typical[None]), strict=True)
-    scales, strengths = tuple(_scale(family, y, k) for family, y, (_, k) in data), (factors**2).sum(axis=1)
+    scales, values = zip(*(_scaled(family, y, k) for family, y, (_, k) in data), strict=True)
+    strengths = (factors**2).sum(axis=1)
 
     def curves(z: Array) -> Curves:
         (mean, size, shared), given = emulator(inputs(z)), settings(z)
@@ -79,13 +82,14 @@ def through_noise(
         return Curves(centre, np.ones_like(centre), sd, shared[:, 0], factors[:, :0], k)
 
     cells = _cells(*_bounds(panel, layout), layout, families, [scale.unit for scale in scales])
-    return Discrepancy(cells, curves, ErrorPrior(scales, layout.times))
+    return Discrepancy(cells, curves, ErrorPrior(scales, layout.times), np.hstack(values))
 
 
-def _scale(family: str, y: Array, k: Array) -> Scale:
+def _scaled(family: str, y: Array, k: Array) -> tuple[Scale, Array]:
     if family == "normal":
-        return Scale.of("plain", y)
-    return Scale.of("logit" if family == "binomial" else "log", FAMILIES[family].value(y, k).clip(1e-300))
+        return Scale.of("plain", y), y
+    scale = Scale.of("logit" if family == "binomial" else "log", m := FAMILIES[family].value(y, k).clip(1e-300))
+    return scale, scale.of_values(m)
 
 
 def _linearised(family: str, scale: Scale, m: Array, step: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, logit, ndtr
 
-from sre_core.arrays import Array, spread
+from sre_core.arrays import Array
 from sre_core.model_error.filtering import KEPT, Errors
 from sre_core.series.values.noise import Noise
 
@@ -35,7 +35,8 @@ class Scale:
         eta = cls(kind, 0, 0, 0).of_values(y)
         # One wild value must not set the unit.
         tamed = eta.clip(*np.quantile(eta, [0.05, 0.95], method="nearest"))
-        sd = float(spread(tamed if np.ptp(tamed) else eta, (0, 1)))
+        constant = (abs(eta.mean()) or 1.0) if kind == "plain" else 1.0
+        sd = float(next((own.std() for own in (tamed, eta) if np.ptp(own)), constant))
         unit = sd if kind == "plain" else min(sd, 1.0)
         # The sd of independent noise with such second differences.
         roughness = np.median(np.abs(np.diff(eta, 2))) / (0.6745 * np.sqrt(6)) if eta.shape[1] > 2 else 0

@@ -32,8 +32,8 @@ from sre_core.store.simulations import MISSING, Record
 from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 
-_ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend", "model_error"}
-"""Any other [inference] key counts only where it is set, so that adding one outdates no stored result."""
+_ALWAYS_IN_KEY = {"seed", "method", "ended_early", "negatives", "summary", "backend"}
+"""Any later [inference] key counts only where it is set, so that adding one outdates no stored result."""
 
 
 def problem_of(study: Study, methods: Sequence[str] = ()) -> Problem:
@@ -269,4 +269,6 @@ class Experiment:
             len(self.folder.manifest["accepted"]),
             [(record.index, record.status) for record, _ in self.stored_runs()],
         )
-        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+        # Formats 1 and 2 took the model as exact. A result that is no longer the same needs runs of its own.
+        overturned = "overturned" * self.folder.manifest.get("overturned", False)
+        return hashlib.sha256((repr(content) + overturned).encode()).hexdigest()[:16]

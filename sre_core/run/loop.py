@@ -10,8 +10,11 @@ from functools import partial
 
 import numpy as np
 
+from sre_core.checks.model_error import LIKELY
 from sre_core.errors import InputError
+from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.estimator import Estimator
+from sre_core.files import formats
 from sre_core.files.places import Place
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import Plan
@@ -162,6 +165,7 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
         estimator = stages.refit_measurement(estimator)
     inference = stages.timed("sample", "", partial(estimator.infer, study.observation.values, study.inference.seed))
     posterior = inference.posterior
+    _note_overturned(experiment, inference)
     with stages.simulating():  # All at once, so that no worker waits for the slowest run of one round.
         stages.start(
             [*_predictive_rounds(experiment, posterior), *scenarios.rounds(experiment, posterior)], retry_failed
@@ -177,6 +181,15 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
         return summary
 
     return stages.observer.stage("report", "", report)
+
+
+def _note_overturned(experiment: Experiment, inference: Inference) -> None:
+    """If a stored result that took the model as exact has this one's key, and this one finds it wrong."""
+    folder, previous = experiment.folder, read_summary(experiment.folder.path)
+    is_wrong = inference.error and inference.error.probability > LIKELY
+    if is_wrong and previous and not previous.model_error and previous.result == experiment.result_key():
+        folder.manifest["overturned"] = True
+        formats.write(folder.path / "manifest.json", folder.manifest)
 
 
 def _predictive_rounds(experiment: Experiment, posterior: Posterior) -> list[Round]:

@@ -80,7 +80,7 @@ def test_each_study_gets_its_own_python_prior(tmp_path, bench):
         assert name in sre("check", bench.study)[1]
 
 
-@pytest.mark.parametrize("example", ["boarding_school", "lynx_hare", "mesa_network", "slurm"])
+@pytest.mark.parametrize("example", ["boarding_school", "catchment", "lynx_hare", "mesa_network", "slurm"])
 def test_the_examples_are_valid(example):
     code, output, errors = sre("check", ROOT / "examples" / example / "study.toml")
     assert code == 0, errors

@@ -8,14 +8,21 @@ import numpy as np
 from scipy.special import expit, logit, logsumexp, softmax
 
 from sre_core.arrays import Array, finite
-from sre_core.estimators.allowing.inference import DRIFT_PRIOR, OUTLIER, Account, Inference, inference_of, with_chances
+from sre_core.estimators.allowing.inference import (
+    DRIFT_POWER,
+    DRIFT_PRIOR,
+    OUTLIER,
+    Account,
+    Inference,
+    inference_of,
+    with_chances,
+)
+from sre_core.estimators.integral import log_evidence
 from sre_core.model_error.discrepancy import Discrepancy
 from sre_core.model_error.filtering import Errors, log_likelihood
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
 from sre_core.rounds.plan import prior_draws
-from sre_core.rounds.proposal import cover
-from sre_core.sampling.evidence import log_evidence
 from sre_core.sampling.posterior import Posterior, sample
 from sre_core.sampling.target import Target
 from sre_core.sampling.tempering import temper
@@ -26,7 +33,7 @@ _NEGLIGIBLE, _NOT_AIMED_AT = 0.01, 0.1
 """An account that is less likely than the first is not sampled; or than the second, gets no runs of its own."""
 _DECLARED_SHARE = 0.2
 """Of a round, for the posterior as declared, however unlikely. It is given beside the other."""
-_PARTICLES, _POINTS = 1000, 2000
+_PARTICLES, _POINTS = 1000, 1024
 
 
 @dataclass(frozen=True)
@@ -48,16 +55,16 @@ class Accounts:
             found = inference_of(declared, accounts, self.discrepancy, rng)
             return with_chances(found, probability=chance, drifting=chance, log_evidence=logs[0] - np.log1p(-chance))
 
-        def add(errors: Callable[[Array], Errors], prior_chance: float) -> Array:
-            target, particles = self._target(errors), min(self.particles, max(_PARTICLES, 50 * len(prior)))
+        def add(errors: Callable[[Array], Errors], prior_chance: float, power: float) -> Array:
+            target, particles = self._target(errors, power), min(self.particles, max(_PARTICLES, 50 * len(prior)))
             drawn = sample(target, self._start, prior, rng, len(declared.z), particles)
-            logs.append(_log_evidence(target, drawn.z) + np.log(prior_chance))
+            logs.append(_log_evidence(self._target(errors), drawn.z) + np.log(prior_chance))
             accounts.append(Account(1.0, replace(drawn, z=drawn.z[:, : len(prior)]), errors(drawn.z)))
             return drawn.z
 
-        points = add(self._drifting, 1 if self.always else DRIFT_PRIOR)
+        points = add(self._drifting, 1 if self.always else DRIFT_PRIOR, DRIFT_POWER)
         if not self.always and self._outliers_may_do(points[:_GLANCE], rng):
-            add(self._outlying, 1 - DRIFT_PRIOR)
+            add(self._outlying, 1 - DRIFT_PRIOR, 1)
         accounts = [one._replace(chance=chance) for one, chance in zip(accounts, softmax(logs), strict=True)]
         return with_chances(inference_of(declared, accounts, self.discrepancy, rng), log_evidence=logsumexp(logs))
 
@@ -65,7 +72,9 @@ class Accounts:
         """From those of the `wide` target as declared."""
         if self._glance(declared) < _NOT_AIMED_AT:
             return declared
-        points = temper(replace(self, declared=wide)._target(self._drifting), self._start, rng, len(declared)).z
+        points = temper(
+            replace(self, declared=wide)._target(self._drifting, DRIFT_POWER), self._start, rng, len(declared)
+        ).z
         odds = _log_evidence(self._target(self._drifting), points) + np.log(DRIFT_PRIOR) - self._log_plain(declared)
         count = int(min(expit(odds), 1 - _DECLARED_SHARE) * len(points))
         return np.r_[rng.permutation(points)[:count, : declared.shape[1]], rng.permutation(declared)[count:]]
@@ -96,11 +105,12 @@ class Accounts:
     def _log_likelihood(self, points: Array, errors: Callable[[Array], Errors]) -> Array:
         return self.discrepancy.log_likelihood(points[:, : len(self.frame.mean)], errors(points))
 
-    def _target(self, errors: Callable[[Array], Errors]) -> Target:
+    def _target(self, errors: Callable[[Array], Errors], power: float = 1) -> Target:
         first, *others = self.declared.terms
         own = replace(
             first,
             sees=slice(None),
+            power=power * first.power,
             log_likelihood=lambda points: self._log_likelihood(points, errors),
             supports=lambda points: first.supports(points[:, : len(self.frame.mean)]),
         )
@@ -138,7 +148,7 @@ class Accounts:
 
 
 def _log_evidence(target: Target, z: Array) -> float:
-    return log_evidence(target, cover(z[:: 1 + len(z) // 1000]), _POINTS)[0]
+    return log_evidence(target, z, _POINTS)[0]
 
 
 def _gain(points: Array, new: Target, old: Target) -> float:

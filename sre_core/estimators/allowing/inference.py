@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 DRIFT_PRIOR = 0.2
 """The chance of a drift before the data are seen. Always allowing for one would double a right model's intervals."""
+DRIFT_POWER = 0.5
+"""The power of the likelihood with a drift. Real error is seldom just such a drift: more of it looks like a change of
+the parameters, and at full power the intervals are too narrow by about the root of this."""
 OUTLIER = 0.5
 """A value is named as an outlier if it is so likely to be one."""
 _TRACED, _TRACED_VALUES, _FEWEST_TRACED = 400, 2_000_000, 10
@@ -58,7 +61,8 @@ class Allowance:
     def typical_log_likelihood(self, z: Array) -> Array:
         """With the error's settings at their medians."""
         typical = Errors(*(np.median(part, axis=0, keepdims=True) for part in self.errors))
-        return self.discrepancy.log_likelihood(z, typical.take(np.zeros(len(z), dtype=int))).sum(axis=0)
+        power = DRIFT_POWER if typical.size.any() else 1
+        return power * self.discrepancy.log_likelihood(z, typical.take(np.zeros(len(z), dtype=int))).sum(axis=0)
 
     @cached_property
     def traced(self) -> list[Departures]:

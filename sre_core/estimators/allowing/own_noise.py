@@ -15,7 +15,7 @@ from sre_core.arrays import Array, finite
 from sre_core.emulator.channels import Channels
 from sre_core.emulator.fitting import Fit, Output, Recipe
 from sre_core.emulator.link import Chooser, links
-from sre_core.estimators.allowing.inference import DRIFT_PRIOR, OUTLIER
+from sre_core.estimators.allowing.inference import DRIFT_POWER, DRIFT_PRIOR, OUTLIER
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.source import Source
 from sre_core.estimators.space import smooth_inputs
@@ -75,6 +75,7 @@ class Search:
             data_cells(panel, layout, fit.emulator.link, scales),
             lambda z: data_curves(fit.emulator(inputs(z)), fit.emulator, layout, scales),
             ErrorPrior(scales, layout.times),
+            fit.emulator.link(in_order(panel, layout)),
         )
         return cls(panel, layout, series, own, inputs(draws[[posterior.radius(draws).argmin()]]), fit, discrepancy)
 
@@ -114,7 +115,8 @@ class Search:
         return replace(self.layout, mask=np.where(few, mask, self.layout.mask))
 
     def drifted(self, source: Source, errors: Errors, rng: np.random.Generator) -> Source:
-        """With a drift of its own laid over each run."""
+        """With a drift of its own laid over each run, and so much larger as stands in for `DRIFT_POWER`."""
+        errors = errors._replace(size=errors.size / np.sqrt(DRIFT_POWER))
 
         def changed(runs: Runs) -> Runs:
             own = errors.take(rng.integers(len(errors.share), size=len(runs)))

@@ -50,6 +50,8 @@ class Candidate:
     """Of log C around the posterior, where C had to be estimated or the posterior is cut off."""
     exact: tuple[Estimator, Array] | None = None
     """If declared noise gave a likelihood that is as good as exact: it, and the observation in its channels' order."""
+    log_evidence: float | None = None
+    """Under that likelihood, with model error allowed for."""
 
     @cached_property
     def density(self) -> tuple[float, float]:

@@ -12,17 +12,13 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
-from scipy.special import log_expit, logsumexp, ndtri, softmax
+from scipy.special import log_expit, logsumexp, ndtri
 
-from sre_core.arrays import Array, effective_size
-from sre_core.estimators.estimator import Estimator
+from sre_core.arrays import Array
+from sre_core.estimators.integral import log_evidence
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.predictions.evidence.odds import log_odds
 from sre_core.predictions.evidence.scores import contest
-from sre_core.priors.gaussian import Gaussian, Mixture
-from sre_core.priors.prior import log_normal
-from sre_core.rounds.proposal import cover
-from sre_core.rounds.sobol import spread_over
 from sre_core.series.layout import Layout
 from sre_core.series.values.stabilising import is_whole
 
@@ -31,6 +27,8 @@ STRONG = float(np.log(20))
 _BOUND_ERROR = 1.0
 """A bound rests on having seen no run of one model, and a count of about one is uncertain by about a nat."""
 _POINTS = 4096
+_STORED_ERROR = 0.15
+"""Of a log evidence that allows for model error, and so rests on fewer points in more dimensions."""
 _EXACT_SCALE_ERROR = 0.1
 """Of an exact likelihood's log factor. The worse a curve misses the data, the more its emulator's error matters."""
 
@@ -85,7 +83,7 @@ def rank(candidates: Sequence[Candidate], observed: Array, layout: Layout) -> Ra
 def log_bayes_factors(a: Candidate, b: Candidate, observed: Array, layout: Layout) -> list[Factor]:
     """For a over b, at each of (k, T, C). Only runs that were drawn from the prior serve more than one."""
     if a.exact and b.exact and len(observed) == 1:
-        (first, error), (second, other) = (_log_evidence(*one.exact, one.posterior) for one in (a, b) if one.exact)
+        (first, error), (second, other) = map(_log_evidence, (a, b))
         errors = error, other, a.design_error, b.design_error, _EXACT_SCALE_ERROR * (first - second)
         return [Factor(first - second, float(np.linalg.norm(errors)))]
     if _key(a) > _key(b):  # So that the order of the folders changes nothing but the sign.
@@ -124,15 +122,12 @@ def _factor(odds: Array, aiming: Array, most: float) -> Factor:
     return Factor(value, float(np.sqrt(np.mean((draws - value) ** 2))))
 
 
-def _log_evidence(estimator: Estimator, observed: Array, posterior: Array) -> tuple[float, float]:
-    """log ∫ p(y | z)·p(z) dz and its error, by importance sampling around the posterior."""
-    assert estimator.temperature.known is not None
-    near = cover(posterior)
-    wide = tuple(Gaussian(one.mean, 2 * one.root) for one in near.components)
-    mixture = Mixture(np.r_[0.7 * near.weights, 0.3 * near.weights], near.components + wide)
-    z = spread_over(mixture, _POINTS, np.random.default_rng(0))
-    z = z[estimator.supports(z)]
-    logs = estimator.bind(observed)(z) + log_normal(z) - mixture.log_density(z)
+def _log_evidence(model: Candidate) -> tuple[float, float]:
+    """log ∫ p(y | z)·p(z) dz and its error."""
+    assert model.exact
+    estimator, observed = model.exact
+    value, variance = model.log_evidence, _STORED_ERROR**2
+    if value is None:
+        value, variance = log_evidence(estimator.target(observed), model.posterior, _POINTS)
     # Squared errors that sum to e, in units of the noise's variance, give a log likelihood the variance e.
-    variance = estimator.temperature.known * z.shape[1] + 1 / effective_size(softmax(logs))
-    return float(logsumexp(logs) - np.log(_POINTS)), float(np.sqrt(variance))
+    return value, float(np.sqrt(variance + (estimator.temperature.known or 0) * len(model.prior)))

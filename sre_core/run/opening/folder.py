@@ -91,6 +91,7 @@ def _manifest(
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
     fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
     probed = {key: before[key] for key in ("ignores_seed", "seeded") if key in before and not new_simulator}
+    probed |= {"overturned": True} if before.get("overturned") else {}
     return {
         "created": before["created"],
         "study": study.to_json(),

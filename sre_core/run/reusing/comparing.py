@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from sre_core.errors import InputError
@@ -14,6 +16,7 @@ from sre_core.run.concluding import rivals
 from sre_core.run.result import Result
 from sre_core.run.reusing.candidates import candidate_of
 from sre_core.run.reusing.stored_result import StoredResult
+from sre_core.series.layout import Layout
 from sre_core.store.tables import write_table
 
 
@@ -25,10 +28,10 @@ def compare(folders: Iterable[str | Place | Result], out: str | Place | None = N
     stored = read(folders, out)
     observation = stored[0].study.observation
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
-        candidates = [
-            candidate_of(one, observations.channel_order(observation, one.study.observation)) for one in stored
-        ]
-        ranking = rank(candidates, observation.layout.fill(observation.values), observation.layout)
+        orders = [observations.channel_order(observation, one.study.observation) for one in stored]
+        layout = _without_outliers(observation.layout, stored, orders)
+        candidates = [candidate_of(one, order, layout) for one, order in zip(stored, orders, strict=True)]
+        ranking = rank(candidates, layout.fill(observation.values), layout)
     entries = [
         Entry(one.name, int((own.folds >= 0).sum()), one.doubts) for one, own in zip(stored, candidates, strict=True)
     ]
@@ -37,6 +40,18 @@ def compare(folders: Iterable[str | Place | Result], out: str | Place | None = N
         write_table(as_typed(out), comparison.table)
     rivals.note(comparison.record, [(one.folder.path, one.summary.result) for one in stored])
     return comparison
+
+
+def _without_outliers(layout: Layout, stored: Sequence[StoredResult], orders: Sequence[Sequence[int]]) -> Layout:
+    """With gaps for the values that every model takes for outliers. One that some model explains is evidence for it."""
+    found = []
+    for one, order in zip(stored, orders, strict=True):
+        names, error = [one.data.channels[c] for c in order], one.summary.model_error
+        found.append({(odd.time, names.index(odd.channel)) for odd in (error.outliers if error else ())})
+    mask = layout.mask.copy()
+    for time, c in set.intersection(*found):
+        mask[np.abs(layout.times - time).argmin(), c] = False
+    return replace(layout, mask=np.where(mask.any(axis=0), mask, layout.mask))
 
 
 def read(folders: Iterable[str | Place | Result], out: str | Place | None = None) -> list[StoredResult]:

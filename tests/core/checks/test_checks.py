@@ -72,6 +72,14 @@ def test_misspecified_fires_when_it_is_wrong(observations):
     assert sum(found.flagged for found in findings(ou(200, 0), observations)) >= 98
 
 
+@pytest.mark.parametrize(
+    ("observed", "fault"),
+    [(ou(1, 1, 0.5), "noisier"), (ou(1, 1, 0.005), "smoother"), (ou(1, 1) + 30, "above"), (ou(1, 1) - 30, "below")],
+)
+def test_misspecified_gives_the_direction(observed, fault):
+    assert findings(ou(200, 0), observed)[0].fault == fault
+
+
 def test_misspecified_names_the_channel_and_time():
     observed = np.concatenate([ou(1, 2), ou(1, 3) + 2 * SHIFT], axis=2)
     (found,) = findings(np.concatenate([ou(200, 0), ou(200, 1)], axis=2), observed)
@@ -115,10 +123,9 @@ def test_checks_of_a_fit_match_known_answers():
     z = rng.normal(size=(300, 1))
     series = (z + rng.normal(size=(300, 4)))[:, :, None]
     estimator, observed = fit(prior, z, series), np.array([[[0.2], [1.8], [0.5], [1.5]]])
-    assert not warnings.truncated(estimator.posterior(observed), estimator, observed)
-    assert warnings.truncated(
-        (narrow := dataclasses.replace(estimator, radius=0.3)).posterior(observed), narrow, observed
-    )
+    for one in estimator, dataclasses.replace(estimator, radius=0.3):
+        cut_off = warnings.truncated(one.posterior(observed).z, one.supports, one.bind(observed))
+        assert bool(cut_off) == (one is not estimator)
     curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)
     assert curve.runs.tolist() == [75, 150, 300]
     assert curve.scores[-1] == pytest.approx(np.log(5) / 2, abs=0.1)  # The mutual information, to 2 standard errors.

@@ -164,7 +164,7 @@ def test_saving_keeps_the_gaps_the_failures_and_the_region(estimator, tmp_path):
     series[theta[:, 1] > 0.5] = np.nan
     observed = np.where(np.arange(16) == 3, np.nan, observation())
     proposal = dataclasses.replace(estimator.propose(observation()), observed=observed[None, :, None])
-    (aimed := fit(NORMAL, theta, series, proposal=proposal)).save(tmp_path)
+    (aimed := fit(NORMAL, theta, series, proposal=proposal, model_error="none")).save(tmp_path)
     draws = aimed.posterior(observed).draws
     assert draws.b.mean() < -0.3
     with other_constants():

@@ -37,13 +37,14 @@ def test_a_proposal_splits_only_where_there_are_modes():
     assert two.contains(np.array([[0, 0], [6, 6], [12, 12]])).tolist() == [True, False, True]
 
 
-@given(st.integers(20, 5000), st.integers(0, 5000), st.integers(1, 4))
-def test_a_larger_budget_only_appends_rounds(budget, extra, d):
-    first = extend([], budget, default_rounds(budget, d), d)
-    second = extend(first, budget + extra, default_rounds(budget + extra, d), d)
+@given(st.integers(20, 5000), st.integers(0, 5000), st.integers(1, 4), st.booleans())
+def test_a_larger_budget_only_appends_rounds(budget, extra, d, declared):
+    first = extend([], budget, default_rounds(budget, d, declared), d)
+    second = extend(first, budget + extra, default_rounds(budget + extra, d, declared), d)
     assert (sum(first), sum(second)) == (budget, budget + extra)
-    assert len(first) == default_rounds(budget, d)
-    assert min(first) >= 20
+    assert len(first) == default_rounds(budget, d, declared)
+    assert first[0] >= 20
+    assert min(first) >= (12 if declared else 20)
     assert second[: len(first)] == first
     assert extend(second, budget, 1, d) == first
 

@@ -39,6 +39,7 @@ file = "observed.csv"
 [inference]
 budget = {budget}
 rounds = {rounds}
+model_error = "none"
 """
 WEEKLY = '[measurement.cases]\nfrom = "new"\nover = "sum"\n'
 POISSON = WEEKLY + 'noise = "poisson"\n'
@@ -129,7 +130,7 @@ def test_declared_noise_is_exact_and_changing_it_costs_no_run(weekly):
     too_sure = weekly.run(POISSON, rounds=1)
     assert_near(too_sure.draws, poisson(totals), 0.4)
     assert too_sure.verdict.startswith("Do not trust")
-    assert "the declared noise" in too_sure.warnings[0]["message"]
+    assert "Raise the declared noise" in too_sure.warnings[0]["message"]
     result = weekly.run(OVERDISPERSED, K, rounds=1)
     assert result.warnings == []
     assert list(result.draws) == ["k", "level", "growth"]
@@ -270,7 +271,9 @@ def test_one_survey_has_its_own_noise(tmp_path):
         "positive": {"from": "share", "noise": "binomial", "size": 400},
     }
     prior = {"size": stats.uniform(500, 5000), "reporting": stats.uniform()}
-    draws = run_study(Study(outbreak, prior, frame, measurement=measurement, budget=50, rounds=2), tmp_path, 2).draws
+    draws = run_study(
+        Study(outbreak, prior, frame, measurement=measurement, budget=50, rounds=2), tmp_path, 2
+    ).as_declared
     size, reporting = np.meshgrid(np.linspace(500, 5500, 600), np.linspace(0.001, 1, 600))
     total = outbreak({"size": 1}, None)["new"].sum()
     logs = stats.poisson.logpmf(cases.sum(), total * size * reporting) + stats.binom.logpmf(83, 400, total * size / 1e4)
