@@ -1,7 +1,7 @@
 """The distribution that a later round draws its runs from."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -14,8 +14,8 @@ from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.priors.prior import Prior
 from sre_core.rounds.sobol import spread_over
 
-_WIDE = 0.1
-"""The share of a round that looks for modes which the rounds before it have missed."""
+_WIDE, _LEAD = 0.1, 0.25
+"""The shares of a round that look for modes which the rounds before it have missed: anywhere, and where one may be."""
 _SHELL, _PRESSING = 0.1, 0.25
 """Draws press against the edge if that share of them lie within this share of the way to it."""
 _MODES = 4
@@ -36,12 +36,11 @@ class Proposal:
         return self.prior.from_normal(spread_over(self.mixture, n, np.random.default_rng(rng)))
 
 
-def aimed_at(z: Array, leads: Sequence[Gaussian] = ()) -> Mixture:
-    """A round's proposal: the `cover` of these draws, and a wide share for the prior and for any `leads` elsewhere."""
+def aimed_at(z: Array, lead: Gaussian | None = None) -> Mixture:
+    """A round's proposal: the `cover` of these draws, and wide shares for the prior and for any `lead` elsewhere."""
     near, d = cover(z), z.shape[1]
-    wide = (Gaussian(np.zeros(d), np.eye(d)), *leads)
-    weights = np.r_[(1 - _WIDE) * near.weights, np.full(len(wide), _WIDE / len(wide))]
-    return Mixture(weights, near.components + wide, wide=len(wide))
+    wide, shares = (Gaussian(np.zeros(d), np.eye(d)), *([lead] if lead else [])), [_WIDE, *([_LEAD] if lead else [])]
+    return Mixture(np.r_[(1 - sum(shares)) * near.weights, shares], near.components + wide, wide=len(wide))
 
 
 def beyond_edge(z: Array, runs: Gaussian, supports: Callable[[Array], Array], rng: np.random.Generator) -> Array:

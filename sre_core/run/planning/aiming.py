@@ -1,5 +1,7 @@
 """Where the next round goes: to the posterior, and to any other place where runs come close to the data."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy import stats
 
@@ -18,22 +20,31 @@ _RIVAL = 0.25
 """Of the draws, for a place whose best run comes as close to the data as the better ones in the region do."""
 
 
+class Lead(NamedTuple):
+    """A run outside the region that is closer to the data than all its neighbours, and so lies in another basin."""
+
+    around: Gaussian
+    distance: float
+    hope: float
+    """The distance that runs around it may reach: as far below its own as its neighbours' are above."""
+
+
 def proposal_for(experiment: Experiment, estimator: Estimator) -> Mixture:
-    """The wide share follows the best lead outside the region. One that fits as well as the region joins it."""
+    """A lead gets runs for as long as it may come to fit as well as the region does, and joins it once it has."""
     study, rng = experiment.study, np.random.default_rng(experiment.study.inference.seed)
     draws = estimator.wide_draws(study.observation.values, study.inference.seed)[:, experiment.problem.columns]
     proposal, (z, distances) = aimed_at(draws), _distances(experiment)
     inside, closeness = proposal.contains(z), proposal.aimed.log_density(z)
     if not np.ptp(distances) or stats.spearmanr(distances, -closeness).statistic < _TELLING:
         return proposal
-    if (found := _lead(z, distances, inside)) is None:
+    if (lead := _lead(z, distances, inside)) is None:
         return proposal
-    lead, distance = found
     # While the region's own runs are still getting closer, many places are as good, and only a better one counts.
+    is_rough = (estimator.temperature.known or 0) > 1
     nearest = distances[np.argsort(-closeness)[: max(inside.sum(), 4 * z.shape[1])]]
-    if distance <= np.quantile(nearest, 0 if (estimator.temperature.known or 0) > 1 else 0.25):
-        return aimed_at(np.r_[draws, lead.draw(int(_RIVAL * len(draws)), rng)])
-    return aimed_at(draws, [lead])
+    if lead.distance <= (good := np.quantile(nearest, 0 if is_rough else 0.25)):
+        return aimed_at(np.r_[draws, lead.around.draw(int(_RIVAL * len(draws)), rng)])
+    return aimed_at(draws, lead.around) if lead.hope < good and not is_rough else proposal
 
 
 def _distances(experiment: Experiment) -> tuple[Array, Array]:
@@ -47,11 +58,8 @@ def _distances(experiment: Experiment) -> tuple[Array, Array]:
     return runs.z[:, experiment.problem.columns], apart
 
 
-def _lead(z: Array, distances: Array, inside: Array) -> tuple[Gaussian, float] | None:
-    """Around the closest run outside the region that is closer than all its neighbours; and its distance.
-
-    Runs on the slopes of a known mode have a closer neighbour, so this one lies in another basin.
-    """
+def _lead(z: Array, distances: Array, inside: Array) -> Lead | None:
+    """The closest to the data."""
     d, apart = z.shape[1], squared_distances(z, z)
     neighbours = np.argsort(apart, axis=1)[:, 1 : 3 + 2 * d]
     lowest = np.flatnonzero(~inside & ~inside[neighbours].any(axis=1) & (distances < distances[neighbours].min(axis=1)))
@@ -59,4 +67,5 @@ def _lead(z: Array, distances: Array, inside: Array) -> tuple[Gaussian, float] |
         return None
     best = lowest[distances[lowest].argmin()]
     reach = np.sqrt(np.median(apart[best, neighbours[best]]) / d) / 2
-    return Gaussian(z[best], max(reach, 1e-6) * np.eye(d)), float(distances[best])
+    hope = 2 * distances[best] - np.median(distances[neighbours[best]])
+    return Lead(Gaussian(z[best], max(reach, 1e-6) * np.eye(d)), float(distances[best]), float(hope))
