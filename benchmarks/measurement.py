@@ -27,8 +27,8 @@ Trial = Callable[[int], tuple[Study, Array]]
 """From a seed to a study and its exact posterior's draws."""
 
 
-def example(data: Path, name: str, seed: int) -> tuple[Study, Array]:
-    study = Study.load(EXAMPLES / name / "study.toml", seed=seed)
+def example(data: Path, name: str, budget: int | None, seed: int) -> tuple[Study, Array]:
+    study = Study.load(EXAMPLES / name / "study.toml", seed=seed, budget=budget)
     return study, pd.read_csv(data / "posteriors" / f"{name}.csv", comment="#").to_numpy()
 
 
@@ -81,7 +81,7 @@ def curve(out: Path, name: str, seed: int) -> tuple[Study, Array]:
 def measure(study: Study, exact: Array, folder: Path) -> dict[str, Any]:
     shutil.rmtree(folder, ignore_errors=True)
     start = time.process_time()
-    result = run_study(study, folder, workers=1)
+    result = run_study(Study.given(study, model_error="none"), folder, workers=1)
     seconds, draws = time.process_time() - start, result.draws.to_numpy()
     widths = draws.std(axis=0) / exact.std(axis=0)
     return {
@@ -102,8 +102,9 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
     arguments = parser.parse_args()
     trials: dict[str, Trial] = {
-        name: partial(example, arguments.data, name) for name in ("boarding_school", "lynx_hare")
+        name: partial(example, arguments.data, name, None) for name in ("boarding_school", "lynx_hare")
     }
+    trials |= {f"lynx_hare-{runs}": partial(example, arguments.data, "lynx_hare", runs) for runs in (200, 100)}
     trials |= {f"seir-{kind}": partial(epidemic, arguments.out, kind) for kind in ("buried", *MEASUREMENTS)}
     trials |= {name: partial(curve, arguments.out, name) for name in CURVES}
     path = arguments.out / "measured.jsonl"

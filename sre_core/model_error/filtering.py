@@ -5,9 +5,9 @@
 η is the logarithm or the logit of the datum's mean, or that mean itself. Each channel has an AR(1) drift d, and a and ε
 are the emulator's standard normal errors.
 
-At an outlier the drift is partly drawn afresh, since an outlier may be where it jumps. Without that, a real jump is
-taken for outlier after outlier, and the likelihood has cliffs of dozens of nats. The belief about (d, a) stays
-Gaussian, with the first two moments of the two cases' mixture.
+At an outlier the drift starts afresh, since an outlier may be where it jumps. Otherwise a real jump is taken for one
+outlier after another, and the likelihood has cliffs of dozens of nats. The belief about (d, a) stays Gaussian, with the
+first two moments of the two cases' mixture.
 """
 
 import math
@@ -20,8 +20,6 @@ from sre_core.kernels.compiling import compiled
 from sre_core.model_error.densities import sound_value, wild_value
 
 _TINY = 1e-300
-KEPT = 0.8
-"""The drift's correlation across an outlier."""
 
 
 class Cells(NamedTuple):
@@ -163,13 +161,12 @@ def _filter(
             if len(outlying):
                 before[0, i, t], before[1, i, t], outlying[i, t] = x[0], p[0, 0], odd
 
-            renewal = odd * (1 - KEPT**2) * (size[i, c] ** 2 - p[0, 0])
             for a in range(n):  # From the mean if it is an outlier, to the mean if it is sound.
                 step[a] = slope * ph[a]
-            step[0] += (1 - KEPT) * x[0]
-            x[0], p[0, 0] = KEPT * x[0], p[0, 0] + renewal
+            step[0] += x[0]
+            x[0], p[0, 0] = 0, (1 - odd) * p[0, 0] + odd * size[i, c] ** 2
             for a in range(1, n):
-                p[0, a] = p[a, 0] = (1 - odd * (1 - KEPT)) * p[0, a]
+                p[0, a] = p[a, 0] = (1 - odd) * p[0, a]
             for a in range(n):
                 x[a] += (1 - odd) * step[a]
                 for b in range(n):

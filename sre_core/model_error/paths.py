@@ -35,6 +35,7 @@ def _backwards(cells: Cells, forward: Trace, errors: Errors, rng: np.random.Gene
     """Each value given the filter's belief and the next one (Carter and Kohn, 1994)."""
     (expected, doubt), (mean, variance) = forward.before, forward.after
     kept = np.exp(-np.abs(np.diff(cells.times)) / errors.memory[:, None]) * (np.diff(cells.channel) == 0)
+    kept *= rng.uniform(size=kept.shape) >= forward.outlying[:, 1:]
     gain = np.c_[kept * variance[:, :-1] / doubt[:, 1:].clip(1e-300), np.zeros(len(mean))]
     left = variance - gain**2 * np.roll(doubt, -1, axis=1)
     found = mean + np.sqrt(left.clip(0)) * rng.standard_normal(mean.shape)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtr
 
 from sre_core.arrays import Array
-from sre_core.model_error.filtering import KEPT, Errors
+from sre_core.model_error.filtering import Errors
 from sre_core.series.values.noise import Noise
 
 _SMALLEST = 0.02
@@ -84,7 +84,7 @@ class ErrorPrior:
 
     def without_outliers(self, errors: Errors) -> Errors:
         """For a drift that lasts as long as it does with them."""
-        rate = 1 / errors.memory + errors.share * (1 - KEPT) / np.median(np.diff(self.times))
+        rate = 1 / errors.memory + errors.share / np.median(np.diff(self.times))
         return Errors(errors.size, 1 / rate, 0 * errors.share)
 
     def none(self, count: int) -> Errors:

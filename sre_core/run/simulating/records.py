@@ -12,6 +12,7 @@ from sre_core.arrays import Array
 from sre_core.errors import InputError, RunError
 from sre_core.priors.prior import Value
 from sre_core.run.preflight import run_length
+from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import EndedEarly, Misfit, Series
 from sre_core.series.tables.numbers import AmbiguousMark
 from sre_core.simulators.blame import in_brief
@@ -91,10 +92,12 @@ class Recorder:
         return replace(record, series=series, status="ok", message="")
 
     def _labelled(self, series: Series) -> Series:
-        """A bare array may go on for as long as the forecast."""
-        (times, channels), horizon = self.labels, self.study.horizon
-        if horizon and np.array_equal(times, horizon.observation.times) and len(series.values) == len(horizon.times):
-            times = horizon.times
+        """A bare array has a row for each of the file's. It may end where the study or its forecast does."""
+        (times, channels), observation = self.labels, self.study.observation
+        if np.array_equal(times, observation.uncut_times or observation.times):
+            front, horizons = times[times < observation.times[0]], (self.study.horizon, Horizon.held_out(observation))
+            options = [times, *(np.r_[front, one.times] for one in (*horizons, observation) if one)]
+            times = next((own for own in options if len(own) == len(series.values)), times)
         return series.labelled(times, channels)
 
     def require_shape(self, record: Record) -> None:

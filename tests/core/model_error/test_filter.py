@@ -6,7 +6,7 @@ from scipy import stats
 from scipy.special import expit
 
 from sre_core.model_error.densities import KINDS
-from sre_core.model_error.filtering import KEPT, Cells, Curves, Errors, log_likelihood
+from sre_core.model_error.filtering import Cells, Curves, Errors, log_likelihood
 from sre_core.model_error.paths import departures, onward
 from sre_core.model_error.scales import Scale
 from sre_core.series.values.noise import FAMILIES, log_chance
@@ -54,7 +54,7 @@ def by_grid(family, y, centre, size, memory, share):
             sound, wild = density.pdf(value), stats.cauchy.pdf(value, middle + d)
         parts = (1 - share) * sound * belief, share * wild * belief
         total, belief = total + np.log(np.sum(parts)), 0
-        for part, kept in zip(parts, np.exp(-gap / memory) * np.array([1, KEPT]), strict=True):
+        for part, kept in zip(parts, np.exp(-gap / memory) * np.array([1, 0]), strict=True):
             steps = stats.norm.pdf(d, kept * d[:, None], size * np.sqrt(1 - kept**2))
             belief = belief + part @ (steps / steps.sum(axis=1, keepdims=True)) / np.sum(parts)
     return total
@@ -115,8 +115,10 @@ def test_a_jump_of_the_drift_is_not_a_string_of_outliers():
     y = 0.01 * np.random.default_rng(0).standard_normal(30) + (np.arange(30) >= 10)
     cells, curves = single("normal", y, np.zeros(30))
     curves = curves._replace(k=np.array([[0.01]]))
-    found = departures(cells, 0, curves, errors(1.0, 3000, 0.02), np.random.default_rng(0))
-    np.testing.assert_allclose(found.drift[0, 12:], 1, atol=0.1)
+    many = curves.take(np.zeros(200, dtype=int))
+    found = departures(cells, 0, many, errors(1.0, 3000, 0.02, 200), np.random.default_rng(0))
+    np.testing.assert_allclose(found.drift.mean(axis=0)[11:], 1, atol=0.03)
+    assert (found.outlying[0] > 0.5).sum() <= 1
 
 
 def test_a_drift_goes_on_from_where_it_was():

@@ -187,3 +187,11 @@ def test_infer_allows_for_error_too(tmp_path):
     code, output, _ = sre("infer", tmp_path / "out", tmp_path / "drift.csv", "--out", tmp_path / "draws.csv")
     assert (code, "(model_error)" in output) == (0, True)
     np.testing.assert_allclose(moments(pd.read_csv(tmp_path / "draws.csv"))[1], exact(data(0.25))[1], rtol=0.2)
+
+
+@pytest.mark.parametrize("rows", [80, 70])
+def test_a_bare_array_keeps_its_place_when_the_data_are_cut(tmp_path, rows):
+    observed = {"file": data(), "start": 20, "end": 69}
+    result = run(tmp_path, observed, simulator=lambda params, rng: curve(params, rng)["x"][:rows], validation=59)
+    assert result.validation.time.tolist() == list(range(60, 70))
+    assert result.draws.level.median() == pytest.approx(100, rel=0.1)
