@@ -183,7 +183,9 @@ def studies(out: Path, pair: str, rounds: int, number: int) -> list[Path]:
     for side, model in enumerate(PAIRS[pair]):
         if not (home / str(side) / "summary.json").exists():
             keys = {"budget": BUDGET, "rounds": rounds, "seed": 2 * number + side}
-            study = Study(model.simulate, model.prior, data, measurement=model.measurement or None, **keys)
+            study = Study(
+                model.simulate, model.prior, data, measurement=model.measurement or None, model_error="none", **keys
+            )
             run_study(study, home / str(side), workers=1)
     return [home / "0", home / "1"]
 

@@ -25,7 +25,7 @@ _MODEL_SHARE, _DRIFT_SHARE = 0.2, 0.25
 _FEWEST, _CURVES = 5, 50
 """Values that have a shape; and draws that show the model's."""
 _FARTHEST = 4.0
-"""No drift of the prior reaches so many times its largest sd."""
+"""No drift of the prior stays at so many times its largest sd."""
 _MOST_OUTLIERS, _STREAK, _STREAK_SHARE = 0.25, 4, 0.08
 """Outliers are few, and come alone: not in a row of so many that also is that share of the values."""
 
@@ -126,7 +126,7 @@ def too_much(allowance: Allowance) -> Misspecification | None:
 
 
 def _is_too_large(drift: Array, scale: Scale, y: Array, centre: Array) -> bool:
-    if np.abs(drift).max() > _FARTHEST * scale.unit:
+    if np.quantile(np.abs(drift), 0.98) > _FARTHEST * scale.unit:
         return True
     if len(y) < _FEWEST or not np.ptp(y):
         return False

@@ -1,6 +1,6 @@
 """Findings as warnings in plain words, each with its remedy. Each function gives none or some."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 
 import numpy as np
@@ -79,23 +79,30 @@ def uninformed(posterior: Posterior) -> list[Caution]:
     return [Caution("uninformed", message)]
 
 
-def prior_edge(posterior: Posterior, bounded: Sequence[bool]) -> list[Caution]:
+def prior_edge(
+    posterior: Posterior, bounded: Sequence[bool], free: Container[str] = (), spare: Container[str] = ()
+) -> list[Caution]:
     """Fires if a third of the posterior lies in the outer 2% of one side of the prior, or if it leans on a bound.
 
     A narrow posterior that peaks at a bound has its mean 1.32 sds from it; one that would peak beyond it, less.
+    `free` are the measurement's parameters, and `spare` those of a noise that a drift has taken the place of.
     """
     found = []
     for name, z, limited in zip(posterior.draws.columns, posterior.z.T, bounded, strict=True):
         for side, within in (("lowest", ndtr(z)), ("highest", ndtr(-z))):
+            if side == "lowest" and name in spare:
+                continue
             if (share := np.mean(within < 0.02)) > 1 / 3:
                 problem = f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior"
             elif limited and within.mean() < min(0.2, 1.25 * within.std()):
                 problem = f"The posterior of {name} leans on the {side} value of its prior"
             else:
                 continue
-            remedy = (
-                "Unless that bound is a hard one, widen the prior, raise the budget and run again in the same folder: "
-                "the stored runs are kept, and new ones go where they are missing."
+            remedy = "Unless that bound is a hard one, widen the prior" + (
+                " and run again, which costs no run."
+                if name in free
+                else ", raise the budget and run again in the same folder: the stored runs are kept, and new ones go "
+                "where they are missing."
             )
             found.append(Caution("prior_edge", f"{problem}, which may be holding it back. {remedy}"))
     return found

@@ -27,7 +27,7 @@ def _resemblance(summary: Summary) -> Check:
     if "misspecified" in summary.codes:
         return Check(question, "bad", "No", f"{how}, and they stand out.")
     if summary.model_error and summary.model_error.probability > LIKELY and "heterogeneous" not in summary.codes:
-        text = "Their size is that of the runs, and the model explains more of their shape than its error does."
+        text = "Their size is that of the runs, and the error does not do the model's work."
         return Check(question, "good", "Yes, once its error is allowed for", text)
     if "heterogeneous" in summary.codes:
         return Check(
@@ -103,7 +103,7 @@ def _budget(summary: Summary) -> Check:
     question, checks = "Would more runs help?", summary.checks
     if any(map(asks_for_runs, summary.warnings)):
         return Check(question, "neutral", "Yes", "A problem above needs them.")
-    if "prior_edge" in summary.codes and not checks.more_runs_would_help:
+    if any("raise the budget" in one.message for one in summary.warnings) and not checks.more_runs_would_help:
         return Check(question, "neutral", "Only with a wider prior", "Its new parts would need runs of their own.")
     if checks.more_runs_would_help is None:
         return Check(question, "neutral", "Too early to tell", "There are too few runs to fit on half of them.")

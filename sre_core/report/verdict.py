@@ -109,7 +109,7 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
     path = summary.study.path
     if code == "misspecified":
         advice = plain(message.rpartition("extrapolation. ")[2])
-        return NextStep(advice, commands.shell("check", path) if advice.startswith("Check") else "", {})
+        return NextStep(advice, commands.shell("check", path), {})
     if code == "unused_parameter":
         advice = "Pass the parameter to the simulator, or delete it from the prior. Then start again in a new folder."
         return NextStep(advice, commands.run(summary, f"{folder}-mended"), {})
@@ -122,6 +122,9 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
     if code == "failures" and _has_simulator(summary):
         advice = "Find out why runs fail. If the cause lay outside the model, mend it and make them again."
         return _rerun(summary, folder, advice, retry_failed=True)
+    if code == "prior_edge" and "raise the budget" not in message:
+        advice = "Widen the prior, unless its bound is a hard one. Then run again, which costs no run."
+        return NextStep(advice, commands.run(summary, folder), {})
     if code == "prior_edge":
         return _extension(summary, folder, "Widen the prior, unless its bound is a hard one. Then raise", aimed=False)
     if asks_for_runs(Caution(code, message)):

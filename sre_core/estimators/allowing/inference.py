@@ -49,10 +49,28 @@ class Allowance:
     log_evidence: float | None = None
     """If the likelihood is known with its constant."""
 
-    @property
+    @cached_property
     def lasting(self) -> Errors:
-        """For drawing the drift where there are no data. Outliers are not drawn, since they have no mean."""
-        return self.discrepancy.prior.without_outliers(self.errors)
+        """For drawing the drift where there are no data. Outliers are not drawn, since they have no mean.
+
+        Each one cuts the drift short. But real ones come in clusters, and after many it goes on where it was. So the
+        memory is the traced drift's own, within what it would be with those cuts and without.
+        """
+        cut, cells = self.discrepancy.prior.without_outliers(self.errors), self.discrepancy.cells
+        if not (drifts := self.errors.size.any(axis=1)).any():
+            return cut
+        lag = np.median(cut.memory[drifts])
+        pairs = np.zeros(2)
+        for c, scale in enumerate(self.discrepancy.prior.scales):
+            times, paths = (
+                cells.times[cells.channel == c],
+                np.vstack([one.drift[:, cells.channel == c] for one in self.traced]),
+            )
+            later = np.searchsorted(times, times[times + lag <= times[-1]] + lag)
+            first, second = paths[:, : len(later)] / scale.unit, paths[:, later] / scale.unit
+            pairs += (first * second).sum(), (first**2 + second**2).sum() / 2
+        correlation = np.clip(pairs[0] / (pairs[1] + 1e-300), 1e-9, 1 - 1e-9)
+        return cut._replace(memory=np.clip(-lag / np.log(correlation), cut.memory, self.errors.memory))
 
     def departures(self, member: int, rows: Array, rng: np.random.Generator) -> Departures:
         """Of one series, at these draws."""

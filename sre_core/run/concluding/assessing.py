@@ -52,7 +52,7 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         *warnings.sampler_trouble(posterior),
         *(cut_off[0] or warnings.unsettled(inference.unsettled)),
         *unexplored(experiment, posterior),
-        *warnings.prior_edge(posterior, estimator.prior.bounded),
+        *_prior_edge(experiment, posterior, error),
         *warnings.failures(simulated, drawn, np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
         *warnings.timeouts(simulated, drawn, is_missing),
         *warnings.uninformed(posterior),
@@ -109,6 +109,14 @@ def about_the_model(experiment: Experiment, odd: Misspecification, error: ModelE
     study = experiment.study
     declared = bool(study.measurement.noise and study.measurement.noise[odd.channel].family)
     return advice.misspecified(odd, study.observation, declared, error is not None) or model_error.cautions(error)
+
+
+def _prior_edge(experiment: Experiment, posterior: Posterior, error: ModelError | None) -> list[Caution]:
+    study, drifts = experiment.study, error and error.drift_probability > model_error.LIKELY
+    spare = {str(one.setting) for one in study.measurement.noise if drifts and one.family != "binomial"}
+    return warnings.prior_edge(
+        posterior, study.prior.bounded, set(study.prior.names) - set(study.simulated.names), spare
+    )
 
 
 def _truncated(estimator: Estimator, inference: Inference, observation: Observation) -> list[list[Caution]]:

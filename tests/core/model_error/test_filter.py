@@ -118,7 +118,7 @@ def test_a_jump_of_the_drift_is_not_a_string_of_outliers():
     many = curves.take(np.zeros(200, dtype=int))
     found = departures(cells, 0, many, errors(1.0, 3000, 0.02, 200), np.random.default_rng(0))
     np.testing.assert_allclose(found.drift.mean(axis=0)[11:], 1, atol=0.03)
-    assert (found.outlying[0] > 0.5).sum() <= 1
+    assert set(np.flatnonzero(found.outlying[0] > 0.5)) <= {9, 10}
 
 
 def test_a_drift_goes_on_from_where_it_was():
