@@ -108,6 +108,7 @@ class Wrong:
         row = self.odd_row(seed)
         if fault == "backlog":
             y[row, 0] += np.abs(y[row - 4 : row, 0]).sum()
+            y[row - 4 : row, 0] *= self.family != "negative-binomial"  # Cases that come late were missing before.
         if fault == "decimal":
             y[row, 0] = y[row, 0] * 10
         if self.family == "binomial":

@@ -1,6 +1,5 @@
 """What was allowed for as model error, in figures and in words; and where it is too much to allow for."""
 
-from itertools import groupby
 from typing import get_args
 
 import numpy as np
@@ -26,8 +25,8 @@ _FEWEST, _CURVES = 5, 50
 """Values that have a shape; and draws that show the model's."""
 _FARTHEST = 4.0
 """No drift of the prior stays at so many times its largest sd."""
-_MOST_OUTLIERS, _STREAK, _STREAK_SHARE = 0.25, 4, 0.08
-"""Outliers are few, and come alone: not in a row of so many that also is that share of the values."""
+_CROWDED = 0.2
+"""So many outliers, twice what the prior allows, are no outliers."""
 
 
 def summarised(found: Inference, observation: Observation, cut_off: bool) -> ModelError | None:
@@ -117,7 +116,7 @@ def too_much(allowance: Allowance) -> Misspecification | None:
         own = cells.channel == c
         drift, odd, times = drifts[:, own], allowance.outlying[:, own] > OUTLIER, cells.times[own]
         series = zip(discrepancy.values[:, own], drift, ~odd, strict=True)
-        if np.mean([_is_crowded(one) for one in odd]) > 0.5:
+        if np.mean(odd.sum(axis=1) >= max(2, _CROWDED * len(times))) > 0.5:
             return Misspecification(0.0, True, c, "shape", times[odd.mean(axis=0) >= odd.mean(axis=0).max() / 2])
         if np.mean([_is_too_large(d, scale, y[sound], centre[own][sound]) for y, d, sound in series]) > 0.5:
             typical = np.abs(drift).mean(axis=0)
@@ -133,8 +132,3 @@ def _is_too_large(drift: Array, scale: Scale, y: Array, centre: Array) -> bool:
     # The logarithm of a mean may go far below that of any count, and still be right.
     explained = 1 - ((y - centre.clip(y.min(), y.max())) ** 2).mean() / y.var()
     return bool(explained < _MODEL_SHARE and (drift**2).mean() > _DRIFT_SHARE * scale.spread**2)
-
-
-def _is_crowded(odd: Array) -> bool:
-    streak = max((len(list(run)) for is_odd, run in groupby(odd) if is_odd), default=0)
-    return bool(odd.sum() > max(2, _MOST_OUTLIERS * len(odd)) or streak >= max(_STREAK, _STREAK_SHARE * len(odd)))

@@ -21,6 +21,7 @@ def cautions(summary: Summary) -> list[Caution]:
     return [
         *(Caution("validation", message) for message in _validation(summary)),
         *(Caution("forecast", message) for message in _forecast(summary.forecast)),
+        *(Caution("forecast", message) for message in _latest(summary)),
         *(Caution("forecast", message) for message in _earlier(summary.earlier_forecasts)),
         *(Caution("quantities", message) for message in _quantities(summary.quantities)),
         *(Caution("scenarios", message) for message in _scenarios(summary.scenarios)),
@@ -50,6 +51,15 @@ def _forecast(forecast: ForecastSummary | None) -> Iterator[str]:
     for channel, record in forecast.held_out.items() if forecast else ():
         if record.too_narrow:
             yield _too_narrow(f"the forecast of {channel}", record)
+
+
+def _latest(summary: Summary) -> Iterator[str]:
+    outliers = summary.model_error.outliers if summary.forecast and summary.model_error else []
+    if names := sorted({one.channel for one in outliers if one.time == summary.observation.last_time}):
+        yield (
+            f"Do not trust the forecast unless the latest value of {', '.join(names)} is a mistake. It was taken for "
+            "an outlier, but may be the start of something that the model lacks. The next value will tell."
+        )
 
 
 def _earlier(earlier: Mapping[str, EarlierForecasts]) -> Iterator[str]:

@@ -200,7 +200,8 @@ class Estimator:
 
     def supports(self, z: Array) -> Array:
         """Which z lie where the estimator has runs to go by."""
-        if head := self.likelihood:  # It does not matter where its runs were drawn, nor what the measurement's were.
+        # It does not matter where a likelihood's runs were drawn, nor what their measurement's parameters were.
+        if (head := self.likelihood) and np.isfinite(head.radius):
             return head.supports(z, self.prior)
         near = self.frame.radius(z) <= self.radius
         return near & self.region.contains(z) if self.region else near

@@ -40,9 +40,8 @@ def _model_error(summary: Summary) -> Check | None:
     question, error = "Is the model a little wrong?", summary.model_error
     if error is None or "misspecified" in summary.codes:
         return None
-    text = (
-        f"A lasting drift or an outlier has the probability {error.probability:.2f}, and every answer allows for that."
-    )
+    text = f"A lasting drift or an outlier has the probability {error.probability:.2f}."
+    text += " Every answer allows for that." * bool(error.drift or error.outliers)
     if error.drift:
         sizes = " and ".join(f"{size_in_words(one)} for {name}" for name, one in error.drift.items())
         text += (

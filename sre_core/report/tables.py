@@ -21,8 +21,6 @@ from sre_core.store.summary import (
 )
 
 _INTERVAL = ("5%", "median", "95%")
-_MATTERS = 0.25
-"""Model error that is less likely hardly changes the posterior."""
 _OUTLIERS = 10
 
 
@@ -44,7 +42,8 @@ def tables(summary: Summary) -> Iterator[Table]:
     """The posterior, and then the answers to the study's other questions."""
     doubt = " It rests on a posterior that cannot be trusted yet." * (verdict(summary)[0] == "bad")
     yield posterior(summary.parameters)
-    if (error := summary.model_error) and error.probability > _MATTERS:
+    error = None if "misspecified" in summary.codes else summary.model_error
+    if error and (error.drift or error.outliers):
         yield _as_declared(error)
     if error and error.outliers:
         yield _outliers(error)

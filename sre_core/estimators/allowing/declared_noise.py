@@ -29,8 +29,12 @@ from sre_core.sampling.tempering import temper
 
 _GLANCE = 512
 """Draws of one account, at which another is tried before it is sampled."""
-_NEGLIGIBLE, _NOT_AIMED_AT = 0.01, 0.1
-"""An account that is less likely than the first is not sampled; or than the second, gets no runs of its own."""
+_UNLIKELY = 0.15
+"""A drift that is less likely is left out. It would hardly move an interval, but its far tails would swell every sd."""
+_GLANCED = 0.08
+"""One that is less likely at a glance is not even sampled."""
+_NEGLIGIBLE = 0.002
+"""The least Bayes factor, at a glance, of outliers alone over a drift."""
 _DECLARED_SHARE = 0.2
 """Of a round, for the posterior as declared, however unlikely. It is given beside the other."""
 _PARTICLES, _POINTS = 1000, 1024
@@ -51,7 +55,7 @@ class Accounts:
         """Once some value looks like an outlier, "outliers alone" is an account too, and as likely as none."""
         plain = Account(1.0, declared, self.discrepancy.prior.none(len(declared.z)))
         logs, accounts = [self._log_plain(declared.z)], [plain]
-        if (chance := self._glance(declared.z)) < _NEGLIGIBLE:
+        if (chance := self._glance(declared.z)) < _GLANCED:
             found = inference_of(declared, accounts, self.discrepancy, rng)
             return with_chances(found, probability=chance, drifting=chance, log_evidence=logs[0] - np.log1p(-chance))
 
@@ -65,12 +69,15 @@ class Accounts:
         points = add(self._drifting, 1 if self.always else DRIFT_PRIOR, DRIFT_POWER)
         if not self.always and self._outliers_may_do(points[:_GLANCE], rng):
             add(self._outlying, 1 - DRIFT_PRIOR, 1)
-        accounts = [one._replace(chance=chance) for one, chance in zip(accounts, softmax(logs), strict=True)]
-        return with_chances(inference_of(declared, accounts, self.discrepancy, rng), log_evidence=logsumexp(logs))
+        chances = softmax(logs)
+        kept = chances * np.r_[1, chances[1] >= _UNLIKELY, 1][: len(chances)]
+        accounts = [one._replace(chance=chance) for one, chance in zip(accounts, kept / kept.sum(), strict=True)]
+        found = inference_of(declared, accounts, self.discrepancy, rng)
+        return with_chances(found, probability=1 - chances[0], drifting=chances[1], log_evidence=logsumexp(logs))
 
     def wide_draws(self, wide: Target, declared: Array, rng: np.random.Generator) -> Array:
         """From those of the `wide` target as declared."""
-        if self._glance(declared) < _NOT_AIMED_AT:
+        if self._glance(declared) < _UNLIKELY:
             return declared
         points = temper(
             replace(self, declared=wide)._target(self._drifting, DRIFT_POWER), self._start, rng, len(declared)
@@ -137,9 +144,7 @@ class Accounts:
         )
 
     def _outliers_may_do(self, points: Array, rng: np.random.Generator) -> bool:
-        if _gain(points, self._target(self._outlying), self._target(self._drifting)) < np.log(
-            _NEGLIGIBLE * DRIFT_PRIOR
-        ):
+        if _gain(points, self._target(self._outlying), self._target(self._drifting)) < np.log(_NEGLIGIBLE):
             return False
         few, d = points[: _GLANCE // 8], len(self.frame.mean)
         members = range(len(self.discrepancy.cells.low))

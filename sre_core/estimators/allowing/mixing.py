@@ -15,8 +15,8 @@ from sre_core.sampling.posterior import Posterior
 if TYPE_CHECKING:
     from sre_core.estimators.estimator import Estimator
 
-_WORTH_A_FIT = 0.25
-"""An account must be so likely, if it takes a fit of its own."""
+_DOUBTFUL, _SURE = 0.5, 0.8
+"""Odds from an emulator of the noise are rough, and each account takes a fit. So only between these are both kept."""
 
 
 def infer(estimator: "Estimator", panel: Array, declared: Posterior, rng: np.random.Generator) -> Inference:
@@ -74,7 +74,7 @@ def _refits(
     assert estimator.source
     outliers, drift = search.chances
     drift = 1.0 if estimator.model_error == "always" else drift
-    drift = 0.0 if drift < _WORTH_A_FIT else 1.0 if drift > 1 - _WORTH_A_FIT else drift
+    drift = 0.0 if drift < _DOUBTFUL else 1.0 if drift > _SURE else drift
     layout, steady, found = estimator.layout, search.discrepancy.prior.none(count), []
     if drift or outliers > OUTLIER:
         errors = search.errors(bool(drift), count, rng)

@@ -1,7 +1,7 @@
 """Model error where the noise is the simulator's own, so that no likelihood can be written down.
 
 An emulator of the runs' data lets the filter look for a drift and for outliers. It is only roughly right about the
-noise, so its odds are scaled down as far as the runs themselves seem to show either. Outliers are then left out, the
+noise, so its odds are lowered as far as the runs themselves seem to show either. Outliers are then left out, the
 drift is laid over the runs, and the method is fitted again.
 """
 
@@ -35,8 +35,8 @@ _TRIALS = 40
 """Of those runs, which stand in for the observation."""
 _POINTS, _PARTICLES = 64, 200
 """Of the error's prior, for the odds; and of its posterior."""
-_CHANCE_ODDS = 1.5
-"""The log odds are scaled down until no trial's exceed this."""
+_USUAL = 0.9
+"""Log odds count from this quantile of the trials', and in units of how far the highest lies above it."""
 _SERIES = 10
 """Of a panel, that the odds rest on."""
 _MOST_LEFT_OUT = 0.25
@@ -86,7 +86,8 @@ class Search:
         if odds.max() > 0:
             trials = np.array([self._trial(i) for i in range(min(_TRIALS, len(self.runs)))])
             # Each series of a panel adds what the emulator gets wrong.
-            odds = odds / np.maximum(1, np.sqrt(len(self._cells.low)) * trials.max(axis=0) / _CHANCE_ODDS)
+            usual, top = np.sqrt(len(self._cells.low)) * np.quantile(trials, [_USUAL, 1], axis=0).clip(0)
+            odds = (odds - usual) / np.maximum(1, top - usual)
         outliers, drift = expit(odds + logit(DRIFT_PRIOR))
         return float(outliers), float(drift)
 

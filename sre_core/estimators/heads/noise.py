@@ -44,7 +44,7 @@ class NoiseLikelihood:
     emulator: Emulator
     integral: Laplace
     radius: float = np.inf
-    """Of the emulator's inputs, as far as which it has runs to go by."""
+    """Of the emulator's inputs, as far as which it has runs to go by. Format 2 stored none."""
 
     def supports(self, z: Array, prior: Prior) -> Array:
         return np.linalg.norm(self._inputs(z, prior), axis=1) <= self.radius

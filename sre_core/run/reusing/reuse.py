@@ -64,6 +64,7 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
             "the runs; or use rounds = 1, which serves any observation."
         )
     _date_old_runs(experiment)
+    experiment.runs()  # Refuses an observation that they do not cover.
     meaning.require_of_runs(study, experiment.successes())
     moved = experiment.is_dated and summary.observation.clock != observation.clock.key()
     # Which runs are absurd depends on the data: those of one observation may be just like another.

@@ -65,7 +65,9 @@ def calibrated(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.chdir(home)
             patch.setattr("sre_core.report.page.figures", lambda *_: defaultdict(str))
-            study = Study(f"models.py:{simulator}", prior, observed, **{"budget": 20, "rounds": 1} | keys)
+            study = Study(
+                f"models.py:{simulator}", prior, observed, **{"budget": 20, "rounds": 1, "model_error": "none"} | keys
+            )
             run_study(study, name, workers=1)
         return home / name
 
