@@ -63,7 +63,7 @@ def reference(study: Study, erring: bool) -> Array:
         centre = np.log(hymod(theta, *forcing)[:, 366 : 366 + len(times)] + 1e-300)
         if erring:
             curves = Curves(
-                centre, 1 + 0 * centre, 0 * centre, np.ones(len(z)), np.empty((len(times), 0)), theta[:, 5:]
+                centre, 1 + 0 * centre, 0 * centre, 0 * centre, np.ones(len(z)), np.empty((len(times), 0)), theta[:, 5:]
             )
             logs = DRIFT_POWER * log_likelihood(cells, curves, prior(z[:, d:]))[0]
         else:

@@ -42,6 +42,7 @@ def summarised(found: Inference, observation: Observation, cut_off: bool) -> Mod
         probability=allowance.probability,
         drift_probability=allowance.drifting,
         drift=drifts,
+        lasting_noise=np.median(errors.lasting[rows]) if rows.any() else 0.0,
         time_unit=_time_unit(observation),
         outlier_count=len(outliers),
         outliers=outliers[:_LISTED],
@@ -82,9 +83,10 @@ def cautions(found: ModelError | None) -> list[Caution]:
     told = []
     if found.drift_probability > LIKELY and found.drift:
         sizes = " and ".join(f"{name} by about {size_in_words(one)}" for name, one in found.drift.items())
+        also = " Most of the noise lasts as long, and is not independent." * (found.lasting_noise > 0.5)
         message = (
             f"The data drift away from the model (probability {found.drift_probability:.2f}): {sizes}, for about "
-            f"{memory_in_words(found)} at a time. The intervals allow for that, and are wider for it. "
+            f"{memory_in_words(found)} at a time.{also} The intervals allow for that, and are wider for it. "
             "The report draws the drift over time, which may show what the model lacks."
         )
         told.append(Caution("model_error", message))

@@ -4,8 +4,6 @@ Free noise or a drift can absorb any factor, and rounds can chase it far into th
 all three: at the runs that were drawn from the prior, and at the fitted model before its noise.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from sre_core.arrays import Array
@@ -38,11 +36,20 @@ def out_of_scale(
 
 
 def with_factor(found: Misspecification, observed: Array, unaimed: Array, layout: Layout) -> Misspecification:
-    """Another test's finding, with how many times the runs' size its channel is, if that is outside their bulk."""
-    data, usual, c = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout), found.channel
-    factor = float(_factors(data, usual)[c])
-    is_far = _is_outside(data, *np.quantile(usual, _BULK, axis=0))[c] or abs(np.log10(factor)) > 2
-    return replace(found, factor=factor) if is_far and data[c] else found
+    """Another test's finding, put down to a channel's size if that lies outside the runs' bulk.
+
+    A fit that is forced to reach one channel may fail in another.
+    """
+    data, usual = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout)
+    factors, own = _factors(data, usual), np.arange(len(data)) == found.channel
+    decades = np.abs(np.log10(factors)) * (data > 0)
+    decades *= (_is_outside(data, *np.quantile(usual, _BULK, axis=0)) & (own | (decades > 1))) | (own & (decades > 2))
+    if not decades.any():
+        return found
+    c = int(decades.argmax())
+    same = c == found.channel
+    times = found.times if same else layout.times[layout.mask[:, c]]
+    return Misspecification(found.p_value, True, c, found.fault if same else "size", times, float(factors[c]))
 
 
 def sizes(series: Array, layout: Layout) -> Array:

@@ -16,15 +16,21 @@ _TINY = 1e-300
 
 
 @compiled(error_model="numpy", inline="always")
-def sound_value(kind: int, low: float, high: float, k: float, mean: float, variance: float) -> tuple[float, ...]:
-    """For η ~ N(mean, variance), p(y) = height·exp(log). Gives those two, log p's slope in the mean, and its bend."""
+def sound_value(
+    kind: int, low: float, high: float, k: float, mean: float, variance: float, left: float
+) -> tuple[float, ...]:
+    """For η ~ N(mean, variance), p(y) = height·exp(log). Gives those two, log p's slope in the mean, and its bend.
+
+    Only the share `left` of the noise's variance is independent. A count is then like one in a unit so much smaller.
+    """
     if low == high and kind <= _LOGNORMAL:
-        error, bend = _eta(kind, low, k) - mean, 1 / (variance + k * k)
+        error, bend = _eta(kind, low, k) - mean, 1 / (variance + left * k * k)
         height = math.sqrt(bend / (2 * math.pi)) / (low if kind == _LOGNORMAL else 1)
         return height, -bend * error**2 / 2, bend * error, bend
     if low == high:
-        log, slope, bend = _count(kind, low, k, mean, variance)
-        return 1.0, log, slope, bend
+        k, mean = (k / left, mean) if kind == _BINOMIAL else (k * left, mean - math.log(left))
+        log, slope, bend = _count(kind, low / left, k, mean, variance)
+        return 1 / left, log, slope, bend
     first, last = _edges(kind, low, high)
     start, end, noise = _eta(kind, first, k), _eta(kind, last, k), k * k
     if kind > _LOGNORMAL:  # Its noise is taken as Gaussian, with the variance that it has at the bound.
@@ -40,6 +46,12 @@ def wild_value(kind: int, low: float, high: float, k: float, mean: float, unit: 
         return unit / (math.pi * (unit**2 + (_eta(kind, low, k) - mean) ** 2) * (low if kind == _LOGNORMAL else 1))
     first, last = _edges(kind, low, high)
     return (math.atan((_eta(kind, last, k) - mean) / unit) - math.atan((_eta(kind, first, k) - mean) / unit)) / math.pi
+
+
+@compiled(error_model="numpy", inline="always")
+def least_left(kind: int, noise: float) -> float:
+    """The share of a count's noise that comes of being whole, and so cannot last."""
+    return min(1.0, noise / 2) if kind > _LOGNORMAL else 0.0
 
 
 @compiled(error_model="numpy")

@@ -15,7 +15,7 @@ from sre_core.model_error.filtering import Cells, Curves, Errors, log_likelihood
 from sre_core.model_error.paths import Departures, departures
 from sre_core.model_error.scales import ErrorPrior, Scale
 from sre_core.series.layout import Layout
-from sre_core.series.values.noise import FAMILIES
+from sre_core.series.values.noise import FAMILIES, Noise
 
 Settings: TypeAlias = Callable[[Array], list[tuple[Array, Array]]]
 """From z to each channel's scale and k, as `Noise.settings` gives them."""
@@ -56,7 +56,7 @@ def in_order(series: Array, layout: Layout) -> Array:
 def through_noise(
     panel: Array,
     layout: Layout,
-    families: Sequence[str],
+    noise: Sequence[Noise],
     emulator: Emulator,
     inputs: Callable[[Array], Array],
     settings: Settings,
@@ -66,6 +66,10 @@ def through_noise(
 
     The emulator's errors count as independent, since the drift covers what they share, and factors are costly.
     """
+    families = [str(one.family) for one in noise]
+    floored = [
+        FAMILIES[name].counts or not isinstance(one.setting, str) for name, one in zip(families, noise, strict=True)
+    ]
     channels, factors = Channels(layout.mask.sum(axis=0)), emulator.factors
     data = zip(families, channels.split(in_order(panel, layout)), settings(typical[None]), strict=True)
     scales, values = zip(*(_scaled(family, y, k) for family, y, (_, k) in data), strict=True)
@@ -79,10 +83,12 @@ def through_noise(
         found = [_linearised(family, scale, by * m, by * step) for family, scale, (by, _), m, step in parts]
         centre, sd = map(np.hstack, zip(*found, strict=True))
         k = np.hstack([np.broadcast_to(k, (len(z), 1)) for _, k in given])
-        return Curves(centre, np.ones_like(centre), sd, shared[:, 0], factors[:, :0], k)
+        own = zip(families, found, given, floored, strict=True)
+        variance = np.hstack([_noise(family, eta, k) if floor else 0 * eta for family, (eta, _), (_, k), floor in own])
+        return Curves(centre, np.ones_like(centre), sd, variance, shared[:, 0], factors[:, :0], k)
 
     cells = _cells(*_bounds(panel, layout), layout, families, [scale.unit for scale in scales])
-    return Discrepancy(cells, curves, ErrorPrior(scales, layout.times), np.hstack(values))
+    return Discrepancy(cells, curves, ErrorPrior(scales, layout.times, any(floored)), np.hstack(values))
 
 
 def _scaled(family: str, y: Array, k: Array) -> tuple[Scale, Array]:
@@ -100,6 +106,13 @@ def _linearised(family: str, scale: Scale, m: Array, step: Array) -> tuple[Array
     margin = (_MARGIN * step).clip(1e-30, highest / 3)
     m = np.minimum(np.maximum(m, margin), highest - margin - 1e-12)
     return scale.of_values(m), np.log1p(step / (m * (1 - m / highest)))
+
+
+def _noise(family: str, eta: Array, k: Array) -> Array:
+    """Its variance on the scale of η."""
+    if family == "binomial":
+        return (2 + 2 * np.cosh(eta)) / k
+    return np.exp(-eta) + k * (family != "poisson") if FAMILIES[family].counts else k**2 + 0 * eta
 
 
 def scales_of_data(panel: Array, runs: Array, layout: Layout) -> tuple[Scale, ...]:
@@ -130,7 +143,7 @@ def data_curves(moments: Moments, emulator: Emulator, layout: Layout, scales: Se
     channels, (mean, size, shared) = Channels(layout.mask.sum(axis=0)), moments
     x, slope = emulator.link.inverse(np.where(emulator.link.squared, mean.clip(1e-9), mean))
     load = np.where(channels.each(np.array([scale.kind == "log" for scale in scales])), x, 1) / slope
-    return Curves(mean, load, size, shared[:, 0], emulator.factors, np.zeros((len(mean), len(scales))))
+    return Curves(mean, load, size, 0 * size, shared[:, 0], emulator.factors, np.zeros((len(mean), len(scales))))
 
 
 def _cells(low: Array, high: Array, layout: Layout, families: Sequence[str], units: Sequence[float]) -> Cells:

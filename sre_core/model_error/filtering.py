@@ -17,7 +17,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.kernels.compiling import compiled
-from sre_core.model_error.densities import sound_value, wild_value
+from sre_core.model_error.densities import least_left, sound_value, wild_value
 
 _TINY = 1e-300
 
@@ -42,7 +42,8 @@ class Curves(NamedTuple):
     centre: Array
     load: Array
     own: Array
-    """(m, values)."""
+    noise: Array
+    """(m, values). The last is the variance of the family's noise on this scale, where some of it may last; else 0."""
     shared: Array
     """h, as (m,)."""
     factors: Array
@@ -63,6 +64,12 @@ class Errors(NamedTuple):
     """(m,): the time over which its correlation falls to 1/e."""
     share: Array
     """(m,): of the values that are outliers."""
+    lasting: Array
+    """(m,): the share of the noise's variance that moves with the drift, and is no longer independent."""
+
+    def steady(self) -> "Errors":
+        """With outliers alone."""
+        return self._replace(size=0 * self.size, lasting=0 * self.lasting)
 
     def take(self, rows: Array) -> "Errors":
         return Errors(*(part[rows] for part in self))
@@ -76,6 +83,8 @@ class Trace(NamedTuple):
     """(2, m, values): the drift's mean and variance, before each value is seen and after."""
     outlying: Array
     """(m, values): the chance that each is an outlier, given those before it."""
+    load: Array
+    """(m, values): with the noise that lasts."""
     factors: Array
     covariance: Array
     """a's mean (m, r) and covariance (m, r, r), given all."""
@@ -100,7 +109,7 @@ def _given(cells: Cells, member: int, curves: Curves, errors: Errors) -> list[Ar
 
 def _blank(m: int, curves: Curves) -> Trace:
     n, r = curves.factors.shape
-    return Trace(*map(np.empty, ((2, m, n), (2, m, n), (m, n), (m, r), (m, r, r))))
+    return Trace(*map(np.empty, ((2, m, n), (2, m, n), (m, n), (m, n), (m, r), (m, r, r))))
 
 
 @compiled(nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})
@@ -114,15 +123,18 @@ def _filter(
     centre: Array,
     load: Array,
     own: Array,
+    noise: Array,
     shared: Array,
     factors: Array,
     k: Array,
     size: Array,
     memory: Array,
     share: Array,
+    lasting: Array,
     before: Array,
     after: Array,
     outlying: Array,
+    loads: Array,
     last_mean: Array,
     last_covariance: Array,
 ) -> Array:
@@ -144,6 +156,10 @@ def _filter(
                 p[0, a] = p[a, 0] = kept * p[0, a]
                 h[a] = own[i, t] * factors[t, a - 1]
             x[0], p[0, 0], h[0] = kept * x[0], kept**2 * p[0, 0] + (1 - kept**2) * size[i, c] ** 2, load[i, t]
+            kind, odd, left = int(kinds[c]), 0.0, 1.0
+            if lasting[i] and noise[i, t] and low[t] == high[t]:
+                left = max(1 - lasting[i], least_left(kind, noise[i, t]))
+                h[0] = math.sqrt(h[0] ** 2 + (1 - left) * noise[i, t] / size[i, c] ** 2) if size[i, c] else 0
             mean, variance = centre[i, t], own[i, t] ** 2
             for a in range(n):
                 total = 0.0
@@ -151,15 +167,14 @@ def _filter(
                     total += p[a, b] * h[b]
                 ph[a], mean, variance = total, mean + h[a] * x[a], variance + h[a] * total
 
-            kind, odd = int(kinds[c]), 0.0
-            height, log, slope, bend = sound_value(kind, low[t], high[t], k[i, c], mean, max(variance, 0.0))
+            height, log, slope, bend = sound_value(kind, low[t], high[t], k[i, c], mean, max(variance, 0.0), left)
             if share[i]:
                 wild = share[i] * wild_value(kind, low[t], high[t], k[i, c], mean, units[c]) + _TINY
                 height, log = (1 - share[i]) * height * math.exp(log) + wild, 0.0
                 odd = wild / height
             found[i] += log + math.log(height)
             if len(outlying):
-                before[0, i, t], before[1, i, t], outlying[i, t] = x[0], p[0, 0], odd
+                before[0, i, t], before[1, i, t], outlying[i, t], loads[i, t] = x[0], p[0, 0], odd, h[0]
 
             for a in range(n):  # From the mean if it is an outlier, to the mean if it is sound.
                 step[a] = slope * ph[a]

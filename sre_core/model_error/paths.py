@@ -13,8 +13,9 @@ class Departures(NamedTuple):
     """How one series departs from the model, for each of m draws."""
 
     drift: Array
+    apart: Array
     outlying: Array
-    """(m, values): a draw of d; and the chance that each value is an outlier, given all the others."""
+    """(m, values): a draw of d, without the noise that lasts and with it; and the chance of an outlier."""
 
 
 def departures(cells: Cells, member: int, curves: Curves, errors: Errors, rng: np.random.Generator) -> Departures:
@@ -28,7 +29,8 @@ def departures(cells: Cells, member: int, curves: Curves, errors: Errors, rng: n
         centre=curves.centre + curves.own * (shared @ curves.factors.T), factors=curves.factors[:, :0]
     )
     forward = trace(cells, member, curves, errors)
-    return Departures(_backwards(cells, forward, errors, rng), _outlying(cells, member, curves, errors, forward))
+    drift, more = _backwards(cells, forward, errors, rng), np.where(curves.noise > 0, forward.load, 1)
+    return Departures(drift, more * drift, _outlying(cells, member, curves, errors, forward))
 
 
 def _backwards(cells: Cells, forward: Trace, errors: Errors, rng: np.random.Generator) -> Array:
@@ -47,13 +49,13 @@ def _backwards(cells: Cells, forward: Trace, errors: Errors, rng: np.random.Gene
 def _outlying(cells: Cells, member: int, curves: Curves, errors: Errors, forward: Trace) -> Array:
     """A filter run backwards gives what the later values say of each, and the two beliefs multiply."""
     flipped = Cells(cells.low[:, ::-1], cells.high[:, ::-1], -cells.times[::-1], cells.channel[::-1], *cells[4:])
-    turned = curves._replace(centre=curves.centre[:, ::-1], load=curves.load[:, ::-1], own=curves.own[:, ::-1])
+    turned = Curves(*(part[:, ::-1] for part in curves[:4]), *curves[4:])
     (first, one), (second, other) = forward.before, trace(flipped, member, turned, errors).before[:, :, ::-1]
     one, other, prior = (part.clip(1e-100) for part in (one, other, errors.size[:, cells.channel] ** 2))
     variance = 1 / np.maximum(1 / one + 1 / other - 1 / prior, 1 / prior)
     around = curves._replace(
-        centre=curves.centre + curves.load * variance * (first / one + second / other),
-        own=np.sqrt(curves.own**2 + curves.load**2 * variance),
+        centre=curves.centre + forward.load * variance * (first / one + second / other),
+        own=np.sqrt(curves.own**2 + forward.load**2 * variance),
     )
     return trace(cells, member, around, errors._replace(size=0 * errors.size)).outlying
 

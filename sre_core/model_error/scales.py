@@ -14,6 +14,8 @@ from sre_core.series.values.noise import Noise
 _SMALLEST = 0.02
 """Of the drift's largest sd. Or half the data's roughness, if that is less: precise data show a finer drift."""
 _SHARES = (1e-4, 0.1)
+_LEAST_LEFT = 0.05
+"""Of the noise's variance, that stays independent. Half of the prior leaves it all."""
 _OWN_SIZES = 4
 """So many channels have a drift's size each. More share one, since each size is a dimension to sample."""
 
@@ -69,26 +71,29 @@ class ErrorPrior:
 
     scales: tuple[Scale, ...]
     times: Array
+    may_last: bool = False
+    """Whether the noise has a floor of its own, from which the drift may take a share. A free sd needs none."""
 
     def __len__(self) -> int:
-        return 2 + (len(self.scales) if len(self.scales) <= _OWN_SIZES else 1)
+        return 2 + self.may_last + (len(self.scales) if len(self.scales) <= _OWN_SIZES else 1)
 
     def __call__(self, z: Array) -> Errors:
         """The memory runs from one step to the length of the record."""
         u, (least, most) = ndtr(z), np.transpose([(scale.least, scale.unit) for scale in self.scales])
         return Errors(
-            _between(least, most, u[:, 2:]),
+            _between(least, most, u[:, 2 + self.may_last :]),
             _between(np.median(np.diff(self.times)), np.ptp(self.times), u[:, 0]),
             _between(*_SHARES, u[:, 1]),
+            self.may_last * (1 - _LEAST_LEFT ** (2 * u[:, 2] - 1).clip(0)),
         )
 
     def without_outliers(self, errors: Errors) -> Errors:
         """For a drift that lasts as long as it does with them."""
         rate = 1 / errors.memory + errors.share / np.median(np.diff(self.times))
-        return Errors(errors.size, 1 / rate, 0 * errors.share)
+        return errors._replace(memory=1 / rate, share=0 * errors.share)
 
     def none(self, count: int) -> Errors:
-        return Errors(np.zeros((count, len(self.scales))), np.ones(count), np.zeros(count))
+        return Errors(np.zeros((count, len(self.scales))), np.ones(count), np.zeros(count), np.zeros(count))
 
 
 def _between(low: Array | float, high: Array | float, u: Array) -> Array:

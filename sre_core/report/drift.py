@@ -22,7 +22,7 @@ def figure(observation: Observation, allowance: Allowance) -> list[Figure]:
     scales = allowance.discrepancy.prior.scales
     for member, c in list(np.ndindex(len(traced), len(scales)))[:CHARTS]:
         own, plain = cells.channel == c, scales[c].kind == "plain"
-        drift, times, none = traced[member].drift[rows][:, own], cells.times[own], float(not plain)
+        drift, times, none = traced[member].apart[rows][:, own], cells.times[own], float(not plain)
         band = Band.of(times, drift if plain else np.exp(drift))
         height = Axis.around([band.quantiles, none], "number" if plain or np.ptp(drift) < 3 else "log")
         title = f"{observation.groups[member]} {observation.channels[c]}: {_TITLES[scales[c].kind]}".strip()
@@ -37,7 +37,7 @@ def figure(observation: Observation, allowance: Allowance) -> list[Figure]:
         Key("rings", "odd", "an outlier's time"),
     ]
     caption = (
-        "How far the data lie from the model at each time, apart from their noise. A trend, a season or a step in "
-        "it is something that the model lacks."
+        "How far the data lie from the model at each time, apart from noise that does not last. A trend, a season "
+        "or a step in it is something that the model lacks."
     )
     return [Figure("drift", "Where the model is wrong", caption, "wide", used(legend, charts), charts)]

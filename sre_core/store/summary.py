@@ -219,6 +219,8 @@ class ModelError(Part):
     """Of a drift or an outlier."""
     drift_probability: float
     drift: dict[str, Drift]
+    lasting_noise: float
+    """The share of the declared noise's variance that lasts as the drift does; a posterior median too."""
     time_unit: str
     outlier_count: int
     outliers: list[Outlier]

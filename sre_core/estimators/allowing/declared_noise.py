@@ -103,8 +103,7 @@ class Accounts:
         return self.discrepancy.prior(points[:, len(self.frame.mean) :])
 
     def _outlying(self, points: Array) -> Errors:
-        errors = self._drifting(points)
-        return errors._replace(size=0 * errors.size)
+        return self._drifting(points).steady()
 
     def _none(self, points: Array) -> Errors:
         return self.discrepancy.prior.none(len(points))

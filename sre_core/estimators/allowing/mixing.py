@@ -79,7 +79,7 @@ def _refits(
     if drift or outliers > OUTLIER:
         errors = search.errors(bool(drift), count, rng)
         errors = errors._replace(share=errors.share * (outliers > OUTLIER))
-        layout, steady = search.without_outliers(errors, rng), errors._replace(size=0 * errors.size)
+        layout, steady = search.without_outliers(errors, rng), errors.steady()
     if drift < 1:
         same = layout.matches(estimator.layout)
         found.append((1 - drift, estimator if same else estimator.fitted_on(estimator.source, layout), steady))

@@ -96,7 +96,7 @@ class Search:
         prior = self.discrepancy.prior
 
         def errors(z: Array) -> Errors:
-            return (found := prior(z))._replace(size=drifting * found.size)
+            return prior(z) if drifting else prior(z).steady()
 
         def target(z: Array) -> Array:
             return log_normal(z) + _log_likelihood(self._cells, self._curves, errors(z))
@@ -152,7 +152,7 @@ class Search:
         """Of outliers over none; and of a drift as well, over outliers alone."""
         prior = self.discrepancy.prior
         both = prior(prior_draws(0, np.arange(_POINTS), len(prior)))
-        alone = both._replace(size=0 * both.size).take(np.arange(_POINTS // 8))
+        alone = both.steady().take(np.arange(_POINTS // 8))
         logs = (_log_likelihood(cells, curves, errors) for errors in (prior.none(1), alone, both))
         return np.diff([logsumexp(own) - np.log(len(own)) for own in logs])
 

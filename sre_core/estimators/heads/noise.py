@@ -90,8 +90,8 @@ class NoiseLikelihood:
             values = self._values(z, prior)
             return [one.settings(values) for one in self.noise]
 
-        families, inputs = [str(one.family) for one in self.noise], partial(self._inputs, prior=prior)
-        return through_noise(panel, self.layout, families, self.emulator, inputs, settings, typical)
+        inputs = partial(self._inputs, prior=prior)
+        return through_noise(panel, self.layout, self.noise, self.emulator, inputs, settings, typical)
 
     def _given(self, seen: Seen, white: Array) -> tuple[list[Part], Array]:
         """The data with their noise's settings, and the emulator's inputs."""

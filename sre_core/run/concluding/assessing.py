@@ -78,8 +78,7 @@ def oddity(experiment: Experiment, estimator: Estimator, inference: Inference) -
         found = against_runs(estimator, runs, data, z)
     if error and error.probability > model_error.LIKELY:
         # Those tests know nothing of a filter's drift. The filter's own account of the data is tested in their place.
-        allowed = estimator.is_exact and found.fault != "smoother"
-        found = model_error.too_much(error) or (replace(found, flagged=False) if allowed else found)
+        found = model_error.too_much(error) or (replace(found, flagged=False) if estimator.likelihood else found)
     good, unaimed = runs.take(layout.valid(runs.series)), experiment.runs(_unaimed(experiment))
     usual = unaimed.series[layout.valid(unaimed.series)][:_USUAL]
     usual = usual if len(usual) >= _NEAREST else good.series[:_USUAL]

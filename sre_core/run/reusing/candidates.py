@@ -73,7 +73,7 @@ def _drifted(series: Array, drifts: Collection[Drift], times: Array, rng: np.ran
         Scale("plain" if one.scale == "plain" else "log", 0, 0, 0, own) for one, own in zip(drifts, whole, strict=True)
     ]
     sizes, memories = zip(*((one.size, one.memory) for one in drifts), strict=True)
-    errors = Errors(np.tile(sizes, (n, 1)), np.full(n, memories[0]), np.zeros(n))
+    errors = Errors(np.tile(sizes, (n, 1)), np.full(n, memories[0]), np.zeros(n), np.zeros(n))
     return laid_over(series, ErrorPrior(tuple(scales), times), errors, rng)
 
 

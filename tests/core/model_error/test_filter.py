@@ -20,11 +20,11 @@ def single(family, y, centre, high=None):
     kinds, high = np.array([KINDS.index(family)]), y if high is None else high
     cells = Cells(y[None], high[None], TIMES[:n], np.zeros(n, dtype=int), kinds, np.ones(1))
     k = np.array([[SETTINGS[family]]])
-    return cells, Curves(centre[None], np.ones((1, n)), np.zeros((1, n)), np.ones(1), np.zeros((n, 0)), k)
+    return cells, Curves(centre[None], np.ones((1, n)), *np.zeros((2, 1, n)), np.ones(1), np.zeros((n, 0)), k)
 
 
-def errors(size, memory=8.0, share=0.0, count=1):
-    return Errors(np.tile(size, (count, 1)), np.full(count, memory), np.full(count, share))
+def errors(size, memory=8.0, share=0.0, count=1, lasting=0.0):
+    return Errors(np.tile(size, (count, 1)), np.full(count, memory), np.full(count, share), np.full(count, lasting))
 
 
 def law(family, eta):
@@ -84,6 +84,24 @@ def test_a_bound_counts_by_its_chance(family, tolerance):
     assert found == pytest.approx(exact, abs=tolerance)
 
 
+@pytest.mark.parametrize("family", KINDS)
+def test_noise_that_lasts_is_a_gaussian_with_that_correlation(family):
+    """For counts that are large enough to be near Gaussian."""
+    rng, centre = np.random.default_rng(0), np.linspace(-0.3, 0.3, 30) + 6 * (family != "binomial")
+    (density, m), k = law(family, centre), SETTINGS[family]
+    slope = {"normal": 1, "binomial": k * m * (1 - m)}.get(family, m)
+    variance = np.full(30, k**2) if "normal" in family else density.var() / slope**2
+    load = np.sqrt(0.01**2 + 0.8 * variance)
+    whole = load * np.exp(-np.abs(TIMES - TIMES[:, None]) / 8) * load[:, None] + np.diag(0.2 * variance)
+    eta = rng.multivariate_normal(centre, whole)
+    y = law(family, eta)[1] * (k if family == "binomial" else 1)
+    slopes = {"normal": 1 + 0 * y, "binomial": y * (1 - y / k)}.get(family, y)
+    cells, curves = single(family, y, centre)
+    found = log_likelihood(cells, curves._replace(noise=variance[None]), errors(0.01, lasting=0.8)).item()
+    exact = stats.multivariate_normal(centre, whole).logpdf(eta) - np.log(slopes).sum()
+    assert found == pytest.approx(exact, abs=0.5 if FAMILIES[family].counts else 1e-8)
+
+
 def test_two_channels_with_shared_factors_are_one_gaussian():
     rng, times, channel = np.random.default_rng(0), np.r_[TIMES[:12], TIMES[15:]], np.repeat([0, 1], [12, 15])
     centre, load, own = rng.normal(size=27), rng.uniform(0.5, 2, 27), rng.uniform(0.1, 0.3, 27)
@@ -92,7 +110,7 @@ def test_two_channels_with_shared_factors_are_one_gaussian():
     shared = own[:, None] * factors
     whole = load * drift * load[:, None] + 2 * shared @ shared.T + np.diag(own**2 + sds[channel] ** 2)
     cells = Cells(y[None], y[None], times, channel, np.zeros(2), np.ones(2))
-    curves = Curves(centre[None], load[None], own[None], np.array([2.0]), factors, sds[None])
+    curves = Curves(centre[None], load[None], own[None], 0 * own[None], np.array([2.0]), factors, sds[None])
     exact = stats.multivariate_normal(centre, whole).logpdf(y)
     assert log_likelihood(cells, curves, errors(sizes)).item() == pytest.approx(exact, abs=1e-8)
 

@@ -1,6 +1,7 @@
 """Whole studies whose model is a little wrong, and some whose model is wholly so."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.usefixtures("no_figures")
 DAYS, SD = np.arange(80), 0.05
 PRIOR = {"level": stats.loguniform(20, 500), "decay": stats.uniform(0, 0.06)}
 NOISE = {"x": {"noise": "lognormal", "sd": SD}}
-LEVEL, DECAY = np.meshgrid(np.linspace(np.log(20), np.log(500), 500), np.linspace(0, 0.06, 400))
+LEVEL, DECAY = np.meshgrid(np.linspace(np.log(20), np.log(500), 150), np.linspace(0, 0.06, 120))
 
 
 def curve(params, rng):
@@ -47,8 +48,10 @@ def exact(table):
     days, y, logs = table.day.to_numpy(), np.log(table.x.to_numpy()), []
     design, points = np.c_[y, -np.ones(len(y)), days], np.stack([np.ones(LEVEL.size), LEVEL.ravel(), DECAY.ravel()])
     unit, steps = min(1, y.clip(*np.quantile(y, [0.05, 0.95])).std()), (np.arange(12) + 0.5) / 12
-    for size, memory in np.stack(np.meshgrid(unit * 0.02 * 50**steps, np.ptp(days) ** steps), -1).reshape(-1, 2):
-        covariance = size**2 * np.exp(-np.abs(days - days[:, None]) / memory) + SD**2 * np.eye(len(y))
+    lefts = 0.05 ** (np.array([0, 0, 0, 1, 3, 5]) / 6)
+    for size, memory, left in product(unit * 0.02 * 50**steps, np.ptp(days) ** steps, lefts):
+        lasting = (size**2 + (1 - left) * SD**2) * np.exp(-np.abs(days - days[:, None]) / memory)
+        covariance = lasting + left * SD**2 * np.eye(len(y))
         squares = ((design.T @ np.linalg.solve(covariance, design)) @ points * points).sum(axis=0)
         logs.append(-(squares + np.linalg.slogdet(2 * np.pi * covariance)[1]) / 2 - y.sum())
     weights = softmax(logsumexp(DRIFT_POWER * np.array(logs), axis=0))
@@ -95,6 +98,14 @@ def test_a_right_model_stays_sharp_and_one_wild_value_moves_nothing(tmp_path):
     assert (np.abs(moments(slipped.draws)[0] - means) < 0.5 * sds).all()
     assert codes(slipped.summary) == ["outliers"]
     assert f"x = {table.x[17]:g} at day 17" in slipped.warnings[0]["message"]
+
+
+def test_noise_that_lasts_is_allowed_for_although_its_size_is_fixed(tmp_path):
+    shocks = np.linalg.cholesky(0.9 ** np.abs(DAYS - DAYS[:, None])) @ np.random.default_rng(0).standard_normal(80)
+    result = run(tmp_path, pd.DataFrame({"day": DAYS, "x": 100 * np.exp(SD * shocks - 0.03 * DAYS)}))
+    assert codes(result.summary) == ["model_error"]
+    assert "Most of the noise lasts" in result.warnings[0]["message"]
+    assert (moments(result.draws)[1] > 3 * moments(result.as_declared)[1]).all()
 
 
 def test_a_simulators_own_noise_gets_the_same(tmp_path):
