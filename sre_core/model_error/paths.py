@@ -49,7 +49,7 @@ def _backwards(cells: Cells, forward: Trace, errors: Errors, rng: np.random.Gene
 def _outlying(cells: Cells, member: int, curves: Curves, errors: Errors, forward: Trace) -> Array:
     """A filter run backwards gives what the later values say of each, and the two beliefs multiply."""
     flipped = Cells(cells.low[:, ::-1], cells.high[:, ::-1], -cells.times[::-1], cells.channel[::-1], *cells[4:])
-    turned = Curves(*(part[:, ::-1] for part in curves[:4]), *curves[4:])
+    turned = Curves._make([*(part[:, ::-1] for part in curves[:4]), *curves[4:]])
     (first, one), (second, other) = forward.before, trace(flipped, member, turned, errors).before[:, :, ::-1]
     one, other, prior = (part.clip(1e-100) for part in (one, other, errors.size[:, cells.channel] ** 2))
     variance = 1 / np.maximum(1 / one + 1 / other - 1 / prior, 1 / prior)

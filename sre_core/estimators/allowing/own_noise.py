@@ -13,8 +13,9 @@ from scipy.special import expit, logit, logsumexp
 
 from sre_core.arrays import Array, finite
 from sre_core.emulator.channels import Channels
-from sre_core.emulator.fitting import Fit, Output, Recipe
+from sre_core.emulator.fitting import Output, Recipe
 from sre_core.emulator.link import Chooser, links
+from sre_core.emulator.model import Emulator
 from sre_core.estimators.allowing.inference import DRIFT_POWER, DRIFT_PRIOR, OUTLIER
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.source import Source
@@ -31,8 +32,8 @@ from sre_core.series.layout import Layout
 
 _RUNS, _VALUES, _FEWEST_RUNS = 200, 2_000_000, 40
 """Those nearest the posterior are emulated: so many, or fewer so as to keep to so many values."""
-_TRIALS = 40
-"""Of those runs, which stand in for the observation."""
+_TRIALS, _FOLDS = 40, 5
+"""Of those runs, which stand in for the observation, a fold at a time."""
 _POINTS, _PARTICLES = 64, 200
 """Of the error's prior, for the odds; and of its posterior."""
 _USUAL = 0.9
@@ -55,7 +56,8 @@ class Search:
     inputs: Array
     middle: Array
     """The emulator's inputs at those runs, and at the posterior's middle."""
-    fit: Fit
+    recipe: Recipe
+    emulator: Emulator
     discrepancy: Discrepancy
 
     @classmethod
@@ -70,21 +72,24 @@ class Search:
 
         chooser, channels = Chooser(own := inputs(source.runs.z[rows])), Channels(layout.mask.sum(axis=0))
         outputs = [Output(x, chooser.best(x, links(x))[1]) for x in channels.split(in_order(series, layout))]
-        fit, scales = Recipe.of(own, outputs).fit(), scales_of_data(panel, series, layout)
+        recipe, scales = Recipe.of(own, outputs), scales_of_data(panel, series, layout)
+        emulator = recipe.fit().emulator
         discrepancy = Discrepancy(
-            data_cells(panel, layout, fit.emulator.link, scales),
-            lambda z: data_curves(fit.emulator(inputs(z)), fit.emulator, layout, scales),
+            data_cells(panel, layout, emulator.link, scales),
+            lambda z: data_curves(emulator(inputs(z)), emulator, layout, scales),
             ErrorPrior(scales, layout.times),
-            fit.emulator.link(in_order(panel, layout)),
+            emulator.link(in_order(panel, layout)),
         )
-        return cls(panel, layout, series, own, inputs(draws[[posterior.radius(draws).argmin()]]), fit, discrepancy)
+        return cls(
+            panel, layout, series, own, inputs(draws[[posterior.radius(draws).argmin()]]), recipe, emulator, discrepancy
+        )
 
     @cached_property
     def chances(self) -> tuple[float, float]:
         """Of outliers, and of a drift."""
         odds = self._log_odds(self._cells, self._curves)
         if odds.max() > 0:
-            trials = np.array([self._trial(i) for i in range(min(_TRIALS, len(self.runs)))])
+            trials = np.vstack([self._trials(fold) for fold in range(_FOLDS)])
             # Each series of a panel adds what the emulator gets wrong.
             usual, top = np.sqrt(len(self._cells.low)) * np.quantile(trials, [_USUAL, 1], axis=0).clip(0)
             odds = (odds - usual) / np.maximum(1, top - usual)
@@ -132,21 +137,24 @@ class Search:
 
     @cached_property
     def _curves(self) -> Curves:
-        return self._around(self.middle)
+        return self._around(self.emulator, self.middle)
 
-    def _around(self, at: Array, centre: Array | None = None) -> Curves:
+    def _around(self, emulator: Emulator, at: Array) -> Curves:
         """With μ's slopes as further factors, which integrates the parameters out to first order."""
-        emulator, steps = self.fit.emulator, _STEP * np.eye(at.shape[1])
-        moments = emulator(at) if centre is None else emulator(at)._replace(mean=centre)
+        moments, steps = emulator(at), _STEP * np.eye(at.shape[1])
         slopes = (emulator(at + steps).mean - emulator(at - steps).mean) / (2 * _STEP)
         curves = data_curves(moments, emulator, self.layout, self.discrepancy.prior.scales)
         return curves._replace(factors=np.c_[curves.factors, (slopes / moments.size / np.sqrt(moments.shared)).T])
 
-    def _trial(self, run: int) -> Array:
-        """By a fit that has not seen it."""
-        cells = data_cells(self.runs[[run]], self.layout, self.fit.emulator.link, self.discrepancy.prior.scales)
-        cells = cells._replace(units=self._cells.units)
-        return self._log_odds(cells, self._around(self.inputs[[run]], self.fit.centres[[run]]))
+    def _trials(self, fold: int) -> list[Array]:
+        """By a fit that has not seen them. Its factors would take in much of the noise of any run that it had."""
+        held = np.arange(fold, min(_TRIALS, len(self.runs)), _FOLDS)
+        emulator = self.recipe.fit(np.delete(np.arange(len(self.runs)), held)).emulator
+        cells = data_cells(self.runs[held], self.layout, emulator.link, self.discrepancy.prior.scales)
+        return [
+            self._log_odds(self._cells._replace(low=low[None], high=high[None]), self._around(emulator, at[None]))
+            for low, high, at in zip(cells.low, cells.high, self.inputs[held], strict=True)
+        ]
 
     def _log_odds(self, cells: Cells, curves: Curves) -> Array:
         """Of outliers over none; and of a drift as well, over outliers alone."""

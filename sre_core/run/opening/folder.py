@@ -91,21 +91,25 @@ def _manifest(
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
     fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
     probed = {key: before[key] for key in ("ignores_seed", "seeded") if key in before and not new_simulator}
-    probed |= {"overturned": True} if before.get("overturned") else {}
-    return {
-        "created": before["created"],
-        "study": study.to_json(),
-        "parameters": list(study.simulated.names),
-        "identity": {**current, "simulator": current["simulator"] or before["identity"].get("simulator")},
-        "priors": before["priors"] + ([prior] if prior and prior not in before["priors"] else []),
-        "fits": [*(one for one in before.get("fits", []) if one != fit), fit],
-        "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes],
-        "labels": before["labels"] if old and old.has_success() else study.default_labels(),
-        "schedule": before["schedule"] if same_rounds else [],
-        "overrides": study.overrides,
-        "rivals": before.get("rivals", []),
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
-    } | probed
+    kept = {"overturned": True} if before.get("overturned") else {}
+    return (
+        {
+            "created": before["created"],
+            "study": study.to_json(),
+            "parameters": list(study.simulated.names),
+            "identity": {**current, "simulator": current["simulator"] or before["identity"].get("simulator")},
+            "priors": before["priors"] + ([prior] if prior and prior not in before["priors"] else []),
+            "fits": [*(one for one in before.get("fits", []) if one != fit), fit],
+            "accepted": before["accepted"] + [{"at": now(), "change": change} for change in changes],
+            "labels": before["labels"] if old and old.has_success() else study.default_labels(),
+            "schedule": before["schedule"] if same_rounds else [],
+            "overrides": study.overrides,
+            "rivals": before.get("rivals", []),
+            "versions": {"python": platform.python_version(), **{name: version(name) for name in _PACKAGES}},
+        }
+        | probed
+        | kept
+    )
 
 
 def _provenance(study: Study, old: RunFolder | None, accepted: bool) -> dict[str, Any]:
