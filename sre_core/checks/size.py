@@ -18,15 +18,15 @@ _TAIL = 4.0
 
 
 def out_of_scale(
-    observed: Array, unaimed: Array, fitted: Array, draws: Array, layout: Layout
+    observed: Array, unaimed: Array, fitted: Array, added: Array, draws: Array, layout: Layout
 ) -> Misspecification | None:
     """If the data lie outside the bulk of the `unaimed` runs, and the `fitted` ones do not plausibly reach them.
 
-    Each is (n, T, C), and `draws` are the posterior's, in z.
+    Each is (n, T, C), and `draws` are the posterior's, in z. Small data may be mostly the noise `added` to them.
     """
     data, usual, near = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout), sizes(fitted, layout)
     forced = np.abs(draws.mean(axis=0)).max() > _TAIL
-    unreached = _is_outside(data, near.min(axis=0), near.max(axis=0))
+    unreached = _is_outside(data, near.min(axis=0), near.max(axis=0) + added * (data < np.median(usual, axis=0)))
     found = _is_outside(data, *np.quantile(usual, _BULK, axis=0)) & (forced | unreached) & (data > 0)
     if not found.any():
         return None

@@ -176,7 +176,8 @@ def unsettled(nats: float) -> list[Caution]:
         return []
     message = (
         "Too few runs lie near the posterior to show how the simulator behaves there, so the intervals say more about "
-        "the runs than about the data, and may be in the wrong place. Raise the budget, with several rounds."
+        "the runs than about the data, and may be in the wrong place. Raise the budget, with several rounds. "
+        "If the simulator is random, make sure that it draws from `rng` or {seed}."
     )
     return [Caution("unsettled", message)]
 

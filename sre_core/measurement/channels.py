@@ -178,4 +178,14 @@ def _require_possible(channel: Channel, observation: Observation, c: int) -> Non
         raise InputError(
             f'{channel.place} noise = "{section.noise}" gives {wanted}. But {observation.source} has '
             f"{y[member, step]:g} at time {observation.when(observation.times[step])}. Correct one or the other."
+            + _in_another_unit(y[impossible])
+            * (section.noise != "lognormal")
         )
+
+
+def _in_another_unit(values: Array) -> str:
+    """If counts may have been divided by a power of ten."""
+    for factor in 10 ** np.arange(2, 7) if (values % 1).any() else ():
+        if values.min() * factor >= 0.5 and np.allclose(values * factor, (values * factor).round(), 1e-12, 1e-6):
+            return f" If they are counts in another unit, they are {factor:,} times too small."
+    return ""

@@ -79,9 +79,8 @@ class Accounts:
         """From those of the `wide` target as declared."""
         if self._glance(declared) < _UNLIKELY:
             return declared
-        points = temper(
-            replace(self, declared=wide)._target(self._drifting, DRIFT_POWER), self._start, rng, len(declared)
-        ).z
+        target = replace(self, declared=wide)._target(self._drifting, DRIFT_POWER)
+        points = temper(target, self._start, rng, len(declared)).z
         odds = _log_evidence(self._target(self._drifting), points) + np.log(DRIFT_PRIOR) - self._log_plain(declared)
         count = int(min(expit(odds), 1 - _DECLARED_SHARE) * len(points))
         return np.r_[rng.permutation(points)[:count, : declared.shape[1]], rng.permutation(declared)[count:]]
@@ -108,17 +107,14 @@ class Accounts:
     def _none(self, points: Array) -> Errors:
         return self.discrepancy.prior.none(len(points))
 
-    def _log_likelihood(self, points: Array, errors: Callable[[Array], Errors]) -> Array:
-        return self.discrepancy.log_likelihood(points[:, : len(self.frame.mean)], errors(points))
-
     def _target(self, errors: Callable[[Array], Errors], power: float = 1) -> Target:
-        first, *others = self.declared.terms
+        (first, *others), d = self.declared.terms, len(self.frame.mean)
         own = replace(
             first,
             sees=slice(None),
             power=power * first.power,
-            log_likelihood=lambda points: self._log_likelihood(points, errors),
-            supports=lambda points: first.supports(points[:, : len(self.frame.mean)]),
+            log_likelihood=lambda points: self.discrepancy.log_likelihood(points[:, :d], errors(points)),
+            supports=lambda points: first.supports(points[:, :d]),
         )
         return Target([own, *others])
 
@@ -134,13 +130,11 @@ class Accounts:
 
     def _glance(self, z: Array) -> float:
         """About the chance of a drift, from draws as declared."""
+        if self.always:
+            return 1.0
         rows = np.arange(_GLANCE)
         points = np.c_[z[rows * len(z) // _GLANCE], prior_draws(0, rows, len(self.discrepancy.prior))]
-        return (
-            1.0
-            if self.always
-            else float(expit(_gain(points, self._target(self._drifting), self._kinder(z)) + logit(DRIFT_PRIOR)))
-        )
+        return float(expit(_gain(points, self._target(self._drifting), self._kinder(z)) + logit(DRIFT_PRIOR)))
 
     def _outliers_may_do(self, points: Array, rng: np.random.Generator) -> bool:
         if _gain(points, self._target(self._outlying), self._target(self._drifting)) < np.log(_NEGLIGIBLE):

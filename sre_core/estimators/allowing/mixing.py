@@ -59,10 +59,8 @@ def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.ra
 def _accounts(estimator: "Estimator", panel: Array) -> Accounts | None:
     if not (head := estimator.likelihood):
         return None
-    discrepancy, frame = (
-        head.discrepancy(panel, estimator.prior, estimator.frame.mean),
-        estimator.frame.only(head.columns),
-    )
+    discrepancy = head.discrepancy(panel, estimator.prior, estimator.frame.mean)
+    frame = estimator.frame.only(head.columns)
     always = estimator.model_error == "always"
     return Accounts(discrepancy, estimator.target(panel), frame, estimator.particles(panel), always)
 

@@ -13,8 +13,9 @@ from sre_core.files import atomic, formats
 from sre_core.predictions.evidence.lost_prior import LostPrior
 from sre_core.report import diagnostics, page, parameters, series
 from sre_core.report.charts import Figure
-from sre_core.run.concluding.assessing import oddity, refitted
+from sre_core.run.concluding.assessing import refitted
 from sre_core.run.concluding.bands import predictive
+from sre_core.run.concluding.oddity import oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
 from sre_core.sampling.posterior import Posterior

@@ -14,7 +14,7 @@ from sre_core.model_error.scales import ErrorPrior, Scale
 from sre_core.predictions.evidence.candidate import Candidate, recounted
 from sre_core.predictions.evidence.lost_prior import LostPrior
 from sre_core.priors.prior import log_normal
-from sre_core.run.concluding.assessing import as_fitted
+from sre_core.run.concluding.oddity import as_fitted
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
 from sre_core.series.layout import Layout

@@ -9,7 +9,8 @@ from sre_core.checks.warnings import sampler_trouble, unsettled
 from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
-from sre_core.run.concluding.assessing import about_the_model, disagreeing, oddity, refitted, unexplored
+from sre_core.run.concluding.assessing import disagreeing, refitted, unexplored
+from sre_core.run.concluding.oddity import about_the_model, oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import identity, reads, recheck, redating
 from sre_core.run.preflight import meaning

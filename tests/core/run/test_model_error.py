@@ -206,3 +206,15 @@ def test_a_bare_array_keeps_its_place_when_the_data_are_cut(tmp_path, rows):
     result = run(tmp_path, observed, simulator=lambda params, rng: curve(params, rng)["x"][:rows], validation=59)
     assert result.validation.time.tolist() == list(range(60, 70))
     assert result.draws.level.median() == pytest.approx(100, rel=0.1)
+
+
+def test_data_that_are_only_noise_are_in_no_wrong_unit(tmp_path):
+    table = pd.DataFrame({"day": DAYS, "x": 0.1 * np.random.default_rng(0).standard_normal(80)})
+    prior, noise = {"level": stats.uniform(-100, 200), "decay": 0.03}, {"x": {"noise": "normal", "sd": 0.1}}
+    assert run(tmp_path, table, prior=prior, measurement=noise, budget=100, rounds=5).warnings == []
+
+
+def test_counts_in_thousands_are_refused_with_the_factor(tmp_path):
+    table = pd.DataFrame({"day": [0, 1, 2], "x": [0.003, 0.008, 0.026]})
+    with pytest.raises(InputError, match="1,000 times too small"):
+        run(tmp_path, table, measurement={"x": {"noise": "poisson"}})
