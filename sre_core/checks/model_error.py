@@ -19,8 +19,8 @@ from sre_core.store.summary import Caution, Drift, ModelError, Outlier
 LIKELY = 0.5
 _LISTED, _NAMED = 100, 5
 """Outliers in the summary, and in a warning."""
-_MODEL_SHARE, _DRIFT_SHARE = 0.2, 0.25
-"""Of the data's variance. The model must explain the first, if the drift explains more than the second."""
+_MODEL_SHARE, _DRIFT_SHARE = 0.2, 0.4
+"""Of the data's variance. The model must explain the first, if its error explains more than the second."""
 _FEWEST, _CURVES = 5, 50
 """Values that have a shape; and draws that show the model's."""
 _FARTHEST = 4.0
@@ -112,25 +112,35 @@ def memory_in_words(found: ModelError) -> str:
 
 def too_much(allowance: Allowance) -> Misspecification | None:
     """If the drift or the outliers do the model's work, in most series."""
-    discrepancy, drifts = allowance.discrepancy, np.array([one.drift.mean(axis=0) for one in allowance.traced])
-    cells, centre = discrepancy.cells, np.median(discrepancy.curves(allowance.z[:_CURVES]).centre, axis=0)
-    for c, scale in enumerate(discrepancy.prior.scales):
+    shown, drifts = allowance.shown, np.array([one.drift.mean(axis=0) for one in allowance.traced])
+    cells, centre = shown.cells, np.median(shown.curves(allowance.z[:_CURVES]).centre, axis=0)
+    for c, scale in enumerate(shown.prior.scales):
         own = cells.channel == c
         drift, odd, times = drifts[:, own], allowance.outlying[:, own] > OUTLIER, cells.times[own]
-        series = zip(discrepancy.values[:, own], drift, ~odd, strict=True)
         if np.mean(odd.sum(axis=1) >= max(2, _CROWDED * len(times))) > 0.5:
             return Misspecification(0.0, True, c, "shape", times[odd.mean(axis=0) >= odd.mean(axis=0).max() / 2])
-        if np.mean([_is_too_large(d, scale, y[sound], centre[own][sound]) for y, d, sound in series]) > 0.5:
+        scatter, series = _scatter(allowance, own), zip(shown.values[:, own], drift, ~odd, strict=True)
+        if np.mean([_is_too_large(d, scale, y[sound], centre[own][sound], scatter) for y, d, sound in series]) > 0.5:
             typical = np.abs(drift).mean(axis=0)
             return Misspecification(0.0, True, c, "shape", times[typical >= typical.max() / 2])
     return None
 
 
-def _is_too_large(drift: Array, scale: Scale, y: Array, centre: Array) -> bool:
+def _scatter(allowance: Allowance, cells: Array) -> float:
+    """The mean variance of a simulator's own noise. Such noise may be stretched to take on some of a drift's work."""
+    if not allowance.linearised:
+        return np.inf
+    curves = allowance.discrepancy.curves(allowance.z[:_CURVES])
+    variances = curves.own**2 * (1 + curves.shared[:, None] * (curves.factors**2).sum(axis=1))
+    return float(np.median(variances[:, cells].mean(axis=1)))
+
+
+def _is_too_large(drift: Array, scale: Scale, y: Array, centre: Array, scatter: float) -> bool:
     if np.quantile(np.abs(drift), 0.98) > _FARTHEST * scale.unit:
         return True
     if len(y) < _FEWEST or not np.ptp(y):
         return False
     # The logarithm of a mean may go far below that of any count, and still be right.
-    explained = 1 - ((y - centre.clip(y.min(), y.max())) ** 2).mean() / y.var()
-    return bool(explained < _MODEL_SHARE and (drift**2).mean() > _DRIFT_SHARE * scale.spread**2)
+    missed = ((y - centre.clip(y.min(), y.max())) ** 2).mean()
+    error = max((drift**2).mean() / scale.spread**2, (missed - scatter) / y.var())
+    return bool(1 - missed / y.var() < _MODEL_SHARE and error > _DRIFT_SHARE)

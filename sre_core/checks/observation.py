@@ -12,9 +12,11 @@ from sre_core.checks.misspecification import (
 from sre_core.checks.panels import Disagreement, disagreement
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.heads.base import Seen
+from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.space import Space
+from sre_core.estimators.training import Scorer
 
 _RUNS, _CELLS = 1000, 2_000_000
 _DRAWS = 50
@@ -34,12 +36,12 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     return either(found, model_misfit(ratio.usual, surprises, layout))
 
 
-def between_series(estimator: Estimator, observed: Array, draws: Array, rng: np.random.Generator) -> Disagreement:
-    score = estimator.ratio.bind(estimator.layout.fill(observed), estimator.prior)
+def between_series(
+    held_out: HeldOut, score: Scorer, rivals: Array, draws: Array, rng: np.random.Generator
+) -> Disagreement:
+    """`score` gives each series' log ratio, and `rivals` stand for the held-out runs' z."""
     at_draws = score(_few(draws))
-    return disagreement(
-        estimator.held_out, score(estimator.held_out.z), at_draws[:, at_draws.sum(axis=0).argmax()], rng
-    )
+    return disagreement(held_out, score(rivals), at_draws[:, at_draws.sum(axis=0).argmax()], rng)
 
 
 def _few(draws: Array) -> Array:

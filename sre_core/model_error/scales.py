@@ -16,7 +16,7 @@ _SMALLEST = 0.02
 _SHARES = (1e-4, 0.1)
 _LEAST_LEFT = 0.05
 """Of the noise's variance, that stays independent. Half of the prior leaves it all."""
-_OWN_SIZES = 4
+_OWN_SIZES = 8
 """So many channels have a drift's size each. More share one, since each size is a dimension to sample."""
 
 

@@ -66,6 +66,8 @@ def _coverage(summary: Summary) -> Check:
     elif (series := summary.observation.series) > 1:
         text += f" That tests one series at a time; errors can add up over the {series} of this panel."
     text += " This covers the last round's region only, not the whole prior." * (not summary.serves_any_observation)
+    if checks.calibration == "too narrow" and "overconfident" not in summary.codes:
+        return Check(question, "neutral", "Not as declared", f"{text} The posterior allows for a drift, and is wider.")
     if checks.calibration == "too narrow":
         return Check(question, "bad", "No, they are too narrow", text)
     if verdict(summary)[0] == "bad":

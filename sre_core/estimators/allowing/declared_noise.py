@@ -14,8 +14,8 @@ from sre_core.estimators.allowing.inference import (
     OUTLIER,
     Account,
     Inference,
+    amended,
     inference_of,
-    with_chances,
 )
 from sre_core.estimators.integral import log_evidence
 from sre_core.model_error.discrepancy import Discrepancy
@@ -57,7 +57,7 @@ class Accounts:
         logs, accounts = [self._log_plain(declared.z)], [plain]
         if (chance := self._glance(declared.z)) < _GLANCED:
             found = inference_of(declared, accounts, self.discrepancy, rng)
-            return with_chances(found, probability=chance, drifting=chance, log_evidence=logs[0] - np.log1p(-chance))
+            return amended(found, probability=chance, drifting=chance, log_evidence=logs[0] - np.log1p(-chance))
 
         def add(errors: Callable[[Array], Errors], prior_chance: float, power: float) -> Array:
             target, particles = self._target(errors, power), min(self.particles, max(_PARTICLES, 50 * len(prior)))
@@ -73,7 +73,7 @@ class Accounts:
         kept = chances * np.r_[1, chances[1] >= _UNLIKELY, 1][: len(chances)]
         accounts = [one._replace(chance=chance) for one, chance in zip(accounts, kept / kept.sum(), strict=True)]
         found = inference_of(declared, accounts, self.discrepancy, rng)
-        return with_chances(found, probability=1 - chances[0], drifting=chances[1], log_evidence=logsumexp(logs))
+        return amended(found, probability=1 - chances[0], drifting=chances[1], log_evidence=logsumexp(logs))
 
     def wide_draws(self, wide: Target, declared: Array, rng: np.random.Generator) -> Array:
         """From those of the `wide` target as declared."""

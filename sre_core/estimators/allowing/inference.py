@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,12 @@ class Allowance:
     """For each of the posterior's draws. Those as declared have zeros."""
     log_evidence: float | None = None
     """If the likelihood is known with its constant."""
+    linearised: Discrepancy | None = None
+    """To show the error by, if the draws did not come from the filter, and so may fit the data worse than it could."""
+
+    @property
+    def shown(self) -> Discrepancy:
+        return self.linearised or self.discrepancy
 
     @cached_property
     def lasting(self) -> Errors:
@@ -77,17 +83,19 @@ class Allowance:
         return self.discrepancy.departures(member, self.z[rows], self.errors.take(rows), rng)
 
     def typical_log_likelihood(self, z: Array) -> Array:
-        """With the error's settings at their medians."""
+        """(g, m), with the error's settings at their medians."""
         typical = Errors(*(np.median(part, axis=0, keepdims=True) for part in self.errors))
         power = DRIFT_POWER if typical.size.any() else 1
-        return power * self.discrepancy.log_likelihood(z, typical.take(np.zeros(len(z), dtype=int))).sum(axis=0)
+        return power * self.discrepancy.log_likelihood(z, typical.take(np.zeros(len(z), dtype=int)))
 
     @cached_property
     def traced(self) -> list[Departures]:
         """Of each series, at the first draws."""
         cells, rng = self.discrepancy.cells, np.random.default_rng(0)
         rows = np.arange(min(len(self.z), np.clip(_TRACED_VALUES // cells.low.size, _FEWEST_TRACED, _TRACED)))
-        return [self.departures(member, rows, rng) for member in range(len(cells.low))]
+        return [
+            self.shown.departures(member, self.z[rows], self.errors.take(rows), rng) for member in range(len(cells.low))
+        ]
 
     @cached_property
     def outlying(self) -> Array:
@@ -129,6 +137,6 @@ def inference_of(
     return Inference(posterior, declared, allowance)
 
 
-def with_chances(found: Inference, **changes: float) -> Inference:
+def amended(found: Inference, **changes: Any) -> Inference:
     assert found.allowance
-    return replace(found, allowance=replace(found.allowance, **changes))  # type: ignore[arg-type]
+    return replace(found, allowance=replace(found.allowance, **changes))

@@ -7,7 +7,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.allowing.declared_noise import Accounts
-from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, inference_of, with_chances
+from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, amended, inference_of
 from sre_core.estimators.allowing.own_noise import Search
 from sre_core.model_error.filtering import Errors
 from sre_core.sampling.posterior import Posterior
@@ -37,10 +37,10 @@ def infer(estimator: "Estimator", panel: Array, declared: Posterior, rng: np.ran
     ]
     found, (outliers, drift) = inference_of(declared, own, search.discrepancy, rng), search.chances
     likeliest = max(fits, key=lambda fit: fit[0])[1]
-    found = replace(found, refit=None if likeliest is estimator else likeliest)
+    found = replace(amended(found, linearised=search.linearised), refit=None if likeliest is estimator else likeliest)
     if estimator.model_error == "always":
         return found
-    return with_chances(found, probability=1 - (1 - drift) * (1 - outliers * (outliers > OUTLIER)), drifting=drift)
+    return amended(found, probability=1 - (1 - drift) * (1 - outliers * (outliers > OUTLIER)), drifting=drift)
 
 
 def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.random.Generator) -> Array:

@@ -47,15 +47,14 @@ _STEP = 0.1
 
 @dataclass(frozen=True)
 class Search:
-    """For error in one observation, around the middle of its posterior."""
+    """For error in one observation, around the best of its posterior's draws."""
 
-    panel: Array
     layout: Layout
     runs: Array
     """Their data, nearest first."""
     inputs: Array
-    middle: Array
-    """The emulator's inputs at those runs, and at the posterior's middle."""
+    best: Array
+    """The emulator's inputs at those runs, and at that draw."""
     recipe: Recipe
     emulator: Emulator
     discrepancy: Discrepancy
@@ -80,9 +79,18 @@ class Search:
             ErrorPrior(scales, layout.times),
             emulator.link(in_order(panel, layout)),
         )
-        return cls(
-            panel, layout, series, own, inputs(draws[[posterior.radius(draws).argmin()]]), recipe, emulator, discrepancy
+        # A vague posterior's middle may fit the data badly, and all would then look like error.
+        some = draws[:: 1 + len(draws) // _PARTICLES]
+        first = replace(discrepancy, cells=_first_series(discrepancy.cells))
+        best = (
+            first.log_likelihood(some, discrepancy.prior(np.zeros((len(some), len(discrepancy.prior))))).sum(0).argmax()
         )
+        return cls(layout, series, own, inputs(some[[best]]), recipe, emulator, discrepancy)
+
+    @property
+    def linearised(self) -> Discrepancy:
+        """Around the best draw, whatever z is."""
+        return replace(self.discrepancy, curves=lambda z: self._curves.take(np.zeros(len(z), dtype=int)))
 
     @cached_property
     def chances(self) -> tuple[float, float]:
@@ -132,12 +140,11 @@ class Search:
 
     @cached_property
     def _cells(self) -> Cells:
-        cells = self.discrepancy.cells
-        return cells._replace(low=cells.low[:_SERIES], high=cells.high[:_SERIES])
+        return _first_series(self.discrepancy.cells)
 
     @cached_property
     def _curves(self) -> Curves:
-        return self._around(self.emulator, self.middle)
+        return self._around(self.emulator, self.best)
 
     def _around(self, emulator: Emulator, at: Array) -> Curves:
         """With μ's slopes as further factors, which integrates the parameters out to first order."""
@@ -163,6 +170,10 @@ class Search:
         alone = both.steady().take(np.arange(_POINTS // 8))
         logs = (_log_likelihood(cells, curves, errors) for errors in (prior.none(1), alone, both))
         return np.diff([logsumexp(own) - np.log(len(own)) for own in logs])
+
+
+def _first_series(cells: Cells) -> Cells:
+    return cells._replace(low=cells.low[:_SERIES], high=cells.high[:_SERIES])
 
 
 def _log_likelihood(cells: Cells, curves: Curves, errors: Errors) -> Array:

@@ -12,6 +12,7 @@ from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fewest_valid, fit_runs
 from sre_core.estimators.pool.pooled import Pooled
+from sre_core.estimators.training import Scorer
 from sre_core.files.places import find
 from sre_core.rounds.design import probes
 from sre_core.run.concluding.bands import predictive
@@ -41,8 +42,9 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
     found = [
         *experiment.advice(),
         *about_the_model(experiment, odd, error),
-        *disagreeing(estimator, observation, posterior),
-        *warnings.overconfident(calibrated),
+        *disagreeing(estimator, observation, inference),
+        # The held-out runs test the likelihood as declared, which a drift's is far wider than.
+        *(warnings.overconfident(calibrated) if not (estimator.likelihood and _drifts(error)) else ()),
         *warnings.sampler_trouble(posterior),
         *(
             (_truncated(estimator, inference, data) if inference.error else cut_off)
@@ -65,8 +67,12 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
     )
 
 
+def _drifts(error: ModelError | None) -> bool:
+    return bool(error and error.drift_probability > model_error.LIKELY)
+
+
 def _prior_edge(experiment: Experiment, posterior: Posterior, error: ModelError | None) -> list[Caution]:
-    study, drifts = experiment.study, error and error.drift_probability > model_error.LIKELY
+    study, drifts = experiment.study, _drifts(error)
     spare = {str(one.setting) for one in study.measurement.noise if drifts and one.family != "binomial"}
     return warnings.prior_edge(
         posterior, study.prior.bounded, set(study.prior.names) - set(study.simulated.names), spare
@@ -75,11 +81,10 @@ def _prior_edge(experiment: Experiment, posterior: Posterior, error: ModelError 
 
 def _truncated(estimator: Estimator, inference: Inference, data: Array) -> list[Caution]:
     """Of a posterior that allows for model error."""
-    assert inference.error
-    fit = inference.refit or estimator
-    seen = np.where(fit.layout.mask, data, np.nan)
-    log_likelihood = inference.error.typical_log_likelihood if estimator.likelihood else fit.bind(seen)
-    return warnings.truncated(inference.posterior.z, fit.supports, log_likelihood)
+    fit, error = inference.refit or estimator, inference.error
+    if error and estimator.likelihood:
+        return warnings.truncated(inference.posterior.z, fit.supports, lambda z: error.typical_log_likelihood(z).sum(0))
+    return warnings.truncated(inference.posterior.z, fit.supports, fit.bind(np.where(fit.layout.mask, data, np.nan)))
 
 
 def refitted(experiment: Experiment, estimator: Estimator) -> Estimator:
@@ -114,10 +119,18 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
     return found
 
 
-def disagreeing(estimator: Estimator, observation: Observation, posterior: Posterior) -> list[Caution]:
+def disagreeing(estimator: Estimator, observation: Observation, inference: Inference) -> list[Caution]:
+    """Beyond any model error, by which each series may differ from the others."""
     if len(observation.groups) == 1:
         return []
-    found = between_series(estimator, observation.values, posterior.z, np.random.default_rng(0))
+    fit, z, error = inference.refit or estimator, inference.posterior.z, inference.error
+    score: Scorer
+    if error and (head := estimator.likelihood) and error.probability > model_error.LIKELY:
+        score, rivals = error.typical_log_likelihood, np.tile(np.median(z, axis=0), (len(fit.held_out.z), 1))
+        rivals[:, head.columns] = fit.held_out.z[:, head.columns]
+    else:
+        score, rivals = fit.ratio.bind(fit.layout.fill(observation.values), fit.prior), fit.held_out.z
+    found = between_series(fit.held_out, score, rivals, z, np.random.default_rng(0))
     return warnings.heterogeneous(found, observation.groups)
 
 

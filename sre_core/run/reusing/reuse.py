@@ -78,7 +78,7 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
     return posterior, [
         *about_the_model(experiment, oddity(experiment, estimator, inference), error),
         *unsettled(inference.unsettled),
-        *disagreeing(estimator, observation, posterior),
+        *disagreeing(estimator, observation, inference),
         *sampler_trouble(posterior),
         *unexplored(experiment, posterior),
     ]

@@ -72,6 +72,21 @@ def crowded():
     return Study(simulate, prior, {"file": observed, "group": "site"}, budget=100, rounds=1, method="k2")
 
 
+def drifting():
+    """A drift, an outlier and held-out rows, in a channel with a long name."""
+
+    def simulate(params, rng):
+        return {"time": np.arange(50), LONG: params["level"] * np.exp(-0.05 * np.arange(50))}
+
+    values = simulate({"level": 900}, None)[LONG] * np.exp(0.3 * np.sin(np.arange(50) / 4))
+    observed = pd.DataFrame(
+        {"date": pd.date_range("2024-12-01", periods=50), LONG: np.random.default_rng(0).poisson(values)}
+    )
+    observed.loc[20, LONG] *= 10
+    prior, noise = {"level": stats.uniform(500, 1000)}, {LONG: {"noise": "poisson"}}
+    return Study(simulate, prior, observed, measurement=noise, validation="2025-01-09", budget=30, rounds=1)
+
+
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory):
     """The result of one of the studies above, by name."""

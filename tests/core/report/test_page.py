@@ -11,7 +11,7 @@ from sre_core.run.concluding import redrawing
 from sre_core.store.folder import RunFolder
 from sre_core.store.summary import Summary
 
-STUDIES = ("outbreak", "onset", "crowded")
+STUDIES = ("outbreak", "onset", "crowded", "drifting")
 LOOKS = {
     "phone": (390, "screen", "light"),
     "dark phone": (390, "screen", "dark"),
@@ -194,6 +194,15 @@ def test_pictures_stand_alone(page, finished, name):
         page.goto(picture.uri)
         assert page.evaluate("document.documentElement.tagName") == "svg"
         assert page.evaluate(FAULTS) == [], picture.key
+
+
+def test_the_report_shows_the_drift_the_outlier_and_the_held_out_rows(page, finished):
+    page.goto((finished("drifting").folder / "report.html").as_uri())
+    assert "The model is a little wrong" in page.inner_text("#verdict")
+    assert "2024-12-21" in page.inner_text("#outliers")
+    assert all(word in page.inner_text("#validation") for word in ("of 10 in the 90% band", "CRPS", "NSE", "KGE"))
+    assert page.locator("[data-figure=drift] .plot").bounding_box()["height"] > 200
+    assert "level" in page.inner_text("#as-declared")
 
 
 def test_a_notebook_shows_the_figures_and_is_not_restyled(page, finished):

@@ -1,5 +1,6 @@
 """Whole studies whose model is a little wrong, and some whose model is wholly so."""
 
+import json
 import re
 from itertools import product
 
@@ -218,3 +219,20 @@ def test_counts_in_thousands_are_refused_with_the_factor(tmp_path):
     table = pd.DataFrame({"day": [0, 1, 2], "x": [0.003, 0.008, 0.026]})
     with pytest.raises(InputError, match="1,000 times too small"):
         run(tmp_path, table, measurement={"x": {"noise": "poisson"}})
+
+
+def test_series_that_each_drift_do_not_disagree(tmp_path):
+    panel = pd.concat(data(0.2, seed).assign(site=seed) for seed in range(3))
+    result = run(tmp_path, {"file": panel, "group": "site"}, validation=69)
+    assert codes(result.summary) == ["model_error"]
+    assert result.validation.groupby("group").size().tolist() == [10, 10, 10]
+
+
+def test_a_stored_result_that_took_the_model_as_exact_gets_new_scenario_runs(tmp_path):
+    asked = {"scenarios": {"runs": 5, "other": {"idle": 1}}, "budget": 40}
+    summary = run(tmp_path, data(0.25), **asked).summary
+    del summary["model_error"], summary["seal"]  # As formats 1 and 2 left it.
+    (tmp_path / "summary.json").write_text(json.dumps(summary))
+    for _ in range(2):
+        assert run(tmp_path, data(0.25), **asked).summary["simulations"]["scenario"] == 20
+    assert len(list(tmp_path.glob("archive/*/posterior.csv"))) == 1
