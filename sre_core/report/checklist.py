@@ -67,7 +67,9 @@ def _coverage(summary: Summary) -> Check:
         text += f" That tests one series at a time; errors can add up over the {series} of this panel."
     text += " This covers the last round's region only, not the whole prior." * (not summary.serves_any_observation)
     if checks.calibration == "too narrow" and "overconfident" not in summary.codes:
-        return Check(question, "neutral", "Not as declared", f"{text} The posterior allows for a drift, and is wider.")
+        reason = "The posterior allows for a drift, and is far wider than those."
+        reason = reason if "model_error" in summary.codes else "The likelihood is as good as exact, so that is chance."
+        return Check(question, "neutral", "Less often, but harmlessly", f"{text} {reason}")
     if checks.calibration == "too narrow":
         return Check(question, "bad", "No, they are too narrow", text)
     if verdict(summary)[0] == "bad":

@@ -24,6 +24,9 @@ from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
 from sre_core.store.summary import Caution, ModelError
 
+_EXACT = 0.02
+"""An emulator's squared error for each parameter, in units of the noise's variance: a seventh of an sd."""
+
 
 def assess(experiment: Experiment, estimator: Estimator, inference: Inference, fit: Fit) -> Assessment:
     """Uses only stored runs."""
@@ -43,8 +46,7 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         *experiment.advice(),
         *about_the_model(experiment, odd, error),
         *disagreeing(estimator, observation, inference),
-        # The held-out runs test the likelihood as declared, which a drift's is far wider than.
-        *(warnings.overconfident(calibrated) if not (estimator.likelihood and _drifts(error)) else ()),
+        *(() if _is_vouched_for(estimator, error) else warnings.overconfident(calibrated)),
         *warnings.sampler_trouble(posterior),
         *(
             (_truncated(estimator, inference, data) if inference.error else cut_off)
@@ -65,6 +67,14 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         found,
         error,
     )
+
+
+def _is_vouched_for(estimator: Estimator, error: ModelError | None) -> bool:
+    """Whether poor coverage of held-out runs says nothing of this posterior.
+
+    Under a likelihood whose measured error is next to none it can only be chance, and a drift's is far wider.
+    """
+    return bool(estimator.likelihood and (_drifts(error) or (estimator.temperature.known or 0) < _EXACT))
 
 
 def _drifts(error: ModelError | None) -> bool:
