@@ -56,7 +56,9 @@ def reference(study: Study, erring: bool) -> Array:
     )
     forcing, d = weather[["rain", "evaporation"]].to_numpy().T.copy(), len(study.prior)
     prior = ErrorPrior((scale := Scale.of("log", y),), times)
-    cells = Cells(y, y, times, 0 * times, np.array([KINDS.index("lognormal")]), np.array([scale.unit]))
+    cells = Cells(
+        y, y, times, np.zeros(len(times), dtype=int), np.array([KINDS.index("lognormal")]), np.array([scale.unit])
+    )
 
     def log_density(z: Array) -> Array:
         theta = study.prior.from_normal(z[:, :d])

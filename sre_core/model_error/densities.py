@@ -1,6 +1,7 @@
 """One value's density, given a Gaussian belief about its η: if it is sound, and if it is an outlier.
 
 These are the families of `series.values.noise`, compiled. `low` and `high` differ if the value is censored.
+Log-normal values come as their logarithms.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 from sre_core.kernels.compiling import compiled
 
 KINDS = ("normal", "lognormal", "poisson", "negative-binomial", "binomial")
-_NORMAL, _LOGNORMAL, _POISSON, _NEGATIVE_BINOMIAL, _BINOMIAL = range(5)
+_NORMAL, LOGNORMAL, _POISSON, _NEGATIVE_BINOMIAL, _BINOMIAL = range(5)
 _NEWTON_STEPS = 3
 _TINY = 1e-300
 
@@ -23,17 +24,16 @@ def sound_value(
 
     Only the share `left` of the noise's variance is independent. A count is then like one in a unit so much smaller.
     """
-    if low == high and kind <= _LOGNORMAL:
-        error, bend = _eta(kind, low, k) - mean, 1 / (variance + left * k * k)
-        height = math.sqrt(bend / (2 * math.pi)) / (low if kind == _LOGNORMAL else 1)
-        return height, -bend * error**2 / 2, bend * error, bend
+    if low == high and kind <= LOGNORMAL:
+        error, bend = low - mean, 1 / (variance + left * k * k)
+        return math.sqrt(bend / (2 * math.pi)), -bend * error**2 / 2, bend * error, bend
     if low == high:
         k, mean = (k / left, mean) if kind == _BINOMIAL else (k * left, mean - math.log(left))
         log, slope, bend = _count(kind, low / left, k, mean, variance)
         return 1 / left, log, slope, bend
     first, last = _edges(kind, low, high)
     start, end, noise = _eta(kind, first, k), _eta(kind, last, k), k * k
-    if kind > _LOGNORMAL:  # Its noise is taken as Gaussian, with the variance that it has at the bound.
+    if kind > LOGNORMAL:  # Its noise is taken as Gaussian, with the variance that it has at the bound.
         noise = 1 / (_cumulant(kind, last, k, end) if math.isfinite(end) else _cumulant(kind, first, k, start))[2]
     log, slope, bend = _interval(start - mean, end - mean, variance + noise)
     return 1.0, log, slope, bend
@@ -42,8 +42,8 @@ def sound_value(
 @compiled(error_model="numpy", inline="always")
 def wild_value(kind: int, low: float, high: float, k: float, mean: float, unit: float) -> float:
     """p(y), if its own η is Cauchy."""
-    if low == high and kind <= _LOGNORMAL:
-        return unit / (math.pi * (unit**2 + (_eta(kind, low, k) - mean) ** 2) * (low if kind == _LOGNORMAL else 1))
+    if low == high and kind <= LOGNORMAL:
+        return unit / (math.pi * (unit**2 + (low - mean) ** 2))
     first, last = _edges(kind, low, high)
     return (math.atan((_eta(kind, last, k) - mean) / unit) - math.atan((_eta(kind, first, k) - mean) / unit)) / math.pi
 
@@ -51,17 +51,17 @@ def wild_value(kind: int, low: float, high: float, k: float, mean: float, unit: 
 @compiled(error_model="numpy", inline="always")
 def least_left(kind: int, noise: float) -> float:
     """The share of a count's noise that comes of being whole, and so cannot last."""
-    return min(1.0, noise / 2) if kind > _LOGNORMAL else 0.0
+    return min(1.0, noise / 2) if kind > LOGNORMAL else 0.0
 
 
 @compiled(error_model="numpy")
 def _edges(kind: int, low: float, high: float) -> tuple[float, float]:
-    return (np.ceil(low) - 0.5, np.floor(high) + 0.5) if kind > _LOGNORMAL else (low, high)
+    return (np.ceil(low) - 0.5, np.floor(high) + 0.5) if kind > LOGNORMAL else (low, high)
 
 
 @compiled(error_model="numpy")
 def _eta(kind: int, y: float, k: float) -> float:
-    if kind == _NORMAL:
+    if kind <= LOGNORMAL:
         return y
     if y <= 0 or (kind == _BINOMIAL and y >= k):
         return math.inf if y > 0 else -math.inf

@@ -17,7 +17,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.kernels.compiling import compiled
-from sre_core.model_error.densities import least_left, sound_value, wild_value
+from sre_core.model_error.densities import LOGNORMAL, least_left, sound_value, wild_value
 
 _TINY = 1e-300
 
@@ -92,8 +92,9 @@ class Trace(NamedTuple):
 
 def log_likelihood(cells: Cells, curves: Curves, errors: Errors) -> Array:
     """(g, m)."""
-    blank = _blank(0, curves)
-    return np.array([_filter(*_given(cells, member, curves, errors), *blank) for member in range(len(cells.low))])
+    blank, logged = _blank(0, curves), _is_logged(cells) & (cells.low == cells.high)
+    found = np.array([_filter(*_given(cells, member, curves, errors), *blank) for member in range(len(cells.low))])
+    return found - np.log(np.where(logged, cells.low, 1)).sum(axis=1, keepdims=True)
 
 
 def trace(cells: Cells, member: int, curves: Curves, errors: Errors) -> Trace:
@@ -103,8 +104,14 @@ def trace(cells: Cells, member: int, curves: Curves, errors: Errors) -> Trace:
 
 def _given(cells: Cells, member: int, curves: Curves, errors: Errors) -> list[Array]:
     """In the one layout that is compiled."""
-    parts = cells.low[member], cells.high[member], *cells[2:], *curves, *errors
+    with np.errstate(divide="ignore"):
+        ends = [np.where(_is_logged(cells), np.log(y[member].clip(0)), y[member]) for y in (cells.low, cells.high)]
+    parts = *ends, *cells[2:], *curves, *errors
     return [np.require(part, float, ["C", "W"]) for part in parts]
+
+
+def _is_logged(cells: Cells) -> Array:
+    return cells.kinds[cells.channel] == LOGNORMAL
 
 
 def _blank(m: int, curves: Curves) -> Trace:

@@ -109,7 +109,7 @@ def test_two_channels_with_shared_factors_are_one_gaussian():
     drift = np.exp(-np.abs(times - times[:, None]) / 8) * (channel == channel[:, None]) * sizes[channel] ** 2
     shared = own[:, None] * factors
     whole = load * drift * load[:, None] + 2 * shared @ shared.T + np.diag(own**2 + sds[channel] ** 2)
-    cells = Cells(y[None], y[None], times, channel, np.zeros(2), np.ones(2))
+    cells = Cells(y[None], y[None], times, channel, np.zeros(2, dtype=int), np.ones(2))
     curves = Curves(centre[None], load[None], own[None], 0 * own[None], np.array([2.0]), factors, sds[None])
     exact = stats.multivariate_normal(centre, whole).logpdf(y)
     assert log_likelihood(cells, curves, errors(sizes)).item() == pytest.approx(exact, abs=1e-8)
