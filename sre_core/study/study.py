@@ -279,7 +279,7 @@ class Study:
         """The labels of a bare array: the study's own, else those given."""
         section = self.spec.simulator
         if section is None:
-            return times, channels
+            return np.asarray(times), tuple(channels)
         return section.times.values() if section.times else np.asarray(times), tuple(section.channels or channels)
 
     def default_labels(self) -> dict[str, Any]:
