@@ -1,6 +1,6 @@
 """Intervals when the model is a little wrong: python benchmarks/model_error.py --out DIR [--own-noise]
 
-Each finished trial is appended to DIR/model_error.jsonl, so the command resumes, and several can share the folder.
+Each finished trial is appended to DIR/model_error.jsonl, so the command resumes. Other seeds may run beside it.
 """
 
 import argparse

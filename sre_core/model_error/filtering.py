@@ -3,7 +3,7 @@
     η_t = centre_t + load_t·d_t + own_t·(√h·L_t·a + ε_t),    y_t ~ (1 − share)·family(η_t) + share·Cauchy(η_t, unit)
 
 η is the logarithm or the logit of the datum's mean, or that mean itself. Each channel has an AR(1) drift d, and a and ε
-are the emulator's standard normal errors.
+are the emulator's standard normal errors. A share of the family's own noise may move with d, and adds to the load.
 
 At an outlier the drift starts afresh, since an outlier may be where it jumps. Otherwise a real jump is taken for one
 outlier after another, and the likelihood has cliffs of dozens of nats. The belief about (d, a) stays Gaussian, with the

@@ -101,10 +101,8 @@ def read_observation(data: Path | pd.DataFrame, section: ObservedSection, after:
     labels = [""] * len(table.lines) if arranged.group is None else table.columns[arranged.group]
     groups, members = np.unique(np.array(labels, dtype=object), return_inverse=True)
     times = _times(arranged, members, section)
-    window, arranged = (
-        Window(table.source, times.values, times.clock),
-        replace(arranged, notes=(*left_out, *arranged.notes)),
-    )
+    window = Window(table.source, times.values, times.clock)
+    arranged = replace(arranged, notes=(*left_out, *arranged.notes))
     kept = ~(window.before("[observed] start", section.start) | window.after("[observed] end", section.end))
     held = kept & window.after("[validation] after", after)
     if kept.all() and after is None:

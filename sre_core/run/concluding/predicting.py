@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -145,34 +144,25 @@ def _measured(
 ) -> Array:
     """Each draw has a generator of its own, so that its noise is much the same in every scenario. So is its drift."""
     study, measurement = experiment.study, experiment.study.measurement_of(horizon.extended())
-    paths, drifts = [], _drifts(experiment, inference, horizon, len(outputs))
+    paths, error, noise = [], inference.error, measurement.noise or (Noise(),) * horizon.future.shape[1]
+    drifts = _drifts(experiment, inference, horizon, len(outputs))
     for k, (output, own) in enumerate(zip(outputs, params, strict=True)):
-        x, rng = (
-            np.array([_latent(experiment, measurement, output)]),
-            np.random.default_rng([study.inference.seed, 8, k]),
-        )
-        if inference.error and drifts is not None:
-            x = x if measurement.noise else measurement.draw(x, own, rng)
-            parts = enumerate(
-                zip(inference.error.discrepancy.prior.scales, measurement.noise or repeat(Noise()), strict=False)
-            )
-            paths.append(
-                np.stack([scale.seen(noise, x[:, :, c], drifts[k, :, c], own, rng) for c, (scale, noise) in parts], 2)
-            )
-        else:
-            paths.append(measurement.draw(x, own, rng))
+        rng = np.random.default_rng([study.inference.seed, 8, k])
+        x = np.array([_latent(experiment, measurement, output)])
+        x = x if error and measurement.noise else measurement.draw(x, own, rng)
+        for c, scale in enumerate(error.discrepancy.prior.scales if error else ()):
+            x[:, :, c] = scale.seen(noise[c], x[:, :, c], drifts[k, :, c], own, rng)
+        paths.append(x)
     return np.where(horizon.future, np.concatenate(paths), np.nan)
 
 
-def _drifts(experiment: Experiment, inference: Inference, horizon: Horizon, count: int) -> Array | None:
+def _drifts(experiment: Experiment, inference: Inference, horizon: Horizon, count: int) -> Array:
     """(draws, times, channels), carried on from the data. In a panel, the draws take the series in turn."""
-    if not inference.error:
-        return None
-    observation, rng = horizon.observation, np.random.default_rng([experiment.study.inference.seed, 9])
-    draws, turns = repeated(inference.posterior.rows(np.arange(count)), observation), np.arange(count)
-    drifting, found = Drifting.of(inference.error, observation, draws, rng), np.zeros((count, *horizon.future.shape))
-    for c, cells in enumerate(horizon.future.T):
-        found[:, cells, c] = drifting.ahead(c, horizon.times[cells], rng)[
-            turns % len(observation.values) * count + turns
-        ]
+    observation, found = horizon.observation, np.zeros((count, *horizon.future.shape))
+    if inference.error:
+        rng, turns = np.random.default_rng([experiment.study.inference.seed, 9]), np.arange(count)
+        draws, rows = repeated(inference.posterior.rows(turns), observation), turns % len(observation.values) * count
+        drifting = Drifting.of(inference.error, observation, draws, rng)
+        for c, cells in enumerate(horizon.future.T):
+            found[:, cells, c] = drifting.ahead(c, horizon.times[cells], rng)[rows + turns]
     return found

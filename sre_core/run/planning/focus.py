@@ -53,9 +53,8 @@ def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:
         if one.plan.level is not None:  # Earlier regions were found before these parts of the prior had any runs.
             break
         current = one.native and one.plan.target == experiment.target
-        if current and _is_stocked(
-            experiment, runs, region := _widened(experiment, runs, one.plan.proposal), fewest_valid(d)
-        ):
+        region = _widened(experiment, runs, one.plan.proposal) if current else None
+        if current and _is_stocked(experiment, runs, region, fewest_valid(d)):
             return fit(runs, region)
     # Runs aimed under another prior or measurement may be most of what lies near this posterior.
     first = runs if experiment.is_lopsided else experiment.runs([one for one in rounds if one.plan.target is None])

@@ -21,11 +21,11 @@ def is_wanted(experiment: Experiment, outcome: Outcome, series: Series) -> bool:
 def note(experiment: Experiment, outcome: Outcome) -> bool:
     """Whether a run drew from its generator, which outweighs any other that did not. Gives whether that is news."""
     folder, before = experiment.folder, experiment.folder.manifest
-    if outcome.seeded:
-        folder.manifest = before | {"ignores_seed": False, "seeded": True}
-    else:
-        folder.manifest = {"seeded": before.get("ignores_seed") is False} | before
-    return folder.manifest != before
+    drawn = outcome.seeded or before.get("seeded", before.get("ignores_seed") is False)
+    found = {"seeded": drawn} | ({"ignores_seed": False} if outcome.seeded else {})
+    if news := not found.items() <= before.items():
+        folder.manifest = before | found
+    return news
 
 
 def probe(experiment: Experiment, executor: Executor, job: Job, first: Record) -> Generator[bool, None, None]:
