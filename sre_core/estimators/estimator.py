@@ -105,7 +105,7 @@ class Estimator:
 
     def fitted_on(self, source: Source, layout: Layout) -> "Estimator":
         """In the same way, on altered runs or with more gaps."""
-        observed = source.observed if source.observed is None else np.where(layout.mask, source.observed, np.nan)
+        observed = source.observed if source.observed is None else layout.blanked(source.observed)
         options = Options(source.negatives, getattr(self.ratio, "summarise", None))
         return Estimator.of(self.prior, self.method, layout, self.region, replace(source, observed=observed), options)
 

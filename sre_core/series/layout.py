@@ -34,6 +34,10 @@ class Layout:
             filled[:, :, c] = (1 - share) * series[:, before, c] + share * series[:, after, c]
         return filled
 
+    def blanked(self, series: Array) -> Array:
+        """(n, T, C) with NaN in the unobserved cells."""
+        return np.where(self.mask, series, np.nan)
+
     def valid(self, series: Array) -> Array:
         """Which of (n, T, C) are finite wherever there is an observation."""
         return np.asarray(np.isfinite(series).all(axis=(1, 2), where=self.mask))

@@ -14,7 +14,6 @@ from sre_core.estimators.allowing.inference import (
     OUTLIER,
     Account,
     Inference,
-    amended,
     inference_of,
 )
 from sre_core.estimators.integral import log_evidence
@@ -56,8 +55,7 @@ class Accounts:
         plain = Account(1.0, declared, self.discrepancy.prior.none(len(declared.z)))
         logs, accounts = [self._log_plain(declared.z)], [plain]
         if (chance := self._glance(declared.z)) < _GLANCED:
-            found = inference_of(declared, accounts, self.discrepancy, rng)
-            return amended(found, probability=chance, drifting=chance, log_evidence=logs[0] - np.log1p(-chance))
+            return inference_of(declared, accounts, self.discrepancy, rng, chance, chance, logs[0] - np.log1p(-chance))
 
         def add(errors: Callable[[Array], Errors], prior_chance: float, power: float) -> Array:
             target, particles = self._target(errors, power), min(self.particles, max(_PARTICLES, 50 * len(prior)))
@@ -72,8 +70,7 @@ class Accounts:
         chances = softmax(logs)
         kept = chances * np.r_[1, chances[1] >= _UNLIKELY, 1][: len(chances)]
         accounts = [one._replace(chance=chance) for one, chance in zip(accounts, kept / kept.sum(), strict=True)]
-        found = inference_of(declared, accounts, self.discrepancy, rng)
-        return amended(found, probability=1 - chances[0], drifting=chances[1], log_evidence=logsumexp(logs))
+        return inference_of(declared, accounts, self.discrepancy, rng, 1 - chances[0], chances[1], logsumexp(logs))
 
     def wide_draws(self, wide: Target, declared: Array, rng: np.random.Generator) -> Array:
         """From those of the `wide` target as declared."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -126,17 +126,17 @@ class Inference:
 
 
 def inference_of(
-    declared: Posterior, accounts: Sequence[Account], discrepancy: Discrepancy, rng: np.random.Generator
+    declared: Posterior,
+    accounts: Sequence[Account],
+    discrepancy: Discrepancy,
+    rng: np.random.Generator,
+    probability: float,
+    drifting: float,
+    log_evidence: float | None = None,
+    linearised: Discrepancy | None = None,
 ) -> Inference:
-    """The accounts' chances add up to 1."""
+    """The accounts' chances add up to 1. The other figures are an `Allowance`'s, and count accounts left out too."""
     posterior, picks = mixed([one.posterior for one in accounts], np.array([one.chance for one in accounts]), rng)
     errors = Errors(*map(np.concatenate, zip(*(one.errors for one in accounts), strict=True))).take(picks)
-    drifting = sum(one.chance for one in accounts if one.errors.size.any())
-    erring = sum(one.chance for one in accounts if one.posterior is not declared)
-    allowance = Allowance(discrepancy, min(float(erring), 1.0), min(float(drifting), 1.0), posterior.z, errors)
+    allowance = Allowance(discrepancy, probability, drifting, posterior.z, errors, log_evidence, linearised)
     return Inference(posterior, declared, allowance)
-
-
-def amended(found: Inference, **changes: Any) -> Inference:
-    assert found.allowance
-    return replace(found, allowance=replace(found.allowance, **changes))

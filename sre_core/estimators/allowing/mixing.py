@@ -7,7 +7,7 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.allowing.declared_noise import Accounts
-from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, amended, inference_of
+from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, inference_of
 from sre_core.estimators.allowing.own_noise import Search
 from sre_core.model_error.filtering import Errors
 from sre_core.sampling.posterior import Posterior
@@ -29,18 +29,15 @@ def infer(estimator: "Estimator", panel: Array, declared: Posterior, rng: np.ran
         return Inference(declared, declared)
     search = Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared.z)
     fits = _refits(estimator, search, len(declared.z), rng)
-    own = [
-        Account(
-            chance, declared if fit is estimator else fit.as_declared(_seen(fit, panel), rng, len(declared.z)), errors
-        )
-        for chance, fit, errors in fits
-    ]
-    found, (outliers, drift) = inference_of(declared, own, search.discrepancy, rng), search.chances
+    own = []
+    for chance, fit, errors in fits:
+        drawn = declared if fit is estimator else fit.as_declared(fit.layout.blanked(panel), rng, len(declared.z))
+        own.append(Account(chance, drawn, errors))
+    outliers, drift = (0.0, 1.0) if estimator.model_error == "always" else search.chances
+    probability = 1 - (1 - drift) * (1 - outliers * (outliers > OUTLIER))
+    found = inference_of(declared, own, search.discrepancy, rng, probability, drift, linearised=search.linearised)
     likeliest = max(fits, key=lambda fit: fit[0])[1]
-    found = replace(amended(found, linearised=search.linearised), refit=None if likeliest is estimator else likeliest)
-    if estimator.model_error == "always":
-        return found
-    return amended(found, probability=1 - (1 - drift) * (1 - outliers * (outliers > OUTLIER)), drifting=drift)
+    return replace(found, refit=None if likeliest is estimator else likeliest)
 
 
 def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.random.Generator) -> Array:
@@ -50,10 +47,8 @@ def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.ra
     if accounts := _accounts(estimator, panel):
         return accounts.wide_draws(estimator.target(panel, wide=True), declared, rng)
     fits = _refits(estimator, Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared), 200, rng)
-    if fits[-1][1] is estimator:
-        return declared
-    # The last account is the widest, and the others lie within it.
-    return fits[-1][1].declared_draws(_seen(fits[-1][1], panel), rng)
+    widest = fits[-1][1]  # The other accounts lie within it.
+    return declared if widest is estimator else widest.declared_draws(widest.layout.blanked(panel), rng)
 
 
 def _accounts(estimator: "Estimator", panel: Array) -> Accounts | None:
@@ -84,7 +79,3 @@ def _refits(
     if drift:
         found.append((drift, estimator.fitted_on(search.drifted(estimator.source, errors, rng), layout), errors))
     return found
-
-
-def _seen(fit: "Estimator", panel: Array) -> Array:
-    return np.where(fit.layout.mask, panel, np.nan)

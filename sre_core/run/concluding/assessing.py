@@ -37,7 +37,7 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
     valid = observation.layout.valid(runs.series)
     good, fit_part = runs.take(valid), lambda part: fit(part, estimator.region)
     calibrated = calibration(estimator.held_out, rng, len(observation.values), estimator.temperature)
-    odd = oddity(experiment, estimator, inference)
+    odd = oddity(experiment, estimator, inference, runs)
     error = model_error.summarised(inference, observation, bool(cut_off))
     missing = np.reshape([z for record, z in experiment.stored_runs() if record.status in MISSING], (-1, len(columns)))
     drawn, simulated = np.r_[runs.z[:, columns], missing], posterior.of(columns)
@@ -94,7 +94,7 @@ def _truncated(estimator: Estimator, inference: Inference, data: Array) -> list[
     fit, error = inference.refit or estimator, inference.error
     if error and estimator.likelihood:
         return warnings.truncated(inference.posterior.z, fit.supports, lambda z: error.typical_log_likelihood(z).sum(0))
-    return warnings.truncated(inference.posterior.z, fit.supports, fit.bind(np.where(fit.layout.mask, data, np.nan)))
+    return warnings.truncated(inference.posterior.z, fit.supports, fit.bind(fit.layout.blanked(data)))
 
 
 def refitted(experiment: Experiment, estimator: Estimator) -> Estimator:

@@ -20,12 +20,12 @@ _USUAL, _NEAREST = 500, 10
 """Runs that show the size of the model's output: under the prior, and near the posterior."""
 
 
-def oddity(experiment: Experiment, estimator: Estimator, inference: Inference) -> Misspecification:
-    """How the data are unlike the model, beyond any error that was allowed for."""
+def oddity(experiment: Experiment, estimator: Estimator, inference: Inference, runs: Runs) -> Misspecification:
+    """How the data are unlike the model, beyond any error that was allowed for. The runs are `as_fitted`."""
     observation, z, error = experiment.study.observation, inference.posterior.z, inference.error
-    data, layout, runs = observation.values, observation.layout, as_fitted(experiment, estimator)
+    data, layout = observation.values, observation.layout
     if (refit := inference.refit) and refit.source:
-        found = against_runs(refit, refit.source.runs, np.where(refit.layout.mask, data, np.nan), z)
+        found = against_runs(refit, refit.source.runs, refit.layout.blanked(data), z)
     else:
         found = against_runs(estimator, runs, data, z)
     if error and error.probability > model_error.LIKELY:

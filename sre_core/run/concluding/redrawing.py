@@ -15,7 +15,7 @@ from sre_core.report import diagnostics, page, parameters, series
 from sre_core.report.charts import Figure
 from sre_core.run.concluding.assessing import refitted
 from sre_core.run.concluding.bands import predictive
-from sre_core.run.concluding.oddity import oddity
+from sre_core.run.concluding.oddity import as_fitted, oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
 from sre_core.sampling.posterior import Posterior
@@ -94,6 +94,6 @@ def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure]
     if error and (error.drift or error.outliers):
         inference = estimator.infer(observation.values, stored.study.inference.seed)
     if "misspecified" in stored.doubts:
-        odd = oddity(experiment, estimator, inference)
+        odd = oddity(experiment, estimator, inference, as_fitted(experiment, estimator))
     bands = predictive(experiment, inference.posterior, [experiment.round_of(plan) for plan in fresh], inference.error)
     return [*page.of_fit(observation, bands, odd, inference), *ahead], []

@@ -10,7 +10,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
 from sre_core.run.concluding.assessing import disagreeing, refitted, unexplored
-from sre_core.run.concluding.oddity import about_the_model, oddity
+from sre_core.run.concluding.oddity import about_the_model, as_fitted, oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import identity, reads, recheck, redating
 from sre_core.run.preflight import meaning
@@ -75,8 +75,9 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
     estimator = replace(estimator, model_error=study.inference.model_error)
     inference = estimator.infer(observation.values, study.inference.seed if seed is None else seed)
     posterior, error = inference.posterior, summarised(inference, observation, cut_off=False)
+    odd = oddity(experiment, estimator, inference, as_fitted(experiment, estimator))
     return posterior, [
-        *about_the_model(experiment, oddity(experiment, estimator, inference), error),
+        *about_the_model(experiment, odd, error),
         *unsettled(inference.unsettled),
         *disagreeing(estimator, observation, inference),
         *sampler_trouble(posterior),
