@@ -4,9 +4,9 @@ Each finished fit is appended to DIR/scores.jsonl, so the command resumes. NPE n
 """
 
 import argparse
-import json
 import shutil
 import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from suite.ledger import resumed
 from suite.models import MODELS, Model
 from suite.scoring import exact_draws, scores
 
 from sre_core import Estimator, Study, run_study
 from sre_core.arrays import Array
 from sre_core.priors.prior import log_normal
+from sre_core.report.verdict import verdict
+from sre_core.store.results import require_summary
 
 ROUNDS = 4
 STYLES = {
@@ -51,7 +54,8 @@ def study_of(model: Model, panel: Array, seed: int) -> Study:
     table = pd.DataFrame(panel.reshape(-1, channels)).add_prefix("x")
     table = table.assign(time=np.tile(np.arange(length), g), group=np.repeat(np.arange(g), length))
     observed = {"file": table, "time": "time", "group": "group"}
-    return Study(model.simulate, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
+    simulator = {"python": model.simulate, "times": {"stop": length - 1}, "channels": list(table.columns[:channels])}
+    return Study(simulator, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
 
 
 def calibrate(model: Model, panel: Array, seed: int, exact: Array, folder: Path) -> dict[str, Any]:
@@ -61,8 +65,8 @@ def calibrate(model: Model, panel: Array, seed: int, exact: Array, folder: Path)
     result = run_study(study := study_of(model, panel, seed), folder, workers=1)
     seconds, draws = time.process_time() - start, result.draws.to_numpy()
     covered = coverage(Estimator.load(folder), study.observation.values, draws, exact)
-    codes = [warning["code"] for warning in result.warnings]
-    return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes}
+    codes, grade = [warning["code"] for warning in result.warnings], verdict(require_summary(folder))[0]
+    return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes, "grade": grade}
 
 
 def trial(out: Path, method: str, series: int, name: str, seed: int) -> dict[str, Any]:
@@ -97,17 +101,8 @@ def main() -> None:
     parser.add_argument("--series", nargs="+", type=int, default=[1], help="sizes of panel, for `signature` alone")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
-    path = arguments.out / "scores.jsonl"
-    arguments.out.mkdir(parents=True, exist_ok=True)
-    path.touch()
-    done = {tuple(row[key] for key in KEYS): row for row in map(json.loads, path.read_text().splitlines())}
-    wanted = list(product(arguments.methods, arguments.series, arguments.models, arguments.seeds))
-    for key in wanted:
-        if key not in done:
-            done[key] = dict(zip(KEYS, key, strict=True)) | trial(arguments.out, *key)
-            with path.open("a") as file:
-                print(json.dumps(done[key]), file=file)
-    table = pd.DataFrame([done[key] for key in wanted]).drop(columns="seed")
+    wanted = product(arguments.methods, arguments.series, arguments.models, arguments.seeds)
+    table = resumed(arguments.out / "scores.jsonl", KEYS, wanted, partial(trial, arguments.out)).drop(columns="seed")
     for keys in (KEYS[:3], KEYS[:2]):
         print(table.groupby(keys, sort=False).mean(numeric_only=True).round(2).to_string())
     if arguments.series == [1]:

@@ -47,7 +47,11 @@ def _smooth(x: Array, points: int) -> list[Array]:
 
 
 def summaries(name: str, series: Array) -> Array:
+    """Without a name, those of both a noisy series and a curve, for each channel, at the first series' observed times."""
     x = series[:, :, 0]
+    if not name:
+        channels = [np.arcsinh(own[:, np.isfinite(own[0])]) for own in np.moveaxis(series, 2, 0)]
+        return np.column_stack([value for own in channels for value in _noisy(own) + _smooth(own, 10)])
     if name == "chaos":
         logs = np.log(x)
         return np.column_stack(_noisy(logs) + _regression(np.diff(logs), np.log1p(x[:, :-1])))

@@ -11,7 +11,7 @@ from suite.models import Model
 _DRAWS = 4000
 
 
-def exact_draws(model: Model, panel: Array) -> Array:
+def exact_draws(model: Model, panel: Array, batches: int = 100) -> Array:
     """θ by adaptive importance sampling from a Student-t that starts at the truth.
 
     It shares no code with the product's sampler. It goes on until its points are worth `_DRAWS` / 2 independent ones.
@@ -34,7 +34,7 @@ def exact_draws(model: Model, panel: Array) -> Array:
             break
     z, logs = weighed(mean, shape, _DRAWS)
     while effective_size(softmax(logs)) < _DRAWS / 2:
-        if len(z) > 100 * _DRAWS:
+        if len(z) > batches * _DRAWS:
             raise RuntimeError("The reference posterior has not converged.")
         z, logs = map(np.concatenate, zip((z, logs), weighed(mean, shape, _DRAWS), strict=True))
     picks = np.searchsorted(softmax(logs).cumsum(), (np.arange(_DRAWS) + 0.5) / _DRAWS)
@@ -42,12 +42,13 @@ def exact_draws(model: Model, panel: Array) -> Array:
 
 
 def scores(draws: Array, exact: Array) -> dict[str, float]:
-    """KL(exact ‖ draws) between fitted Gaussians; the worst mean's error in exact sds; the mean width ratio."""
+    """KL(exact ‖ draws) between fitted Gaussians; the worst mean's error in exact sds and in ours; the width ratio."""
     ours, theirs, shift = np.cov(draws.T), np.cov(exact.T), draws.mean(axis=0) - exact.mean(axis=0)
     ratio = np.linalg.solve(ours, theirs)
     return {
         "nats": float(np.trace(ratio) - np.linalg.slogdet(ratio)[1] - len(shift) + shift @ np.linalg.solve(ours, shift))
         / 2,
         "worst": float(np.abs(shift / exact.std(axis=0)).max()),
+        "own": float(np.abs(shift / draws.std(axis=0)).max()),
         "width": float(np.exp(np.log(draws.std(axis=0) / exact.std(axis=0)).mean())),
     }

@@ -1,0 +1,1 @@
+"""Simulators with exact likelihoods, each put together from a seed."""
