@@ -26,8 +26,11 @@ class Space:
 
     def z(self, white: Array) -> Array:
         """The inverse of `white`."""
-        c = self.frame.mean + white @ self.frame.root
+        c = self.coordinates(white)
         return np.where(self.prior.bounded, ndtri(c.clip(1e-15, 1 - 1e-15)), c)
+
+    def coordinates(self, white: Array) -> Array:
+        return self.frame.mean + white @ self.frame.root
 
 
 def coordinates(z: Array, prior: Prior) -> Array:

@@ -1,192 +1,208 @@
-"""Regression coefficients that are smooth functions of z: β_f(z) = Σ_k W[f, k]·ψ_k(z).
+"""Coefficients that are smooth functions of z: β_f(z) = base_f + Σ_k W[f, k]·ψ_k(z), with a sparse W.
 
-W[f, k] has a normal prior whose variance is a product over f and k, set by MacKay's (1992) updates. So the few terms
-and parameters that matter are fitted freely, and the rest cost almost nothing. All of a run's steps share its ψ, so
-they enter only through two sums: `moments` (runs, f, f) of the information, and `slopes` (runs, f) of the likelihood.
+Most coefficients depend on one parameter or on none, and each weight that is fitted adds its noise to the posterior. So a
+weight is 0 until it gains more nats than it costs. All of a run's steps share its ψ, so they enter only through two sums:
+`moments` (runs, f, f) of the information, and `slopes` (runs, f) of the log likelihood.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.special import ndtri
 
-from sre_core.arrays import Array, spread
-from sre_core.files.codec import stored
-from sre_core.priors.gaussian import Gaussian
-from sre_core.regression.gaussian_process import Basis
-from sre_core.regression.ridge import Affine
+from sre_core.arrays import Array
 
-_FUNCTIONS, _CENTRES = 26, 100
-"""The most that ψ has, since a fit costs the cube of their number; and the runs that its wiggles are built on."""
-_ALL_PAIRS, _SQUARES = 5, 12
-"""Up to so many parameters, ψ has all their products, or their squares."""
+WEIGHT, PARAMETER = 1.75, 1.75
+"""The nats that each weight costs, and each parameter that a coefficient comes to depend on."""
+_ADDED, _MOST = 25, 250
+"""Weights in one step, and in all."""
+NEAR, LEV, FAR = 4, 3, .6
+TOL, POW, ECHO, DISP = 1.8, 2, 0.02, 1
 
 
-@stored("polynomial")
-@dataclass(frozen=True)
-class Polynomial:
-    """ψ = (1, c, z − c of bounded parameters, products of c), for the pool's coordinates c, standardised.
+class Local(NamedTuple):
+    """The runs' log likelihood around the present coefficients."""
 
-    The axes are the parameters' own, since most coefficients depend on few of them.
-    """
+    slopes: Array
+    moments: Array
 
-    unwhiten: Affine
-    bounded: Array
-    mean: Array
-    sd: Array
-    pairs: Array
-    wiggles: Basis | None
-
-    @classmethod
-    def of(cls, white: Array, frame: Gaussian, bounded: Array) -> "Polynomial":
-        d = len(bounded)
-        pairs = np.array(np.triu_indices(d) if d <= _ALL_PAIRS else [np.arange(d * (d <= _SQUARES))] * 2)
-        unwhiten, bounded = Affine(frame.root, frame.mean), np.flatnonzero(bounded & (d <= _SQUARES))
-        raw = cls(unwhiten, bounded, np.zeros(1), np.ones(1), pairs, None)
-        plain = replace(raw, mean=raw._linear(np.zeros((1, d)))[0], sd=spread(raw._linear(white)))
-        smooth = d + pairs.shape[1]
-        if (count := min(_FUNCTIONS - smooth - len(bounded), 8 * d)) < d:  # Few parameters need few wiggles.
-            return plain
-        # The kernel's first components are those that the polynomial spans already.
-        basis = Basis.of(c := plain._linear(white)[:_CENTRES, :d], smooth + count)
-        scales = np.diag(0.2 / spread(basis(c)))[:, smooth:]  # Small, so that the prior favours the polynomial.
-        return replace(plain, wiggles=replace(basis, components=basis.components.then(scales)))
-
-    def _linear(self, white: Array) -> Array:
-        c = self.unwhiten(white)
-        # z within ±3.7, beyond which there are no runs.
-        return (np.c_[c, ndtri(c[:, self.bounded].clip(1e-4, 1 - 1e-4))] - self.mean) / self.sd
-
-    def __call__(self, white: Array) -> Array:
-        x = self._linear(white)
-        parts = [np.ones(len(x)), x, x[:, self.pairs[0]] * x[:, self.pairs[1]] / 2]
-        return np.column_stack([*parts, self.wiggles(x[:, : white.shape[1]])] if self.wiggles else parts)
+    def misfit(self, steps: Array) -> Array:
+        """Per run, the χ² that it would gain from coefficients of its own."""
+        own = np.diagonal(self.moments, axis1=1, axis2=2)
+        ridge = (0.03 * own + 1e-9)[:, :, None] * np.eye(own.shape[1])
+        found = (self.slopes * np.linalg.solve(self.moments + ridge, self.slopes[:, :, None])[:, :, 0]).sum(axis=1)
+        # Where the moments are the scores' own squares, the misfit is part of them.
+        return found / (1 - found / (steps + own.shape[1])).clip(0.02)
 
 
-def crossed(moments: Array, left: Array, right: Array) -> Array:
-    """Σ_runs moments[f, g]·left[k]·right[l], as (f, k, g, l)."""
-    n, f, g = moments.shape
-    pairs = (left[:, :, None] * right[:, None, :]).reshape(n, -1)
-    return (moments.reshape(n, -1).T @ pairs).reshape(f, g, left.shape[1], -1).transpose(0, 2, 1, 3)
-
-
-def tolerated(misfit: Array, near: Array) -> Array:
-    """Each run's share in a fit: less than 1 as far as its misfit is well above what is typical of the `near` runs.
+def tolerated(local: Local, steps: Array, near: Array) -> Array:
+    """Each run's share in a fit: less than 1 as far as it is unlike the `near` runs, in misfit or in information.
 
     Far runs teach the most about slopes, but only as long as a smooth function of z still fits them.
     """
-    # Up to half again the typical misfit is chance.
-    return np.minimum(1, 1.5 * (np.median(misfit[near]) + 1e-9) / (misfit + 1e-9))
+    misfit, own = local.misfit(steps), np.diagonal(local.moments, axis1=1, axis2=2)
+    misfit = misfit / (np.median(misfit[near]) + 1e-9)
+    sizes = (own / (np.median(own[near], axis=0) + 1e-9)).mean(axis=1)
+    calm = near & (sizes <= np.quantile(sizes[near], 0.75))
+    usual = local.moments[calm].mean(axis=0)
+    leverage = np.tensordot(local.moments, np.linalg.inv(usual + np.diag(1e-3 * np.diagonal(usual) + 1e-9)), 2)
+    leverage /= np.median(leverage[near]) + 1e-9
+    fits = np.minimum(1, np.where(near, NEAR, TOL) / (misfit + 1e-9)) ** POW
+    return fits * np.minimum(1, LEV / (leverage + 1e-9)) * np.where(near, 1, FAR)
 
 
+class Dictionary(NamedTuple):
+    """ψ of the runs; and for each function, its parameters and what else it costs."""
+
+    psi: Array
+    owners: Array
+    costs: Array
+
+    @property
+    def linear(self) -> Array:
+        """ψ's constant and straight lines."""
+        return self.psi[:, : 1 + self.owners.shape[1]]
+
+
+@dataclass(frozen=True)
 class Coefficients:
-    """W while it is being fitted. The first term is the constant."""
+    """W while it is being fitted. Each coefficient's first weight is always there."""
 
-    def __init__(self, psi: Array, values: Array, start: float) -> None:
-        """`values` are the terms at every step, (runs, f, steps)."""
-        self.psi, self.values = psi, values.astype(float)
-        self.weights, self.variances = np.zeros((2, values.shape[1], psi.shape[1]))
-        self.weights[0, 0], self.variances[:] = start, 1
+    dictionary: Dictionary
+    base: Array
+    sd: Array
+    """Of each coefficient's weights, in their normal prior."""
+    weights: Array
 
-    def output(self, weights: Array | None = None) -> Array:
-        """Σ_f β_f·term_f at every step."""
-        beta = self.psi @ (self.weights if weights is None else weights).T
-        return (beta[:, None] @ self.values)[:, 0].astype(np.float32)
+    @classmethod
+    def none(cls, dictionary: Dictionary) -> "Coefficients":
+        return cls(dictionary, np.empty(0), np.empty(0), np.empty((0, len(dictionary.costs))))
+
+    def added(self, base: Array, sd: float, weights: Array | None = None) -> "Coefficients":
+        weights = np.zeros((len(base), self.weights.shape[1])) if weights is None else weights
+        sds = np.r_[self.sd, np.full(len(base), sd)]
+        return Coefficients(self.dictionary, np.r_[self.base, base], sds, np.r_[self.weights, weights])
+
+    def take(self, rows: Array) -> "Coefficients":
+        return Coefficients(self.dictionary, self.base[rows], self.sd[rows], self.weights[rows])
+
+    def whole(self, weights: Array | None = None) -> Array:
+        """W with the base added, so that β = Wψ."""
+        return (self.weights if weights is None else weights) + np.outer(self.base, np.eye(1, self.weights.shape[1]))
+
+    def costs(self, weights: Array) -> Array:
+        """Of each coefficient's weights but the first, in nats."""
+        used, (_, owners, costs) = weights[:, 1:] != 0, self.dictionary
+        return used @ (WEIGHT + costs[1:]) + PARAMETER * (used @ owners[1:]).sum(axis=1)
 
     def penalty(self, weights: Array) -> float:
-        return float((weights**2 / self.variances).sum() / 2)
+        return float(((weights / self.sd[:, None]) ** 2).sum() / 2 + self.costs(weights).sum())
 
-    def linearise(self, slope: Array, information: Array) -> None:
-        """From each step's ∂ log p / ∂ output, and the variance of that."""
-        self.weighted = self.values * information[:, None]
-        self.moments, self.slopes = self.weighted @ self.values.mT, (self.values @ slope[:, :, None])[:, :, 0]
+    def scored(self, local: Local, shares: Array, damping: float = 0.0) -> Array:
+        """W after a step of scoring, with each run counted by its share.
 
-    def gradient(self, shares: Array) -> Array:
-        """Of the log posterior, in units of the prior's sds, with each run counted by its share."""
-        plain = (self.slopes * shares[:, None]).T @ self.psi - self.weights / self.variances
-        return (plain * np.sqrt(self.variances)).ravel()
+        `damping` is the share of each weight's information that is added to it, to shorten the step (Marquardt, 1963).
+        """
+        return Quadratic(self, local, shares, damping).best()
 
-    def covariance(self, shares: Array) -> Array:
-        """W's posterior covariance, in the same units."""
-        return self._inverse(crossed(self.moments, self.psi * shares[:, None], self.psi))
 
-    def _inverse(self, information: Array) -> Array:
-        sd = np.sqrt(self.variances).ravel()
-        information = information.reshape(len(sd), -1)
-        strength = np.diagonal(information) * sd * sd
-        # Most weights are soon so tightly held at zero that they need not be solved for together.
-        free, covariance = np.flatnonzero(strength > 1e-3), np.diag(1 / (1 + strength))
-        if len(free):
-            matrix = information[free][:, free] * sd[free] * sd[free, None]
-            np.fill_diagonal(matrix, 1 + (1 + 1e-9) * strength[free])
-            root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
-            covariance[np.ix_(free, free)] = root.T @ root
-        return covariance
+class Quadratic:
+    """The log posterior of W, to second order, while weights are picked and dropped."""
 
-    def solve(self, shares: Array, tunings: int = 0) -> Array:
-        """W after one step of Fisher scoring, having first updated the prior's variances so many times."""
-        information = crossed(self.moments, self.psi * shares[:, None], self.psi).copy()
-        for turn in range(tunings + 1):
-            covariance, shape = self._inverse(information), self.weights.shape
-            weights = self.weights + np.sqrt(self.variances) * (covariance @ self.gradient(shares)).reshape(shape)
-            self._covariance = covariance
-            if turn < tunings:
-                self._tune(weights)
+    def __init__(self, coefficients: Coefficients, local: Local, shares: Array, damping: Array | float = 0.0) -> None:
+        self.coefficients, self.local, self.damping = coefficients, local, np.reshape(damping, (-1, 1)) + 1e-5  # Moments are rounded.
+        self.psi, self.shares = coefficients.dictionary.psi, shares
+        self.gradient = (local.slopes.T * shares) @ self.psi - coefficients.weights / coefficients.sd[:, None] ** 2
+        self.own = (np.diagonal(local.moments, axis1=1, axis2=2).T * shares) @ self.psi**2
+        used = coefficients.weights != 0
+        used[:, 0] = True
+        self.rows, self.columns = np.nonzero(used)
+        self._factorise()
+
+    def _factorise(self) -> None:
+        f, k = self.rows, self.columns
+        matrix = np.empty((len(f), len(f)))
+        weighted = self.psi[:, k] * self.shares[:, None]
+        for row in np.unique(f):
+            matrix[f == row] = self.psi[:, k[f == row]].T @ (self.local.moments[:, row, f] * weighted)
+        matrix[np.diag_indices(len(f))] = self._diagonal()[f, k]
+        self.root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
+        self.covariance = self.root.T @ self.root
+        self.present = self.coefficients.weights[f, k]
+        self.mode = self.present + self.covariance @ self.gradient[f, k]
+
+    def _diagonal(self) -> Array:
+        return self.own * (1 + self.damping) + 1 / self.coefficients.sd[:, None] ** 2
+
+    def _against(self, f: Array, k: Array) -> Array:
+        """The information between these weights and all, (len(f), coefficients·functions)."""
+        left = self.local.moments[:, f] * (self.psi[:, k] * self.shares[:, None])[:, :, None]
+        return (left.reshape(len(left), -1).T.astype(np.float32) @ self.psi.astype(np.float32)).reshape(len(f), -1)
+
+    def best(self) -> Array:
+        return self._spread(self.mode)
+
+    def start(self) -> Array:
+        """The present W, moved only as far as dropping weights asks."""
+        return self._spread(self.present)
+
+    def _spread(self, values: Array) -> Array:
+        weights = np.zeros_like(self.coefficients.weights)
+        weights[self.rows, self.columns] = values
         return weights
 
-    def _tune(self, weights: Array) -> None:
-        """Scale each group's variance by its Σ w²/variance, over its number of well-determined weights."""
-        sizes = weights**2 / self.variances + 1e-12
-        counts = np.maximum(1 - np.diagonal(self._covariance).reshape(weights.shape), 0) + 1e-12
-        by_term = sizes[:, 1:].sum(axis=1, keepdims=True) / counts[:, 1:].sum(axis=1, keepdims=True)
-        # A third of a weight pulls each change towards none.
-        by_basis = ((sizes[:, 1:] / by_term).sum(axis=0) + 0.3) / (counts[:, 1:].sum(axis=0) + 0.3)
-        change = np.c_[sizes[:, 0] / counts[:, 0], by_term * by_basis]
-        # No leap, since the groups are updated together.
-        self.variances = (self.variances * change.clip(0.03, 30)).clip(1e-12, 1e3)
-        self.variances[0, 0] = 10  # The constant is always free.
-
-    def advance(self, best: Array, objective: Callable[[Array], float]) -> bool:
-        """Move towards `best` as far as does not lower the objective. Gives whether any move was made."""
-        least = objective(self.weights) - 0.1  # A tenth of a nat is rounding.
-        for size in 0.4 ** np.arange(6):  # Down to a hundredth of the step.
-            if objective(weights := self.weights + size * (best - self.weights)) > least:
-                self.weights = weights
-                return True
-        return False
-
-    def misfit(self) -> Array:
-        """Per run, the χ² that it would gain from coefficients of its own."""
-        ridge = (1e-6 * np.diagonal(self.moments, axis1=1, axis2=2) + 1e-12)[:, :, None] * np.eye(len(self.weights))
-        return (self.slopes * np.linalg.solve(self.moments + ridge, self.slopes[:, :, None])[:, :, 0]).sum(axis=1)
-
-    def add(self, values: Array, variances: Array) -> None:
-        """New terms start by depending on what the others depend on."""
-        shape = self.variances[:, 1:].mean(axis=0)
-        shape = np.r_[1, np.sqrt(shape / shape.max()).clip(0.03)]  # Flattened, so that none is shut out.
-        self.values = np.concatenate([self.values, values], axis=1)
-        self.weights = np.r_[self.weights, np.zeros((len(variances), len(shape)))]
-        self.variances = np.r_[self.variances, variances[:, None] * shape]
-
-    def prune(self, best: Array, least: float) -> Array:
-        """Drop terms, the weakest first, while one adds less than `least` nats of evidence. Gives those kept.
-
-        `best` is what `solve` last gave. The others' weights are conditioned on the dropped ones being zero.
-        """
-        (count, size), sd = best.shape, np.sqrt(self.variances)
-        mean, covariance, kept = best / sd, self._covariance.reshape(count, size, count, size), np.arange(count)
-        while len(kept) > 1:
-            blocks = covariance[kept[1:], :, kept[1:]] + 1e-12 * np.eye(size)
-            solved = np.linalg.solve(blocks, mean[kept[1:], :, None])[:, :, 0]
-            evidence = ((solved * mean[kept[1:]]).sum(axis=1) + np.linalg.slogdet(blocks)[1]) / 2
-            if evidence[weakest := evidence.argmin()] >= least:
+    def pick(self, least: float = 0.0) -> None:
+        """Add the weights that gain more than they cost, the best first."""
+        (_, owners, costs), shape = self.coefficients.dictionary, self.gradient.shape
+        explained = np.empty((len(self.rows) + _ADDED, self.gradient.size))
+        explained[: (count := len(self.rows))] = self.root @ self._against(self.rows, self.columns)
+        pull = self.gradient.ravel() - self.root @ self.gradient[self.rows, self.columns] @ explained[:count]
+        left = (diagonal := self._diagonal().ravel()) - np.einsum("ij,ij->j", explained[:count], explained[:count])
+        used = np.zeros(shape, dtype=bool)
+        used[self.rows, self.columns] = True
+        while count < min(len(explained), _MOST):
+            prices = WEIGHT + costs + PARAMETER * (~(used @ owners) @ owners.T.astype(float))
+            gains = (pull**2 / (2 * np.maximum(left, 1e-4 * diagonal))).reshape(shape) / DISP - prices
+            gains[used] = 0
+            f, k = np.unravel_index(best := gains.argmax(), shape)
+            # A far weaker one may only echo the curvature that this step leaves out.
+            if gains[f, k] <= (least := max(least, ECHO * gains[f, k])):
                 break
-            column = covariance[:, :, kept[1 + weakest]].reshape(-1, size)
-            mean = mean - (column @ solved[weakest]).reshape(mean.shape)
-            covariance = covariance - (column @ np.linalg.solve(blocks[weakest], column.T)).reshape(covariance.shape)
-            kept = np.delete(kept, 1 + weakest)
-        self.weights = (self.weights + mean * sd - best)[kept]
-        self.values, self.variances = self.values[:, kept], self.variances[kept]
-        return kept
+            root = np.sqrt(max(left[best], 1e-4 * diagonal[best]))
+            column = (self._against(np.array([f]), np.array([k]))[0] - explained[:count, best] @ explained[:count]) / root
+            pull, left = pull - column * pull[best] / root, left - column**2
+            explained[count], used[f, k], count = column, True, count + 1
+        if count > len(self.rows):
+            self.rows, self.columns = np.nonzero(used)
+            self._factorise()
+
+    def drop(self, optional: Array | None = None, price: float = 0.0) -> Array:
+        """Set to 0 the weights that no longer pay, and the `optional` coefficients that gain less than `price` besides.
+
+        The others move to make up for them. Gives which coefficients are kept.
+        """
+        (_, owners, costs), kept = self.coefficients.dictionary, np.ones(len(self.gradient), dtype=bool)
+        alive, own = np.ones(len(self.rows), dtype=bool), owners[self.columns].astype(int)
+        while True:
+            counts = np.zeros((len(kept), own.shape[1]), int)
+            np.add.at(counts, self.rows[alive], own[alive])
+            prices = WEIGHT + costs[self.columns] + PARAMETER * (own * (counts[self.rows] == 1)).sum(axis=1)
+            # A little below what a new one must gain, so that a weight does not come and go.
+            gains = self.mode**2 / (2 * np.diagonal(self.covariance).clip(1e-300)) / DISP - 0.85 * prices
+            alone = np.bincount(self.rows[alive], minlength=len(kept))[self.rows] == 1
+            may = self.columns > 0 if optional is None else (self.columns > 0) | (alone & optional[self.rows])
+            gains = np.where(alive & may, np.where(self.columns > 0, gains, gains + 0.85 * prices - price), np.inf)
+            if gains[worst := gains.argmin()] >= 0:
+                return kept
+            along = self.covariance[worst] / self.covariance[worst, worst]
+            self.covariance = self.covariance - np.outer(along, self.covariance[worst])
+            alive[worst], kept[self.rows[worst]] = False, self.columns[worst] > 0
+            self.mode, self.present = ((x - along * x[worst]) * alive for x in (self.mode, self.present))
+
+
+def fitted(coefficients: Coefficients, local: Local, least: float = 0.0) -> Coefficients:
+    """For a log likelihood that is quadratic."""
+    (quadratic := Quadratic(coefficients, local, np.ones(len(local.slopes)))).pick(least)
+    quadratic.drop()
+    return replace(coefficients, weights=quadratic.best())

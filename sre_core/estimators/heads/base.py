@@ -10,7 +10,6 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import Folds, Hidden
-from sre_core.regression.coefficients import Polynomial
 from sre_core.regression.ridge import Spectrum, spectrum
 from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
@@ -19,8 +18,6 @@ CHUNK = 32_000
 """Values that a head scores at a time, so that the work stays in the processor's cache."""
 MARGIN = 1.15
 """Regressions still hold a little way beyond the furthest run: so many times its whitened radius."""
-HIDDEN_STATE_CHANNELS = 4
-"""The most for a head with a hidden state. Each costs a fit of its own, and the step head sees them together."""
 _STEPS, _FEWEST_RUNS = 100_000, 200
 """So many steps fix a few coefficients well enough, if they come from enough runs to show how those vary with z."""
 
@@ -92,7 +89,6 @@ class EveryRun:
     """Which lie in the region."""
     used: Array
     """(fits, runs): which to learn from in each fit. The pool asks for all, and then all but each fold."""
-    polynomial: Polynomial
     scaling: Scaling
     """The one that suits the noise in the region."""
     layout: Layout

@@ -1,80 +1,88 @@
 """A likelihood for each step given the past, learnt from every step of every run.
 
-    log p(x | z) = Σ_c Σ_t log t(x[t, c] | what `history` recalls before it, z)
+    log p(x | z) = Σ_c Σ_t log p(x[t, c] | what `history` recalls before it, z)
 
-200 runs of 100 points are 20,000 examples, so a flexible model is well fed where one of whole series starves. It sees
-what kernel features blur: nonlinear dynamics, noise that changes over time, and every point of a long series.
+It sees what kernel features blur: nonlinear dynamics, noise that changes over time, and every point of a long series.
 """
 
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads.base import CHUNK, EveryRun, Fitted, Scores, Seen, fitted
-from sre_core.estimators.heads.history import History, partners
+from sre_core.emulator.steps import fitting
+from sre_core.emulator.steps.draft import Examples, with_courses
+from sre_core.emulator.steps.form import Form
+from sre_core.emulator.steps.history import History, partners
+from sre_core.emulator.steps.scale import Cells, Scale
+from sre_core.estimators.heads.base import EveryRun, Fitted, Scores, Seen, fitted
 from sre_core.files.codec import stored
-from sre_core.regression import splines, student
-from sre_core.regression.coefficients import Polynomial
-from sre_core.regression.guards import tamed
-from sre_core.series.values.stabilising import dequantised, stabilising
+from sre_core.regression.coefficients import Dictionary
+from sre_core.regression.functions import Functions
+from sre_core.series.layout import Layout
 
-_EXAMPLES = 120_000
-"""Steps to learn from, over all runs and channels."""
-_SCORED = 3_000
-"""Steps of a series to score, over all channels."""
-_CELLS = 1_000_000
-"""Values on which to choose each channel's partners."""
-_FEWEST_RUNS, _FEWEST_STEPS = 20, 8
-"""However long the series, scales are set on so many runs; and however many runs, each gives so many steps."""
-_LINEAR = 8
-"""A candidate term is tried with a coefficient that is linear in at most so many parameters. The cost is their cube."""
+_SCORED, _STRETCH = 3_000, 50
+"""Steps of a series to score, over all channels; and how many follow each other, if some are left out."""
+_CELLS, _FEWEST_RUNS = 200_000, 20
+"""Values on which scales and partners are chosen, from at least so many runs."""
+_TOGETHER = 4
+"""The most channels that share hidden states. The cost is the square of their number."""
 
 
-@stored("steps")
+@stored("step reader")
 @dataclass(frozen=True)
-class Steps:
-    """One channel's model."""
+class Reader:
+    """One channel's values and features, at the times that its group scores."""
 
     history: History
-    scored: Array
-    """Which of the history's steps."""
-    limits: Array
-    """(2, features, 1): the range that was seen. Beyond it, products and hinges would run wild."""
-    terms: tuple[Array, ...]
-    weights: tuple[Array, ...]
+    times: Array
+    counted: Array
+    """At which of them it has a value that differs between runs."""
+    limits: Array | None = None
+    """(2, features): the range that was seen. Beyond it, products and hinges would run wild."""
 
-    def prepare(self, series: Array) -> list[Array]:
-        """The steps' values (g, steps), and then each output's terms (g, f, steps)."""
-        features, y = self.history(series, self.scored)
-        features = features.clip(*self.limits)
-        return [y, *(splines.evaluate(terms, features) for terms in self.terms)]
-
-    def log_likelihood(self, psi: Array, y: Array, *values: Array) -> Array:
-        """(g, m), for ψ (m, K) and what `prepare` gave."""
-        betas, total = [(psi @ w.T).astype(np.float32) for w in self.weights], np.empty((len(y), len(psi)))
-        size = max(1, CHUNK // y.shape[1])
-        group = max(1, size // len(psi))
-        for i, j in product(range(0, len(y), group), range(0, len(psi), size)):
-            rows, columns = slice(i, i + group), slice(j, j + size)
-            outputs = [beta[columns] @ value[rows] for beta, value in zip(betas, values, strict=True)]
-            total[rows, columns] = student.log_density(y[rows, None], outputs).sum(axis=2)
-        return total
+    def __call__(self, series: Array) -> tuple[Cells, Array]:
+        """A few runs at a time, to need little memory."""
+        history, size = self.history, max(1, _CELLS // 10 // series.shape[1])
+        steps = (history.mask[:, 0].cumsum() - 1).clip(0)[self.times]
+        features = np.concatenate([history(series[i : i + size])[:, steps] for i in range(0, len(series), size)])
+        cells = history.scales[0].cells(series[:, np.flatnonzero(history.mask[:, 0])[steps], history.channels[0]])
+        features = features if self.limits is None else features.clip(*self.limits)
+        return cells._replace(counted=cells.counted * self.counted), features
 
 
-@stored("step head")
+@stored("channels' steps")
+@dataclass(frozen=True)
+class Steps:
+    readers: tuple[Reader, ...]
+    form: Form
+    weights: Array
+    courses: tuple[Array, ...]
+
+    def prepare(self, series: Array) -> tuple[list[Cells], list[Array]]:
+        cells, features = zip(*(read(series) for read in self.readers), strict=True)
+        times, parts = np.arange(len(self.readers[0].times)), zip(self.form.parts, features, self.courses, strict=True)
+        return list(cells), [part.values(with_courses(own, paths, times)) for part, own, paths in parts]
+
+
+@stored("stepwise head")
 @dataclass(frozen=True)
 class Stepwise:
-    polynomial: Polynomial
-    channels: tuple[Steps, ...]
+    """Its score is the log density of the values in their own unit, so that it can be compared between models."""
+
+    functions: Functions
+    groups: tuple[Steps, ...]
 
     def bind(self, seen: Seen) -> Scores:
-        prepared = [(channel, channel.prepare(seen.series)) for channel in self.channels]
+        prepared = [(group, *group.prepare(seen.series)) for group in self.groups]
+        offsets = sum((one.offset * one.counted).sum(axis=1, keepdims=True) for _, cells, _ in prepared for one in cells)
 
         def score(z: Array, rows: slice = slice(None)) -> Array:
-            psi = self.polynomial(z)
-            return np.sum([[one.log_likelihood(psi, *(x[rows] for x in parts))] for one, parts in prepared], axis=0)
+            psi, total = self.functions(seen.space.coordinates(z)).T, np.asarray(offsets)[rows]
+            for group, cells, values in prepared:
+                some = [one.take(rows) for one in cells], [one[rows] for one in values]
+                total = total + group.form.log_likelihoods(*some, (group.weights @ psi)[None])
+            return total[None]
 
         return score
 
@@ -83,49 +91,51 @@ class Stepwise:
         return self.surprises(seen, draws[[self.bind(seen)(draws)[0].sum(axis=0).argmax()]])
 
     def surprises(self, seen: Seen, z: Array) -> Array:
-        found, psi = np.zeros(seen.series.shape), self.polynomial(z)
-        for channel in self.channels:
-            y, *values = channel.prepare(seen.series)
-            outputs = [((psi @ w.T)[:, None] @ value)[:, 0] for w, value in zip(channel.weights, values, strict=True)]
-            found[:, np.flatnonzero(channel.history.mask[:, 0])[channel.scored], channel.history.channels[0]] = (
-                student.surprise(y, outputs)
-            )
+        found = np.zeros(seen.series.shape)
+        psi = self.functions(seen.space.coordinates(np.broadcast_to(z, (len(found), z.shape[1]))))
+        for group in self.groups:
+            each = group.form.surprises(*group.prepare(seen.series), (psi @ group.weights.T)[:, :, None])
+            for reader, own in zip(group.readers, each, strict=True):
+                found[:, reader.times, reader.history.channels[0]] = own
         return found
 
 
 def learn(runs: EveryRun) -> list[Fitted]:
-    length, channels = runs.layout.mask.shape
-    typical = runs.series[np.flatnonzero(runs.near)[: max(_FEWEST_RUNS, _EXAMPLES // length)]]
-    bent, rng = stabilising(typical, runs.layout.mask, signed=True), np.random.default_rng(0)
-    psi, groups, models = runs.polynomial(runs.z), partners(runs.scaling(typical[: 4 + _CELLS // typical[0].size])), []
-    for channel, seen in enumerate(runs.layout.mask.T):
-        # A step that is the same in every run, such as a fixed start, has no noise to fit, and says nothing.
-        steps = np.flatnonzero(np.ptp(typical[:, seen, channel], axis=0) > 0)
-        if not len(steps):
-            continue
-        history = History.of(typical, runs.layout, groups[channel], runs.scaling, bent)
-        features, y = _examples(
-            history, runs.series, steps, max(_FEWEST_STEPS, _EXAMPLES // (channels * len(psi))), rng
-        )
-        fit = splines.Fit(features, y, psi, 1 + min(runs.z.shape[1], _LINEAR), runs.near, history.usual())
-        limits = np.array([features.min(axis=(0, 2)), features.max(axis=(0, 2))])[:, :, None]
-        scored = steps[:: -(-int(runs.layout.mask.sum()) // _SCORED)]
-        models.append(
-            [Steps(history, scored, limits, tuple(fit.terms), tuple(fit.weights(used))) for used in runs.used]
-        )
-    return [fitted([Stepwise(runs.polynomial, one) for one in zip(*models, strict=True)])] if models else []
+    n, mask, models = runs.enough(min(_SCORED, int(runs.layout.mask.sum()))), runs.layout.mask, []
+    typical = runs.series[np.flatnonzero(runs.near)[: max(_FEWEST_RUNS, _CELLS // mask.size)]]
+    functions = Functions.of(c := runs.space.coordinates(runs.z[:n]), runs.near[:n], np.array(runs.space.prior.bounded))
+    dictionary = Dictionary(functions(c), functions.owners, functions.costs)
+    for readers in _groups(typical, runs.layout):
+        cells, features = zip(*(read(runs.series[:n]) for read in readers), strict=True)
+        examples = Examples(cells, features, dictionary, runs.near[:n], np.tile(np.arange(len(readers[0].times)), (n, 1)))
+        draft = fitting.fit(examples, [one.history.lags for one in readers], [one.history.beside for one in readers])
+        limits = (np.array([own.min(axis=(0, 1)), own.max(axis=(0, 1))]) for own in features)
+        limited = tuple(replace(reader, limits=own) for reader, own in zip(readers, limits, strict=True))
+        models.append([Steps(limited, draft.form, *fitting.without(draft, used[:n])) for used in runs.used])
+    return [fitted([Stepwise(functions, one) for one in zip(*models, strict=True)])] if models else []
 
 
-def _examples(
-    history: History, series: Array, steps: Array, most: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Features and values of at most `most` of these steps, picked at random for each run."""
-    features, values = [], []
-    channel, scaling = history.channels[:1], history.scaling.take(np.array([0]))
-    y = tamed(scaling(dequantised(series[:, :, channel][:, history.mask[:, 0]], rng))[:, :, 0])
-    for rows in np.array_split(np.arange(len(series)), 1 + y.size // _EXAMPLES // 2):
-        picks = steps[np.sort(rng.random((len(rows), len(steps))).argsort(axis=1)[:, :most], axis=1)]
-        needed, places = np.unique(picks, return_inverse=True)
-        features.append(np.take_along_axis(history(series[rows[0] : rows[-1] + 1], needed)[0], places[:, None], 2))
-        values.append(np.take_along_axis(y[rows], picks, 1))
-    return np.concatenate(features), np.concatenate(values, dtype=np.float32)
+def _groups(series: Array, layout: Layout) -> list[list[Reader]]:
+    """A few channels that are observed at most of the times go together, and any other goes alone."""
+    scales = [Scale.of(series[:, seen, c]) for c, seen in enumerate(layout.mask.T)]
+    helpers = partners(np.stack([scale(series[:, :, c]) for c, scale in enumerate(scales)], axis=2))
+    # A step that is the same in every run, such as a fixed start, has no noise to fit, and says nothing.
+    counted = layout.mask & (np.ptp(series, axis=0) > 0)
+    dense = np.flatnonzero(2 * counted.sum(axis=0) > counted.any(axis=1).sum()).tolist()
+    groups = [dense] if 0 < len(dense) <= _TOGETHER else []
+    groups += [[c] for c in np.flatnonzero(counted.any(axis=0)).tolist() if not any(c in one for one in groups)]
+    found = []
+    for group in groups:
+        times = _some(np.flatnonzero(counted[:, group].any(axis=1)), _SCORED / layout.mask.sum())
+        histories = (History.of(series, layout, helpers[c], scales) for c in group)
+        found.append([Reader(history, times, counted[times, c]) for c, history in zip(group, histories, strict=True)])
+    return found
+
+
+def _some(steps: Array, share: float) -> Array:
+    """About this share of them, in stretches that are evenly spread."""
+    if share >= 1:
+        return steps
+    count = max(1, int(share * len(steps)))
+    parts = np.array_split(steps, -(-count // _STRETCH))
+    return np.concatenate([part[: -(-count // len(parts))] for part in parts])

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads import arma, classifier, curve, features, noise, step, summaries, switching
+from sre_core.estimators.heads import classifier, curve, features, noise, step, summaries
 from sre_core.estimators.heads.base import CrossValidation, ErrorModel, EveryRun, Fitted, Learner, Likelihood, Seen
 from sre_core.estimators.held_out import HeldOut, Lines, information, is_unresolved
 from sre_core.estimators.pool.pooled import Pooled, misfits
@@ -17,7 +17,6 @@ from sre_core.estimators.pool.weighing import MAX_WEIGHT, Contest, cross_weighed
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Trained, Training
 from sre_core.priors.gaussian import Gaussian
-from sre_core.regression.coefficients import Polynomial
 from sre_core.rounds.proposal import cover
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import stabilising
@@ -36,8 +35,6 @@ HEADS: Mapping[str, Learner] = {
     "noise": _alone(noise.learn),
     "classifier": classifier.learn,
     "features": features.learn,
-    "arma": _alone(arma.learn),
-    "switching": _alone(switching.learn),
     "curve": _alone(curve.learn),
 }
 """The slowest first, since they are fitted side by side."""
@@ -178,9 +175,8 @@ def _every_run(training: Training, space: Space, folds: Folds) -> EveryRun:
     series = np.array([both[i] for i in order]) if len(far) else training.series[:n]
     z, near = space.white(np.r_[training.z[:n], far.z][order]), order < n
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
-    polynomial = Polynomial.of(z, space.frame, np.array(training.prior.bounded))
     hidden = hidden and replace(hidden, latent=hidden.latent[: near.sum()], first=hidden.first[: near.sum()])
-    return EveryRun(series, z, near, used, polynomial, stabilising(training.series, layout.mask), layout, space, hidden)
+    return EveryRun(series, z, near, used, stabilising(training.series, layout.mask), layout, space, hidden)
 
 
 def _lines(z: Array, held: Array) -> tuple[Array, Array, Array]:

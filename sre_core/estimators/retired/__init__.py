@@ -3,6 +3,6 @@
 A live head that is about to score differently leaves its old form here.
 """
 
-from sre_core.estimators.retired import autoregression, curve, latent, trajectory
+from sre_core.estimators.retired import arma, autoregression, curve, latent, step, switching, trajectory
 
-__all__ = ["autoregression", "curve", "latent", "trajectory"]
+__all__ = ["arma", "autoregression", "curve", "latent", "step", "switching", "trajectory"]

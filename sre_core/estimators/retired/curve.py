@@ -8,8 +8,8 @@ from scipy.special import gammaln
 from sre_core.arrays import Array, log_student
 from sre_core.estimators.heads.base import Scores, Seen
 from sre_core.estimators.heads.curve import averaged
+from sre_core.estimators.retired.polynomial import Polynomial
 from sre_core.files.codec import stored
-from sre_core.regression.coefficients import Polynomial
 from sre_core.regression.gaussian_process import Regression
 from sre_core.regression.ridge import Affine
 from sre_core.series.values.scaling import Scaling

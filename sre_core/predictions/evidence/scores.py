@@ -13,14 +13,13 @@ import numpy as np
 from scipy.special import logit, logsumexp, softmax
 
 from sre_core.arrays import Array, effective_size, finite
-from sre_core.estimators.heads import arma, curve, step, switching
+from sre_core.estimators.heads import curve, step
 from sre_core.estimators.heads.base import EveryRun, Likelihood, Scores, Seen
 from sre_core.estimators.pool.views import embed
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import FOLDS
 from sre_core.predictions.evidence.candidate import Candidate
 from sre_core.priors.prior import log_normal
-from sre_core.regression.coefficients import Polynomial
 from sre_core.regression.ridge import ridge, spectrum
 from sre_core.rounds.proposal import cover
 from sre_core.rounds.sobol import spread_over
@@ -28,14 +27,8 @@ from sre_core.series.layout import Layout
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import stabilising
 
-_HEADS: dict[str, Likelihood] = {
-    "steps": step.learn,
-    "arma": arma.learn,
-    "switching": switching.learn,
-    "curve": curve.learn,
-}
-_CHOOSY = ("steps", "curve")
-"""These choose terms on all the runs that they get, and would favour a fold that they had seen even in that way."""
+_HEADS: dict[str, Likelihood] = {"steps": step.learn, "curve": curve.learn}
+"""Each chooses terms on all the runs that it gets, and would favour a fold that it had seen even in that way."""
 _POINTS = 512
 """Of z, shared by all series."""
 _ENOUGH = 10
@@ -81,12 +74,10 @@ def _intensities(
     """By each head that suits these series: log Λ of the runs (n,), and of the observations (k, folds)."""
     space = Space.of(model.z[model.near], model.prior)
     z, used = space.white(model.z), np.array([model.folds != k for k in range(FOLDS)])
-    polynomial = Polynomial.of(z, space.frame, np.array(model.prior.bounded))
-    every = EveryRun(model.series, z, model.near, used, polynomial, scaling, layout, space)
+    every = EveryRun(model.series, z, model.near, used, scaling, layout, space)
     integral, found = _Integral.of(model, space.white), {}
     for name, learn in _HEADS.items():
-        parts = [every.only(rows) for rows in used] if name in _CHOOSY else [every]
-        heads = [head for part in parts for fitted in learn(part) for head in (fitted.head, *fitted.folds)]
+        heads = [fitted.head for rows in used for fitted in learn(every.only(rows))]
         if len(heads) == FOLDS:
             runs, data = np.empty(len(series)), np.empty((len(observed), FOLDS))
             for k, head in enumerate(heads):

@@ -49,11 +49,11 @@ def _best(x: Array, signed: bool) -> tuple[float, float]:
         return 0.0, 0.0
     options = knees(sizes)
     x = dequantised(x[:, :, None], np.random.default_rng(0))[:, :, 0] - centre
-    fits = [_log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) for knee in options]
-    return (centre, float(options[np.argmax(fits)])) if max(fits) > _log_likelihood(x, 0 * x) else (0.0, 0.0)
+    fits = [log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) for knee in options]
+    return (centre, float(options[np.argmax(fits)])) if max(fits) > log_likelihood(x, 0 * x) else (0.0, 0.0)
 
 
-def _log_likelihood(x: Array, log_slopes: Array) -> float:
+def log_likelihood(x: Array, log_slopes: Array) -> float:
     """Per point and up to a constant, with coefficients and a variance for each run; `log_slopes` are the Jacobian."""
     scale = spread(x, axis=1)
     x = (x - x.mean(axis=1, keepdims=True)) / scale[:, None]

@@ -1,8 +1,6 @@
 """A likelihood for a linear hidden state seen through noise: each channel is an ARMA(2, 2) process.
 
-    x[t] = c(z) + a₁(z)·x[t−1] + a₂(z)·x[t−2] + s(z)·(e[t] + b₁(z)·e[t−1] + b₂(z)·e[t−2])
-
-Such a series remembers all its past. A regression on lags needs many weak terms for what six coefficients say here.
+x[t] = c(z) + a₁(z)·x[t−1] + a₂(z)·x[t−2] + s(z)·(e[t] + b₁(z)·e[t−1] + b₂(z)·e[t−2])
 """
 
 from dataclasses import dataclass
@@ -10,19 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.estimators.heads.base import CHUNK, HIDDEN_STATE_CHANNELS, EveryRun, Fitted, Scores, Seen, fitted
+from sre_core.estimators.heads.base import CHUNK, Scores, Seen
+from sre_core.estimators.retired.polynomial import Polynomial
 from sre_core.files.codec import stored
 from sre_core.kernels.compiling import compiled
-from sre_core.regression.coefficients import Coefficients, Polynomial, tolerated
 from sre_core.regression.guards import tamed
 from sre_core.series.values.scaling import Scaling
-
-_FEWEST_STEPS, _MOST_STEPS = 25, 2000
-"""A shorter series has too few steps for six coefficients. Of a longer one only the start is read, to save time."""
-_ROUNDS = 20
-"""Of Fisher scoring. The prior's variances move in each, so it takes more than Newton's usual few."""
-_TERMS, _AUTOREGRESSIVE = 6, 4
-"""log s, c, a₁ and a₂; and then b₁ and b₂."""
 
 
 @stored("arma head")
@@ -82,45 +73,3 @@ def _log_likelihood(errors: Array, variances: Array) -> Array:
     squares = (errors * errors / variances).mean(axis=0)
     squares = np.where(squares < 3, squares, 3 + 3 * np.log(np.maximum(squares, 3) / 3))
     return -(np.log(variances).sum(axis=0) + len(errors) * squares) / 2
-
-
-def _linearised(x: Array, beta: Array) -> tuple[Array, Array]:
-    """Each run's Fisher information (n, 6, 6) and slope (n, 6), by finite differences."""
-    step = 1e-6  # Far below the coefficients' errors, and far above rounding.
-    errors, variances = base = innovations(x, beta)
-    moved = [innovations(x, beta + step * unit) for unit in np.eye(_TERMS)]
-    by_mean = np.array([one[0] - errors for one in moved]) / np.sqrt(variances)
-    by_variance = np.array([one[1] / variances - 1 for one in moved]) / np.sqrt(2)
-    both = np.concatenate([by_mean, by_variance], axis=1).transpose(2, 0, 1) / step
-    # As in `_log_likelihood`.
-    both[:, 1:] *= np.minimum(1, 3 / (errors**2 / variances).mean(axis=0).clip(1e-9))[:, None, None] ** 0.5
-    return both @ both.mT, (np.array([_log_likelihood(*one) for one in moved]) - _log_likelihood(*base)).T / step
-
-
-def _fit(x: Array, psi: Array, near: Array, used: Array) -> list[Array]:
-    """W for each row of `used`, by Fisher scoring."""
-    part, shares = Coefficients(psi, np.empty((len(x), _TERMS, 0)), 0), np.ones(len(x))
-
-    def objective(weights: Array) -> float:
-        return float(_log_likelihood(*innovations(x, psi @ weights.T)) @ shares) - part.penalty(weights)
-
-    for turn in range(_ROUNDS + 1):
-        part.moments, part.slopes = _linearised(x, psi @ part.weights.T)
-        if turn == _ROUNDS:
-            break
-        if turn < 3:  # Started together, a and b can settle on roots that cancel.
-            b = slice(_AUTOREGRESSIVE, None)
-            part.moments[:, b], part.moments[:, :, b], part.slopes[:, b] = 0, 0, 0
-        shares = tolerated(part.misfit(), near) if turn > 3 else shares  # Once b has had a round.
-        part.advance(part.solve(shares, tunings=2), objective)
-    return [part.solve(shares * one) for one in used]
-
-
-def learn(runs: EveryRun) -> list[Fitted]:
-    rows = tuple(np.flatnonzero(seen)[:_MOST_STEPS] for seen in runs.layout.mask.T)
-    if min(map(len, rows)) < _FEWEST_STEPS or len(rows) > HIDDEN_STATE_CHANNELS:
-        return []
-    n = runs.enough(sum(map(len, rows)))
-    psi, channels = runs.polynomial(runs.z[:n]), _channels(runs.scaling, runs.series[:n], rows)
-    fits = np.array([_fit(x, psi, runs.near[:n], runs.used[:, :n]) for x in channels])
-    return [fitted([Arma(runs.polynomial, runs.scaling, rows, weights) for weights in fits.swapaxes(0, 1)])]

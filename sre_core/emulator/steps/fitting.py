@@ -1,0 +1,119 @@
+"""Fitting a step model: a few first drafts compete, and then sweeps add whatever gains the most."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.emulator.steps import coursing, hidden, search
+from sre_core.emulator.steps.draft import Draft, Examples
+from sre_core.emulator.steps.form import SHARED
+from sre_core.emulator.steps.part import Kind
+from sre_core.emulator.steps.starting import CLEAR, started
+
+_SWEEPS, _POLISHES = 9, 2
+_ROUNDS, _TRIAL = 4, 6
+"""The most steps of scoring in a sweep, and in the trial of a hidden part."""
+_TRIAL_EVIDENCE = 5.0
+"""The nats that such a part must gain."""
+_BESIDE = 0.1
+"""A weight must gain this share of what the best new term would, or weights would stand in for terms."""
+_SEARCHED, _FEWEST_STEPS = 45_000, 80
+"""The form is chosen on about so many values, but on at least so many steps of each run."""
+_OFFERED = (Kind.ECHO, Kind.FIRST, Kind.SECOND, Kind.SLOPE, Kind.BEND, Kind.STEP, Kind.SKEW)
+DEBUG = False
+
+
+def fit(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
+    """Each channel's mean starts with the features `lags`, and with those of other channels `beside` it in time."""
+    draft, least = _first(examples, lags, beside), CLEAR
+    hopes = dict.fromkeys((hidden.with_state, hidden.with_jumps, hidden.with_level), np.inf)
+    for sweep in range(_SWEEPS):
+        draft = coursing.moved(_offered(draft) if sweep % 3 == 0 else draft, grow=True)
+        draft = _settled(draft, least).reweighed().pruned()
+        grown, gain = search.grown(draft)
+        least, needed = _BESIDE * gain, gain + _TRIAL_EVIDENCE
+        if DEBUG: print(sweep, round(draft.objective), len(draft.form.kinds), len(draft.form.rows(Kind.ODDS)), round(draft.shares.mean(), 2), len(grown.form.kinds), round(gain))
+        # Hidden parts compete with the terms, which could otherwise stand in for them.
+        moves = [move for move, hope in hopes.items() if hope > needed]
+        plain = draft.improved(least) if moves else draft
+        for move in moves:
+            if (tried := move(plain)) is not None:
+                tried = _tried(tried, plain.objective + needed, least)
+                # What helps only the far runs makes up for ψ, and would hide what the data say of z.
+                gained = min(tried.objective - plain.objective, 2 * (tried.near_fit - plain.near_fit) - 2 * _TRIAL_EVIDENCE)
+                if DEBUG: print('   ', move.__name__, round(tried.objective - plain.objective), round(gained))
+                if gained > needed:
+                    grown = tried
+                    break
+                hopes[move] = gained
+        if grown is draft or sweep == _SWEEPS - 1:
+            break
+        draft = grown
+    draft = draft if draft.examples is examples else replace(draft, examples=examples)
+    for _ in range(_POLISHES):
+        draft = coursing.moved(draft.reweighed(), grow=False).improved()
+    return draft.pruned()
+
+
+def without(draft: Draft, used: Array) -> tuple[Array, tuple[Array, ...]]:
+    """W and the courses, had only the runs marked `used` been there: one step of scoring from the fit to all."""
+    coefficients, shares = draft.coefficients, (draft.shares * used, draft.shares)
+    if used.all():
+        return coefficients.whole(), draft.courses
+    ours, whole = (coefficients.scored(draft.local, own, min(draft.damping, 1e-3)) for own in shares)
+    paths = zip(draft.courses, *(coursing.refined(draft, own) for own in shares), strict=True)
+    return coefficients.whole(coefficients.weights + ours - whole), tuple(old + a - b for old, a, b in paths)
+
+
+def _first(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
+    """What the channels have in common may be a regression on each other, a hidden level or a hidden state."""
+    some = _windows(examples)
+    bare = replace(started(examples, lags), examples=some).improved(CLEAR).improved(CLEAR)
+    if len(lags) == 1 and not len(beside[0]):
+        return bare
+    both = [np.r_[own, others] for own, others in zip(lags, beside, strict=True)]
+    drafts = [replace(started(examples, both), examples=some).improved(CLEAR), hidden.with_level(bare), hidden.with_state(bare)]
+    found = [_settled(draft.improved(CLEAR), CLEAR) for draft in drafts if draft]
+    if DEBUG: print('first', [round(one.objective) for one in found])
+    return max(found, key=lambda draft: draft.objective)
+
+
+def _windows(examples: Examples) -> Examples:
+    """One stretch of each run's steps."""
+    n, steps = examples.times.shape
+    if (count := round(steps / max(_SEARCHED // (n * len(examples.cells)), _FEWEST_STEPS))) < 2:
+        return examples
+    starts = np.linspace(0, steps - (width := -(-steps // count)), count).astype(int)
+    rows = np.arange(n)[:, None], (times := np.resize(starts, n)[:, None] + np.arange(width))
+    cells, features = tuple(one.take(rows) for one in examples.cells), tuple(one[rows] for one in examples.features)
+    return examples._replace(cells=cells, features=features, times=times)
+
+
+def _offered(draft: Draft) -> Draft:
+    """With every part that has few coefficients. Pruning takes out those that do not earn their place."""
+    form = draft.form
+    for c, part in enumerate(form.parts):
+        for kind in (kind for kind in (*_OFFERED, *[Kind.SWAY] * (len(form.parts) > 1)) if not part.count(kind)):
+            draft = draft.added(c, kind, sd=0.5)
+        if not part.count(Kind.POWER):
+            draft = draft.added(c, Kind.POWER, sd=0.5).added(c, Kind.CALM, sd=0.7).added(c, Kind.RATE, None, -0.8, 0.7)
+    return draft.added(SHARED, Kind.PACE, None, -1, 0.7) if len(form.parts) > 1 > form.shared.count(Kind.PACE) else draft
+
+
+def _settled(draft: Draft, least: float) -> Draft:
+    most = 0.0
+    for _ in range(_ROUNDS):
+        before, draft = draft.objective, draft.improved(least)
+        if (gain := draft.objective - before) < max(10, 0.1 * (most := max(most, gain))):
+            break
+    return draft
+
+
+def _tried(draft: Draft, target: float, least: float) -> Draft:
+    """Fitted until its objective passes the target, or its pace would not get it there."""
+    for left in reversed(range(_TRIAL)):
+        before, draft = draft.objective, draft.improved(least)
+        if left < _TRIAL - 1 and not draft.objective < target < draft.objective + left * (draft.objective - before):
+            break
+    return draft

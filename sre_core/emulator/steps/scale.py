@@ -1,0 +1,129 @@
+"""The scale on which a channel's steps are modelled, and what each value stands for on it."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.files.codec import stored
+from sre_core.series.values.stabilising import knees, log_likelihood
+
+FARTHEST = 30.0
+"""In typical spreads. A run that gets further has exploded, and its later steps are left out."""
+_SQUASHED = 10
+"""The unit is at most so many times the spread of the calmer runs, however many of the others explode."""
+_ATOM = 0.02
+"""The share of the values that must coincide."""
+_PLAINER = 0.02
+"""The nats per value that a knee among the values must gain, over a logarithm and over none."""
+_CELLS = 30_000
+_NARROW, _ENDLESS = 1e-4, 1e9
+"""Half the width of a value that has no bin, and the width of one that has no end."""
+
+
+class Cells(NamedTuple):
+    """One channel's values, each (series, steps)."""
+
+    y: Array
+    edges: tuple[Array, Array] | None
+    """Of their bins, less y."""
+    at_atom: Array
+    counted: Array
+    offset: Array
+    """What turns a log density of y, or of a bin, into one of the value itself."""
+
+    def take(self, rows: Array | slice) -> "Cells":
+        edges = self.edges and (self.edges[0][rows], self.edges[1][rows])
+        return Cells(self.y[rows], edges, self.at_atom[rows], self.counted[rows], self.offset[rows])
+
+
+@stored("step scale")
+@dataclass(frozen=True)
+class Scale:
+    """y = (asinh(v / knee) − mean) / sd, where v is the value or, for a share, its odds. A knee of 0 leaves asinh out."""
+
+    knee: float = 0.0
+    share: bool = False
+    mean: float = 0.0
+    sd: float = 1.0
+    grid: float = 0.0
+    """What all values are multiples of, if anything."""
+    floor: float | None = None
+    ceiling: float | None = None
+    """Bounds that values pile up at. Each stands for all that lies beyond it."""
+    atom: float | None = None
+    """The commonest value, if it is common."""
+
+    @classmethod
+    def of(cls, x: Array) -> "Scale":
+        """From runs (n, steps)."""
+        x = x[: max(30, _CELLS // x.shape[1])].clip(-1e100, 1e100)
+        found = cls.supporting(x)
+        # An ODE solver leaves rounding errors below zero in quantities that are really non-negative.
+        knee, fit = _bent(found._spread_out(x), x.min() >= -1e-9 * np.quantile(x, 0.9))
+        found = replace(found, knee=knee)
+        if x.min() > 0 and x.max() < 1 and not found.grid:
+            knee, as_odds = _bent(x / (1 - x))
+            found = replace(found, knee=knee, share=True) if as_odds - 2 * np.log1p(-x).mean() > fit else found
+        mean = float(np.median(np.median(bent := found(x, np.inf), axis=1)))
+        sizes = np.sqrt(((bent - mean) ** 2).mean(axis=1))
+        calm, usual = np.quantile(sizes[sizes > 0], [0.1, 0.75]) if sizes.any() else (1, 1)
+        return replace(found, mean=mean, sd=float(usual if found.knee else min(usual, _SQUASHED * calm)))
+
+    @classmethod
+    def supporting(cls, x: Array) -> "Scale":
+        """With the grid, bounds and atom of these values, and no other change."""
+        values, counts = np.unique(x, return_counts=True)
+        grid = 1.0 if (values == values.round()).all() else 0.0
+        if 1 < len(values) < x.size / 3:
+            step = float(f"{np.diff(values).min():.6g}")
+            grid = step if np.allclose(values / step, (values / step).round(), 1e-9, 1e-3) else grid
+        common = counts >= max(3, (0.1 if grid else 1) * _ATOM * x.size)
+        floor, ceiling = (float(values[end]) if common[end] and len(values) > 1 else None for end in (0, -1))
+        atom = float(values[counts.argmax()]) if counts.max() >= max(3, _ATOM * x.size) else None
+        return cls(grid=grid, floor=floor, ceiling=ceiling, atom=None if grid and atom not in (floor, 0) else atom)
+
+    def __call__(self, x: Array, limit: float = FARTHEST) -> Array:
+        v = self._odds(x)
+        return (((np.arcsinh(v / self.knee) if self.knee else v) - self.mean) / self.sd).clip(-limit, limit)
+
+    def cells(self, x: Array) -> Cells:
+        y, slope = self(x), 1 / self.sd
+        if self.knee:
+            slope = slope * (1 + self.share * self._odds(x)) ** 2 / np.hypot(self._odds(x), self.knee)
+        # By the values before, so that what is left is still a likelihood.
+        counted = 1.0 - np.maximum.accumulate(np.c_[np.zeros(len(y)), np.abs(y[:, :-1]) >= FARTHEST], axis=1)
+        at_atom, offset = 1.0 * (x == self.atom), np.log(slope) + 0 * y
+        if not self.grid and self.floor is None and self.ceiling is None and self.atom is None:
+            return Cells(y, None, at_atom, counted, offset)
+        low, high = (self(x + side * self.grid / 2, np.inf) - self(x, np.inf) for side in (-1, 1))
+        is_narrow = high - low < 2 * _NARROW
+        low, high = np.where(is_narrow, -_NARROW, low), np.where(is_narrow, _NARROW, high)
+        if self.floor is not None:
+            low, is_narrow = np.where(x <= self.floor, -_ENDLESS, low), is_narrow & (x > self.floor)
+        if self.ceiling is not None:
+            high, is_narrow = np.where(x >= self.ceiling, _ENDLESS, high), is_narrow & (x < self.ceiling)
+        offset = (offset + np.log((self.grid or 1) / (2 * _NARROW))) * is_narrow * (1 - at_atom)
+        return Cells(y, (low, high), at_atom, counted, offset)
+
+    def _spread_out(self, x: Array) -> Array:
+        """Or the scale that squeezes coinciding values hardest would be the likeliest."""
+        rng = np.random.default_rng(0)
+        if self.grid or self.floor is None:
+            return x + self.grid * rng.uniform(-0.5, 0.5, x.shape)
+        return np.where(x > self.floor, x, rng.uniform(self.floor, np.quantile(x[x > self.floor], 0.3), x.shape))
+
+    def _odds(self, x: Array) -> Array:
+        x = x.clip(-1e100, 1e100)
+        return x.clip(0) / (1 - x).clip(1e-16) if self.share else x
+
+
+def _bent(x: Array, is_positive: bool = True) -> tuple[float, float]:
+    """The knee under which each run's own small autoregression is likeliest, and that likelihood per value."""
+    options = {0.0: log_likelihood(x, 0 * x) if x.shape[1] > 1 else 0.0}
+    if is_positive and x.shape[1] > 1 and x.any():
+        for k, knee in enumerate(knees(np.abs(x[x != 0])).tolist()):
+            knee /= 1 if k else 10
+            options[knee] = log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) - _PLAINER * (k > 0)
+    return max(options.items(), key=lambda pair: pair[1])
