@@ -17,7 +17,7 @@ from suite.futures import FUTURES, Future
 from sre_core import Estimator, Study, run_study
 from sre_core.arrays import Array
 from sre_core.predictions.scoring import crps, quantiles
-from sre_core.run.concluding.predicting import forecast_from
+from sre_core.run.concluding.predicting import Questions
 from sre_core.run.experiment import Experiment
 from sre_core.store.folder import RunFolder
 
@@ -33,7 +33,7 @@ def forecast(model: Future, past: Array, folder: Path, rounds: int, seed: int) -
         run_study(study, folder, workers=1)
     assert study.horizon
     inference, experiment = Estimator.load(folder).infer(past), Experiment(study, RunFolder(folder))
-    found = forecast_from(experiment, inference, study.horizon, np.random.default_rng(seed))[0]
+    found = Questions(experiment, inference).forecast(study.horizon)[0]
     assert found
     warned = found.beyond or any(record.too_narrow for record in found.records.values())
     return found.paths[0, :, len(past) :, 0], inference.posterior.draws.to_numpy(), warned

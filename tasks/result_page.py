@@ -14,7 +14,7 @@ from sre_core.store.summary import Summary
 from sre_tasks.wording import blocks, code, figure, for_form, literal, table
 
 _CAUSES = 10
-_PICTURED = ("fit", "drift", "validation", "posterior", "forecast", "scenarios")
+_PICTURED = ("fit", "drift", "validation", "posterior", "states", "forecast", "scenarios")
 RERUN = "If the cause lay outside the model, mend it, and run again with retry_failed switched on."
 
 

@@ -8,7 +8,9 @@ from typing import Any
 import pandas as pd
 
 
-def resumed(path: Path, keys: Sequence[str], wanted: Iterable[tuple[Any, ...]], trial: Callable[..., Any]) -> pd.DataFrame:
+def resumed(
+    path: Path, keys: Sequence[str], wanted: Iterable[tuple[Any, ...]], trial: Callable[..., Any]
+) -> pd.DataFrame:
     """A row for each wanted key: the key, and the dict that `trial` gives for it."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()

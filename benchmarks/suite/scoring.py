@@ -8,13 +8,11 @@ from sre_core.arrays import Array, effective_size
 from sre_core.priors.prior import log_normal
 from suite.models import Model
 
-_DRAWS = 4000
 
-
-def exact_draws(model: Model, panel: Array, batches: int = 100) -> Array:
+def exact_draws(model: Model, panel: Array, batches: int = 100, draws: int = 4000) -> Array:
     """θ by adaptive importance sampling from a Student-t that starts at the truth.
 
-    It shares no code with the product's sampler. It goes on until its points are worth `_DRAWS` / 2 independent ones.
+    It shares no code with the product's sampler. It goes on until its points are worth `draws` / 2 independent ones.
     """
     rng, d = np.random.default_rng(0), len(model.prior)
 
@@ -32,12 +30,12 @@ def exact_draws(model: Model, panel: Array, batches: int = 100) -> Array:
         mean, shape = weights @ z, 1.1 * np.cov(z.T, aweights=weights)
         if settled == 2:
             break
-    z, logs = weighed(mean, shape, _DRAWS)
-    while effective_size(softmax(logs)) < _DRAWS / 2:
-        if len(z) > batches * _DRAWS:
+    z, logs = weighed(mean, shape, draws)
+    while effective_size(softmax(logs)) < draws / 2:
+        if len(z) > batches * draws:
             raise RuntimeError("The reference posterior has not converged.")
-        z, logs = map(np.concatenate, zip((z, logs), weighed(mean, shape, _DRAWS), strict=True))
-    picks = np.searchsorted(softmax(logs).cumsum(), (np.arange(_DRAWS) + 0.5) / _DRAWS)
+        z, logs = map(np.concatenate, zip((z, logs), weighed(mean, shape, draws), strict=True))
+    picks = np.searchsorted(softmax(logs).cumsum(), (np.arange(draws) + 0.5) / draws)
     return model.prior.from_normal(z[picks])
 
 

@@ -101,7 +101,7 @@ def chain(hidden: int, count: int, dynamics: int, k: Any) -> tuple[Array, Array,
         moves = np.full((count, count), k.leaving / (count - 1))
         np.fill_diagonal(moves, 1 - k.leaving)
         return k.gap * places, k.contrast * places, moves
-    if hidden == Hidden.LEVEL or hidden == Hidden.VOLATILITY:  # noqa: PLR1714
+    if hidden == Hidden.LEVEL or hidden == Hidden.VOLATILITY:
         moves = np.empty((len(GRID), len(GRID)))
         for i, now in enumerate(GRID):
             ahead = k.inertia * (now if dynamics == Dynamics.NONE else pull(dynamics, now, k))
@@ -155,7 +155,7 @@ def _counts(values: int, level: float, noise: float) -> tuple[float, float]:
 
 @njit(cache=True)
 def draw(values: int, shocks: int, level: float, noise: float, k: Any, rng: np.random.Generator) -> float:
-    if values == Values.FEW or values == Values.MANY:  # noqa: PLR1714
+    if values == Values.FEW or values == Values.MANY:
         mean, size = _counts(values, level, noise)
         return float(rng.poisson(rng.gamma(size, mean / size)))
     e = rng.standard_t(k.degrees) if shocks == Shocks.HEAVY else rng.standard_normal()
@@ -164,7 +164,7 @@ def draw(values: int, shocks: int, level: float, noise: float, k: Any, rng: np.r
     if shocks == Shocks.JUMPS and rng.random() < k.jumps:
         e = k.leap + 2 * e
     u = level + noise * e
-    if values == Values.POSITIVE or values == Values.SHARES:  # noqa: PLR1714
+    if values == Values.POSITIVE or values == Values.SHARES:
         odds = math.exp(min(max(u, -30), 30))
         return 10 * odds if values == Values.POSITIVE else odds / (1 + odds)
     if values == Values.ROUNDED:
@@ -175,7 +175,7 @@ def draw(values: int, shocks: int, level: float, noise: float, k: Any, rng: np.r
 @njit(cache=True)
 def felt(values: int, x: float) -> float:
     """A value, on the scale of the dynamics."""
-    if values == Values.FEW or values == Values.MANY:  # noqa: PLR1714
+    if values == Values.FEW or values == Values.MANY:
         return math.log((x + 0.5) / (3 if values == Values.FEW else 300))
     return math.log(x / 10) if values == Values.POSITIVE else math.log(x / (1 - x)) if values == Values.SHARES else x
 
@@ -183,7 +183,7 @@ def felt(values: int, x: float) -> float:
 @njit(cache=True)
 def chance(values: int, shocks: int, x: float, level: float, noise: float, k: Any) -> float:
     """The density or mass of `draw` at x, up to a factor that depends on x alone."""
-    if values == Values.FEW or values == Values.MANY:  # noqa: PLR1714
+    if values == Values.FEW or values == Values.MANY:
         mean, size = _counts(values, level, noise)
         ways = math.lgamma(x + size) - math.lgamma(size) - math.lgamma(x + 1)
         return math.exp(ways - x * math.log1p(size / mean) - size * math.log1p(mean / size))

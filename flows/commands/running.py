@@ -39,7 +39,7 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     for warning in summary.warnings:
         display.warning(warning.code, warning.message)
     line(f"Draws:  {out / 'posterior.csv'}")
-    for name in ("validation", "forecast", "quantities"):
+    for name in ("validation", "states", "forecast", "quantities"):
         if (out / f"{name}.csv").exists():
             line(f"{name.capitalize()}: {out / f'{name}.csv'}")
     line(f"Report: {out / 'report.html'}")

@@ -1,4 +1,4 @@
-"""When a forecast, a quantity or a scenario cannot be trusted. Each takes its part of the summary."""
+"""When a state, a forecast, a quantity or a scenario cannot be trusted. Each takes its part of the summary."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,6 +10,7 @@ from sre_core.store.summary import (
     ForecastSummary,
     QuantitySummary,
     ScenarioSummary,
+    StatesSummary,
     Summary,
 )
 
@@ -23,6 +24,7 @@ def cautions(summary: Summary) -> list[Caution]:
         *(Caution("forecast", message) for message in _forecast(summary.forecast)),
         *(Caution("forecast", message) for message in _latest(summary)),
         *(Caution("forecast", message) for message in _earlier(summary.earlier_forecasts)),
+        *(Caution("states", message) for message in _states(summary.states)),
         *(Caution("quantities", message) for message in _quantities(summary.quantities)),
         *(Caution("scenarios", message) for message in _scenarios(summary.scenarios)),
     ]
@@ -51,6 +53,14 @@ def _forecast(forecast: ForecastSummary | None) -> Iterator[str]:
     for channel, record in forecast.held_out.items() if forecast else ():
         if record.too_narrow:
             yield _too_narrow(f"the forecast of {channel}", record)
+
+
+def _states(states: StatesSummary | None) -> Iterator[str]:
+    if states and states.beyond_runs:
+        yield "Do not trust the states: no stored run is like the data. Raise the budget, and the rounds."
+    for channel, record in states.held_out.items() if states else ():
+        if record.too_narrow:
+            yield _too_narrow(f"the state {channel}", record)
 
 
 def _latest(summary: Summary) -> Iterator[str]:

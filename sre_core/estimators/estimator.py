@@ -1,6 +1,7 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from itertools import starmap
 
 import numpy as np
@@ -12,6 +13,7 @@ from sre_core.errors import InputError
 from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
 from sre_core.estimators.allowing import mixing
 from sre_core.estimators.allowing.inference import Inference
+from sre_core.estimators.filtering import POINTS, Filter
 from sre_core.estimators.heads.base import MARGIN
 from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.held_out import HeldOut, is_unresolved
@@ -59,6 +61,8 @@ class Estimator:
     source: Source | None = None
     """Formats 1 and 2 stored none."""
     model_error: ModelError = "none"
+    filter: Filter | None = None
+    """For a single series, it takes the ratio's place."""
 
     @classmethod
     def of(
@@ -88,9 +92,11 @@ class Estimator:
             temperature = Temperature(optimism=0, known=error / len(source.columns))
         frame, observed = Gaussian.of(training.z), source.observed if region else None
         radius = MARGIN * float(frame.radius(training.z).max())
-        return cls(
-            prior, method, ratio, layout, held_out, frame, radius, validity, region, observed, temperature, source
-        )
+        may_filter = options.judged and options.filtered and isinstance(ratio, Pooled) and error is None
+        with threadpool_limits(1):
+            found = Filter.of(source, prior, layout, held_out) if may_filter else None
+        parts = ratio, layout, held_out, frame, radius, validity, region, observed, temperature, source
+        return cls(prior, method, *parts, filter=found)
 
     def refit(self, method: str | None = None, *, summary: Scorer | None = None, backend: str = "numba") -> "Estimator":
         """Fitted again on the runs that it carries, by today's code, and by another method if one is named."""
@@ -191,7 +197,16 @@ class Estimator:
             power *= 1 + _BOLDEST * error / (error + _ROUGH)
         every = np.arange(len(self.prior))
         terms = [Term(every, scorer, power / divisor, self.supports)]
+        if self.filter and g == 1 and not wide:
+            points = partial(self._around, panel)
+            smooth = self.filter.smoothed(
+                self.layout.fill(panel)[0], self.layout, self.prior, Target(terms).log_likelihood, points
+            )
+            terms = [Term(every, lambda z: smooth(z)[None], 1, self.supports)]
         return Target([*terms, Term(every, lambda z: validity.log(z)[None], copies)] if validity else terms)
+
+    def _around(self, panel: Array) -> Array:
+        return temper(self.target(panel, wide=True), self.frame, np.random.default_rng(0), POINTS).z
 
     @property
     def near(self) -> Gaussian | None:

@@ -46,6 +46,8 @@ class Options:
     backend: str = "numba"
     judged: bool = True
     """If not, an exact likelihood is not scored on held-out runs. That is most of its cost, and only checks need it."""
+    filtered: bool = True
+    """If not, no particle filter is tried. Only a posterior needs it."""
 
     def __post_init__(self) -> None:
         if self.negatives < 1 or self.backend not in ("numba", "sigkernel", "cuda"):

@@ -1,4 +1,4 @@
-"""A study's forecast, quantities and scenarios together: their files, and their part of `summary.json`."""
+"""A study's states, forecast, quantities and scenarios together: their files, and their part of `summary.json`."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from sre_core.arrays import Array
 from sre_core.predictions import frames, hindsight
-from sre_core.predictions.effects import effects
 from sre_core.predictions.forecast import Forecast
 from sre_core.predictions.quantities import Quantity
+from sre_core.predictions.scenarios import Scenario
 from sre_core.predictions.scoring import estimate_of
+from sre_core.predictions.states import States
 from sre_core.predictions.validation import Validation
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon, date_of
@@ -31,48 +31,36 @@ _SHOWN_TIMES, _SHOWN_SERIES = 6, 4
 
 
 @dataclass(frozen=True)
-class Scenario:
-    changes: dict[str, Any]
-    runs: int
-    failed: int
-    quantities: dict[str, Array]
-    paths: Array | None
-    """(runs, times, channels), as the data would show them."""
-
-
-@dataclass(frozen=True)
 class Answers:
     observation: Observation
     horizon: Horizon | None
     forecast: Forecast | None
     quantities: dict[str, Quantity]
     scenarios: dict[str, Scenario]
-    """The baseline's runs come first."""
     scores: pd.DataFrame
     """Of earlier forecasts."""
     validation: Validation | None = None
+    states: States | None = None
+    are_usual: bool = False
+    """Whether the quantities are only those that scenarios get when the study names none."""
 
     def files(self) -> dict[str, pd.DataFrame]:
         found = {"forecast_scores.csv": self.scores} if len(self.scores) else {}
         if self.validation:
             found["validation.csv"] = self.validation.frame()
+        if self.states:
+            found["states.csv"] = self.states.frame()
         if self.forecast and self.horizon:
-            others = {name: one.paths for name, one in self.scenarios.items() if name != BASELINE}
-            paths = {BASELINE: self.forecast.paths}
-            paths |= {name: own[None] for name, own in others.items() if own is not None and np.isfinite(own).any()}
+            paths = {name: one.paths for name, one in self.scenarios.items() if one.paths is not None}
+            paths = {BASELINE: self.forecast.paths} | paths
             found["forecast.csv"] = frames.forecast_frame(paths, self.horizon)
             found["forecast_draws.parquet"] = frames.draws_frame(paths, self.horizon)
         if self.quantities:
             draws = {BASELINE: {name: one.draws for name, one in self.quantities.items()}}
-            found["quantities.csv"] = found["quantities_given_data.csv"] = frames.quantities_frame(
-                draws, self.observation
-            )
-        if runs := {
-            name: {k: v[None] for k, v in one.quantities.items()}
-            for name, one in self.scenarios.items()
-            if one.quantities
-        }:
-            found["quantities.csv"] = frames.quantities_frame(runs, self.observation)
+            if not self.are_usual:
+                found["quantities_given_data.csv"] = frames.quantities_frame(draws, self.observation)
+            draws |= {name: one.quantities for name, one in self.scenarios.items()}
+            found["quantities.csv"] = frames.quantities_frame(draws, self.observation)
         return found
 
     def summarised(self) -> dict[str, Any]:
@@ -84,11 +72,11 @@ class Answers:
                 channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(record))
                 for channel, record in hindsight.records(self.scores).items()
             },
-            "quantities": {name: _quantity(one) for name, one in self.quantities.items()},
+            "states": self.states and self.states.summarised(),
+            "quantities": {name: _quantity(one) for name, one in self.quantities.items() if not self.are_usual},
             "scenarios": {
-                name: _scenario(one, self.scenarios[BASELINE])
+                name: ScenarioSummary(changes=one.changes, runs=one.runs, failed=one.failed, effects=one.effects)
                 for name, one in self.scenarios.items()
-                if name != BASELINE
             },
         }
         return {name: part for name, part in parts.items() if part}
@@ -127,8 +115,3 @@ def _quantity(one: Quantity) -> QuantitySummary:
         beyond_runs=one.beyond,
     )
     return EstimatedQuantity(**dict(estimate_of(one.draws.ravel())), **dict(found)) if has_value else found
-
-
-def _scenario(one: Scenario, baseline: Scenario) -> ScenarioSummary:
-    found = effects(one.quantities, baseline.quantities)
-    return ScenarioSummary(changes=one.changes, runs=one.runs, failed=one.failed, effects=found)

@@ -1,6 +1,7 @@
 """The chance of a yes, given the parameters and the data so far, x: P(yes | x) = E σ(f(x)), with f a Gaussian process.
 
-A share of the nearest runs would be exactly 0 wherever a few dozen of them agree, which is too sure.
+A share of the nearest runs would be exactly 0 wherever a few dozen of them agree, which is too sure. The
+process errs the other way: where the runs all agree, it never gets far below 0.1. So its held-out logits are rescaled.
 """
 
 import warnings
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from sre_core.arrays import Array, spread, squared_distances
 from sre_core.predictions.past import Known
@@ -53,6 +56,17 @@ class _Fit:
         return self.process.predict_proba(self.inputs(known.features))[:, 1]
 
 
+def _sharpening(logits: Array, yes: Array) -> Array:
+    """By Platt's (1999) method, in which no outcome counts as quite certain. It is pulled towards no change."""
+    targets = np.where(yes, 1 - 0.5 / (yes.sum() + 1), 0.5 / ((~yes).sum() + 1))
+
+    def loss(line: Array) -> float:
+        x = np.polyval(line, logits)
+        return float((np.logaddexp(0, x) - targets * x).sum() + (line - [1, 0]) ** 2 @ [0.2, 0.5])
+
+    return minimize(loss, np.array([1.0, 0.0]), bounds=[(0.5, 6), (-6, 6)]).x
+
+
 @dataclass(frozen=True)
 class Event:
     fit: _Fit
@@ -60,6 +74,8 @@ class Event:
     values: Array
     chances: Array
     """Of the higher value in each run, by a fit that had not seen it."""
+    sharpening: Array
+    """The slope and the intercept that turn the fit's logit into that of those chances."""
 
     @classmethod
     def of(cls, known: Known, values: Array) -> "Event":
@@ -68,7 +84,8 @@ class Event:
         fit, folds = _Fit.of(known, yes), yes.argsort(kind="stable").argsort() % _FOLDS
         for used in (folds != k for k in range(_FOLDS)):
             chances[~used] = _Fit.of(known.take(used), yes[used], fit)(known.take(~used))
-        return cls(fit, known, values, chances)
+        sharpening = _sharpening(logit(chances), yes)
+        return cls(fit, known, values, expit(np.polyval(sharpening, logit(chances))), sharpening)
 
     def ranks(self, rng: np.random.Generator) -> Array:
         """For each run, one of the uniform numbers from which `draw` would give its own value."""
@@ -76,7 +93,7 @@ class Event:
         return (rng.uniform(yes * edge, np.where(yes, 1, edge)).argsort().argsort() + 0.5) / len(yes)
 
     def draw(self, asked: Known, uniform: Array) -> Array:
-        return self._outcomes(uniform > 1 - self.fit(asked))
+        return self._outcomes(uniform > 1 - expit(np.polyval(self.sharpening, logit(self.fit(asked)))))
 
     def record(self, asked: Known) -> Coverage:
         """On the runs most like the case at hand. A 90% interval holds both values unless one has under 5%."""

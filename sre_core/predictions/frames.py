@@ -58,7 +58,6 @@ def _long(scenario: str, values: Array, horizon: Horizon, key: str, keys: Array)
 
 
 def _groups(members: Array, observation: Observation) -> dict[str, Array]:
-    """A scenario's runs stand for any series of a panel, and so name none."""
     if len(observation.groups) == 1:
         return {}
-    return {"group": np.array(observation.groups if members.any() else [""], dtype=object)[members]}
+    return {"group": np.array(observation.groups, dtype=object)[members]}

@@ -58,6 +58,9 @@ class Predictor:
         places = self._places(some, [part.centre(known) for part, known in zip(self.parts, some, strict=True)])
         ranks = squared_distances(places, self._runs).argsort(axis=1).argsort(axis=1)
         rows = np.sqrt(ranks).mean(axis=0).argsort()[: min(_TESTS, ranks.shape[1] // 2)]
+        return self.trial_on(rows, rng)
+
+    def trial_on(self, rows: Array, rng: np.random.Generator) -> Trial:
         again, lenders = (
             np.tile(rows, _TEST_DRAWS),
             np.tile(self._nearest(self._runs[rows], rows), (_TEST_DRAWS, 1)),

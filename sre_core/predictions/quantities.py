@@ -15,12 +15,12 @@ from sre_core.arrays import Array, spread
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.events import Event, is_event
 from sre_core.predictions.past import Known
+from sre_core.predictions.paths import Paths
 from sre_core.predictions.predictor import Predictor, is_beyond
 from sre_core.predictions.scoring import coverage_of_draws
 from sre_core.predictions.situation import FEWEST, Situation
 from sre_core.series.labelled import Series
 from sre_core.series.tables.table import matching
-from sre_core.series.values.scaling import Scaling
 from sre_core.store.summary import Coverage
 
 Derive: TypeAlias = Callable[[Series, dict[str, Any]], Mapping[str, float]]
@@ -47,15 +47,41 @@ def table(derive: Derive, outputs: Iterable[Series | None], params: Iterable[dic
     return {name: np.where(np.isfinite(column), column, np.nan) for name, column in columns.items()}
 
 
-def quantities(
+def of_paths(paths: Paths, derive: Derive) -> dict[str, Quantity]:
+    situation, tested, found = paths.situation, paths.tested, {}
+    own, series = (
+        [situation.prior.as_dict(theta) for theta in situation.runs.theta[tested]],
+        len(situation.observation.values),
+    )
+    drawn = [situation.prior.as_dict(theta) for theta in situation.prior.from_normal(situation.z)] * series
+    truths = table(derive, [situation.outputs[i] for i in tested], own)
+    trial, beyond = (
+        table(derive, paths.series(paths.trial), own * len(paths.trial)),
+        is_beyond(situation.known(None), situation.asked(None)),
+    )
+    for name, draws in table(derive, paths.series(paths.values), drawn).items():
+        truth = truths.get(name, np.full(len(tested), np.nan))
+        tried = trial.get(name, np.full(len(tested), np.nan)).reshape(-1, len(tested))
+        judged = np.isfinite(truth) & np.isfinite(tried).any(axis=0)
+        tried, truth, record = tried[:, judged, None], truth[judged, None], None
+        if not judged.any():
+            draws = np.full(draws.shape, np.nan)
+        elif not (np.ptp(truth) and np.allclose(tried, truth, 1e-9, 0)):
+            record = coverage_of_draws(tried, truth)
+        found[name] = Quantity(
+            draws.reshape(series, -1), float(np.isnan(draws).mean()), record, beyond and bool(record)
+        )
+    return found
+
+
+def regressed(
     situation: Situation, derive: Derive, exact: Mapping[int, str], rng: np.random.Generator
 ) -> dict[str, Quantity]:
     """`exact` names the simulated channel that each observed one is a plain reading of, where there is one."""
     prior, layout, runs, count = situation.prior, situation.observation.layout, situation.runs, len(situation.z)
     data, own = layout.fill(situation.observation.values), [prior.as_dict(theta) for theta in runs.theta]
     drawn, series = [prior.as_dict(theta) for theta in prior.from_normal(situation.z)], layout.fill(runs.series)
-    scaling = Scaling.of(series)
-    nearest = np.argsort(((scaling(series) - scaling(data).mean(axis=0)) ** 2).sum(axis=(1, 2)))[:_NEAR]
+    nearest = situation.nearest()[:_NEAR]
     template = situation.outputs[max(nearest[:5], key=lambda i: situation.outputs[i].times[-1])]
     stand_ins = [_overwritten(template, one, situation, exact) for one in np.r_[series, data]]
     outputs = [*stand_ins[: len(runs)], *(one for one in stand_ins[len(runs) :] for _ in drawn)]
@@ -69,15 +95,16 @@ def quantities(
         if defined.sum() >= FEWEST:
             anchors = [guesses.get(name, np.full(len(outputs), np.nan)), *_linear(cells, values)]
             anchors = [np.nan_to_num(anchor, nan=np.nanmedian(values)) for anchor in anchors]
-            found[name] = _conditioned(situation, values, np.transpose(anchors), leaders, found[name], rng)
+            given = conditioned(situation, values, np.transpose(anchors), leaders, rng)
+            found[name] = replace(given, undefined=found[name].undefined)
     return found
 
 
-def _conditioned(
-    situation: Situation, values: Array, anchors: Array, leaders: Array, blank: Quantity, rng: np.random.Generator
+def conditioned(
+    situation: Situation, values: Array, anchors: Array, leaders: Array, rng: np.random.Generator
 ) -> Quantity:
     """`anchors` has a row for each run, and then for each of `situation.asked`."""
-    defined, n = np.isfinite(values), len(values)
+    defined, n, shape = np.isfinite(values), len(values), (-1, len(situation.z))
     guess = np.arcsinh((anchors[:, 0] - np.median(anchors[:n, 0])) / spread(anchors[:n, 0]))
     known, asked = (
         Known(np.c_[one.main, guess[rows]], one.extra, np.c_[one.anchors, anchors[rows]])
@@ -88,8 +115,8 @@ def _conditioned(
     # A value that every run shares may only be one that none of them was extreme enough to change.
     if equal.any() and (np.ptp(values) or equal[-anchors.shape[1]]):
         best = len(equal) - anchors.shape[1] if equal[-anchors.shape[1]] else equal.argmax()
-        exactly = asked.anchors[:, best].reshape(blank.draws.shape)
-        return replace(blank, draws=exactly if (values % 1).any() else exactly.round())
+        exactly = asked.anchors[:, best].reshape(shape)
+        return Quantity(exactly if (values % 1).any() else exactly.round(), 0)
     chances = rng.uniform(size=n)
     if is_event(values):
         event = Event.of(known, values[:, 0])
@@ -100,7 +127,7 @@ def _conditioned(
         chances[defined] = predictor.ranks()
         (draws,), trial = predictor.draw([asked], chances[leaders], rng), predictor.trial([asked], rng)
         record = coverage_of_draws(trial.draws[0], values[trial.rows])
-    return Quantity(draws.reshape(blank.draws.shape), blank.undefined, record, is_beyond(known, asked))
+    return Quantity(draws.reshape(shape), 0, record, is_beyond(known, asked))
 
 
 def _overwritten(run: Series, data: Array, situation: Situation, exact: Mapping[int, str]) -> Series:

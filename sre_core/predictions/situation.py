@@ -14,6 +14,7 @@ from sre_core.predictions.past import Known, Past
 from sre_core.priors.prior import Prior
 from sre_core.series.labelled import Series
 from sre_core.series.observation import Observation
+from sre_core.series.values.scaling import Scaling
 
 FEWEST = 15
 """Runs that a prediction needs: three for each fold."""
@@ -37,6 +38,31 @@ class Situation:
     def take(self, rows: Array) -> "Situation":
         outputs = [self.outputs[i] for i in np.arange(len(self.outputs))[rows]]
         return replace(self, runs=self.runs.take(rows), outputs=outputs)
+
+    def first(self, count: int) -> "Situation":
+        """With no more than so many draws."""
+        return self._drawing(np.arange(min(count, len(self.z))))
+
+    def repeating(self, times: int) -> "Situation":
+        """With each of its first draws so many times over."""
+        return self._drawing(np.arange(len(self.z)) // times)
+
+    def _drawing(self, draws: Array) -> "Situation":
+        rows = (len(self.z) * np.arange(len(self.observation.values))[:, None] + draws).ravel()
+        drifting = self.drifting and replace(self.drifting, rows=self.drifting.rows[rows])
+        return replace(self, z=self.z[draws], drifting=drifting)
+
+    def nearest(self) -> Array:
+        """The runs, from the one whose data are most like the observation."""
+        series, data = (self.observation.layout.fill(x) for x in (self.runs.series, self.observation.values))
+        scaling = Scaling.of(series)
+        return np.argsort(((scaling(series) - scaling(data).mean(axis=0)) ** 2).sum(axis=(1, 2)))
+
+    def data(self, rows: Array) -> Array:
+        """For these rows of `asked`, cleared of any model error."""
+        if self.drifting:
+            return self.drifting.cleared[self.drifting.rows[rows]]
+        return self.observation.values[rows // len(self.z)]
 
     @cached_property
     def _past(self) -> Past:

@@ -17,7 +17,7 @@ WEIGHT, PARAMETER = 1.75, 1.75
 """The nats that each weight costs, and each parameter that a coefficient comes to depend on."""
 _ADDED, _MOST = 25, 250
 """Weights in one step, and in all."""
-NEAR, LEV, FAR = 4, 3, .6
+NEAR, LEV, FAR = 4, 3, 0.6
 TOL, POW, ECHO, DISP = 1.8, 2, 0.02, 1
 
 
@@ -111,7 +111,11 @@ class Quadratic:
     """The log posterior of W, to second order, while weights are picked and dropped."""
 
     def __init__(self, coefficients: Coefficients, local: Local, shares: Array, damping: Array | float = 0.0) -> None:
-        self.coefficients, self.local, self.damping = coefficients, local, np.reshape(damping, (-1, 1)) + 1e-5  # Moments are rounded.
+        self.coefficients, self.local, self.damping = (
+            coefficients,
+            local,
+            np.reshape(damping, (-1, 1)) + 1e-5,
+        )  # Moments are rounded.
         self.psi, self.shares = coefficients.dictionary.psi, shares
         self.gradient = (local.slopes.T * shares) @ self.psi - coefficients.weights / coefficients.sd[:, None] ** 2
         self.own = (np.diagonal(local.moments, axis1=1, axis2=2).T * shares) @ self.psi**2
@@ -170,7 +174,9 @@ class Quadratic:
             if gains[f, k] <= (least := max(least, ECHO * gains[f, k])):
                 break
             root = np.sqrt(max(left[best], 1e-4 * diagonal[best]))
-            column = (self._against(np.array([f]), np.array([k]))[0] - explained[:count, best] @ explained[:count]) / root
+            column = (
+                self._against(np.array([f]), np.array([k]))[0] - explained[:count, best] @ explained[:count]
+            ) / root
             pull, left = pull - column * pull[best] / root, left - column**2
             explained[count], used[f, k], count = column, True, count + 1
         if count > len(self.rows):

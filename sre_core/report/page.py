@@ -2,9 +2,11 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import Calibration
@@ -33,15 +35,19 @@ _PRIOR_DRAWS = 100_000
 
 
 def figures(study: Study, inference: Inference, found: Assessment, answers: Answers) -> list[Figure]:
-    ahead = [series.forecast(study.observation, answers.files()["forecast.csv"])] if answers.forecast else []
     return [
         *of_fit(study.observation, found.predictive, found.misspecification, inference),
-        *([series.validation(study.observation, answers.validation.frame())] if answers.validation else []),
         *of_parameters(study.prior, inference.posterior, found.calibration),
         diagnostics.learning(found.learning.runs, found.learning.scores, found.learning.errors),
-        *ahead,
-        *([series.scenarios(answers)] if ahead and answers.scenarios else []),
+        *of_answers(study.observation, answers.files().get),
     ]
+
+
+def of_answers(observation: Observation, file: Callable[[str], pd.DataFrame | None]) -> list[Figure]:
+    """From each of a result's files by its name, if there is one."""
+    ways = ("validation", series.validation), ("states", series.states), ("forecast", series.forecast)
+    pairs = ((file(f"{name}.csv"), draw) for name, draw in (*ways, ("forecast", series.scenarios)))
+    return [figure for frame, draw in pairs if frame is not None and (figure := draw(observation, frame)).charts]
 
 
 def of_fit(observation: Observation, bands: Predictive, odd: Misspecification | None, found: Inference) -> list[Figure]:

@@ -1,6 +1,6 @@
-"""Figures over time: the model against the data, the forecast, and the scenarios."""
+"""Figures over time: the model against the data, the states, the forecast, and the scenarios."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import product
 
@@ -10,7 +10,6 @@ import pandas as pd
 from sre_core.arrays import Array
 from sre_core.checks.misspecification import Misspecification
 from sre_core.checks.predictive import POINTS, QUANTILES, Band, Predictive
-from sre_core.predictions.answers import Answers
 from sre_core.report.charts import Axis, Chart, Figure, Key, used
 from sre_core.report.ticks import days_of
 from sre_core.rounds.plan import BASELINE
@@ -81,9 +80,7 @@ def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
     for member, name in cells[:CHARTS]:
         group, c = observation.groups[member], observation.channels.index(name)
         own = frame[(frame["channel"] == name) & (frame.get("group", group) == group)]
-        table = own.pivot(index="quantile", columns="time", values="value")
-        rows, table = _recent(observation, c, table.shape[1]), table.iloc[:, :: 1 + table.shape[1] // POINTS]
-        band = Band(table.columns.to_numpy(float), table.to_numpy(float))
+        rows, band = _recent(observation, c, own["time"].nunique()), _band(own)
         x = time_axis(observation, np.r_[observation.times[rows], band.times])
         chart = Chart(f"{group} {name}".strip(), x, _height(observation.values[member, rows, c], [band]), [])
         _end_of_data(chart, observation, rows)
@@ -117,23 +114,45 @@ def validation(observation: Observation, frame: pd.DataFrame) -> Figure:
     return Figure("validation", "Held-out data", caption, "wide", legend, charts)
 
 
-def scenarios(answers: Answers) -> Figure:
-    """Against the baseline's own runs, since the forecast is conditioned on a path that none of these runs share."""
-    assert answers.horizon
-    observation, horizon, charts = answers.observation, answers.horizon, []
-    paths: Mapping[str, Array] = {name: one.paths for name, one in answers.scenarios.items() if one.paths is not None}
-    cells = list(product(np.flatnonzero(horizon.future.any(axis=0)), [name for name in paths if name != BASELINE]))
-    for c, name in cells[:CHARTS]:
-        rows = horizon.future[:, c]
-        bands = {key: Band.of(horizon.times[rows], own[:, rows, c]) for key, own in paths.items()}
-        if len(bands[BASELINE].times):
-            x, y = time_axis(observation, horizon.times[rows]), _height(np.empty(0), list(bands.values()))
-            charts.append(chart := Chart(f"{observation.channels[c]}: {name}", x, y, []))
-            for key, tone in ((BASELINE, "model"), (name, "other")):
-                fan(chart, observation, bands[key], tone, inner=False)
+def states(observation: Observation, frame: pd.DataFrame) -> Figure:
+    """From the content of `states.csv`."""
+    frame, charts = frame[frame["quantile"].isin(QUANTILES)], []
+    cells = list(frame.groupby([key for key in ("group", "channel") if key in frame], sort=False))
+    for names, own in cells[:CHARTS]:
+        band = _band(own)
+        charts.append(
+            chart := Chart(
+                " ".join(map(str, names)), time_axis(observation, band.times), _height(np.empty(0), [band]), []
+            )
+        )
+        fan(chart, observation, band, "model")
+    caption = "The simulator's own channels up to the data's end, given all the data." + _first(
+        len(cells), "states.csv"
+    )
+    return Figure("states", "Hidden states", caption, "wide", used(band_keys("model", "state"), charts), charts)
+
+
+def scenarios(observation: Observation, frame: pd.DataFrame) -> Figure:
+    """From the content of `forecast.csv`."""
+    frame, charts = frame[frame["quantile"].isin(QUANTILES)], []
+    names = [name for name in frame["scenario"].unique() if name != BASELINE]
+    cells = list(product(frame.groupby([key for key in ("group", "channel") if key in frame], sort=False), names))
+    for (labels, own), name in cells[:CHARTS]:
+        bands = [_band(own[own["scenario"] == key]) for key in (BASELINE, name)]
+        x, y = time_axis(observation, bands[0].times), _height(np.empty(0), bands)
+        charts.append(chart := Chart(f"{' '.join(map(str, labels))}: {name}", x, y, []))
+        for band, tone in zip(bands, ("model", "other"), strict=True):
+            fan(chart, observation, band, tone, inner=False)
     legend = [Key("line", "model", "baseline"), Key("line", "other", "scenario")]
-    caption = "Medians and 90% bands of each scenario's runs, and of the baseline's." + _first(len(cells))
+    caption = "Medians and 90% bands of the forecast under each scenario, and as things stand." + _first(len(cells))
     return Figure("scenarios", "Scenarios", caption, "wide", legend, charts)
+
+
+def _band(frame: pd.DataFrame) -> Band:
+    """From one channel's rows at `QUANTILES`. The last time is always kept."""
+    table = frame.pivot(index="quantile", columns="time", values="value")
+    table = table.iloc[:, :: -1 - table.shape[1] // POINTS].iloc[:, ::-1]
+    return Band(table.columns.to_numpy(float), table.to_numpy(float))
 
 
 def places(observation: Observation, times: Array) -> Array:

@@ -8,6 +8,7 @@ from sre_core.checks.rounding import estimate, significant, to_width
 from sre_core.report.verdict import plain, verdict
 from sre_core.store.summary import (
     ComparedModels,
+    Coverage,
     EarlierForecasts,
     Estimate,
     EstimatedQuantity,
@@ -16,6 +17,7 @@ from sre_core.store.summary import (
     ModelError,
     QuantitySummary,
     ScenarioSummary,
+    StatesSummary,
     Summary,
     Validated,
 )
@@ -49,6 +51,8 @@ def tables(summary: Summary) -> Iterator[Table]:
         yield _outliers(error)
     if summary.validation:
         yield _validation(summary.validation)
+    if summary.states:
+        yield _states(summary.states, summary.study.settings["observed"].get("origin"), doubt)
     if summary.forecast:
         yield _forecast(summary.forecast, summary.study.settings["observed"].get("origin"), doubt)
     if summary.earlier_forecasts:
@@ -109,19 +113,35 @@ def _validation(validation: Mapping[str, Validated]) -> Table:
     return Table("validation", "Validation", ("channel", "values", "in 90% interval", "CRPS", "NSE", "KGE"), rows, note)
 
 
+def _states(states: StatesSummary, origin: Any, doubt: str) -> Table:
+    note = f"At the data's end, given all the data. On held-out runs like them, {_worst(states.held_out)}"
+    return Table(
+        "states", "Hidden states", ("channel", "time", *_INTERVAL), _timed(states.latest, origin), note + doubt
+    )
+
+
 def _forecast(forecast: ForecastSummary, origin: Any, doubt: str) -> Table:
+    note = f"It is conditioned on the data so far. On the {forecast.held_out_runs} held-out runs most like them, "
+    rows = _timed(forecast.values, origin)
+    return Table(
+        "forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note + _worst(forecast.held_out) + doubt
+    )
+
+
+def _timed(values: Sequence[ForecastValue], origin: Any) -> list[tuple[str, ...]]:
     def when(one: ForecastValue) -> str:
         return one.date or f"{one.time + (origin or 0):.10g}"
 
-    rows = [(" ".join([one.group, one.channel]).strip(), when(one), *_interval(one)) for one in forecast.values]
-    channel, worst = min(forecast.held_out.items(), key=lambda pair: pair[1].coverage_90)
-    which = f" for {channel}, the worst channel" * (len(forecast.held_out) > 1)
-    note = (
-        f"It is conditioned on the data so far. On the {forecast.held_out_runs} held-out runs most like them, "
+    return [(" ".join([one.group, one.channel]).strip(), when(one), *_interval(one)) for one in values]
+
+
+def _worst(records: Mapping[str, Coverage]) -> str:
+    channel, worst = min(records.items(), key=lambda pair: pair[1].coverage_90)
+    which = f" for {channel}, the worst channel" * (len(records) > 1)
+    return (
         f"90% intervals held the truth {worst.coverage_90:.0%} of the time{which}, "
         f"with an interval score of {significant(worst.interval_score)}."
     )
-    return Table("forecast", "Forecast", ("channel", "time", *_INTERVAL), rows, note + doubt)
 
 
 def _earlier(earlier: Mapping[str, EarlierForecasts]) -> Table:
@@ -152,9 +172,8 @@ def _quantities(quantities: Mapping[str, QuantitySummary], doubt: str) -> Table:
 def _scenarios(scenarios: Mapping[str, ScenarioSummary], doubt: str) -> Table:
     header = "scenario: quantity", "baseline", "difference", "5%", "95%"
     note = (
-        "Scenario runs share the data's parameters but not its path, so read the differences, not the levels. Each run "
-        "is paired with a baseline run that has the same parameters and seed. ± is the standard error of the mean "
-        "difference; 5% and 95% are those of single pairs."
+        "Each is conditioned on the data, as the baseline is. ± is the error of the mean difference, from so few runs "
+        "of the scenario; 5% and 95% are those of the difference itself."
     )
     return Table("scenarios", "Scenarios", header, list(_effects(scenarios)), note + doubt)
 

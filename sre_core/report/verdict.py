@@ -38,6 +38,7 @@ _TITLES = {
     "unmeasurable": "Some runs cannot be measured",
     "prior_coverage": "Part of the prior has hardly any runs",
     "horizon": "The forecast stops short",
+    "states": "A hidden state is in doubt",
     "forecast": "The forecast is in doubt",
     "quantities": "A quantity is in doubt",
     "scenarios": "A scenario is in doubt",

@@ -31,6 +31,7 @@ class Result:
     forecast: pd.DataFrame | None
     quantities: pd.DataFrame | None
     validation: pd.DataFrame | None
+    states: pd.DataFrame | None
     as_declared: pd.DataFrame | None
     """The folder's files of these names, if it has them; the last is `posterior_as_declared.csv`."""
     _summary: Summary
@@ -50,6 +51,7 @@ class Result:
             optional_table(path / "forecast.csv"),
             optional_table(path / "quantities.csv"),
             optional_table(path / "validation.csv"),
+            optional_table(path / "states.csv"),
             optional_table(path / "posterior_as_declared.csv", texts=()),
             summary,
             None if figures is None else [*figures, *page.of_failures(stored, summary)],

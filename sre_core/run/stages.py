@@ -141,7 +141,9 @@ class Stages:
         return self.timed("propose", label, partial(proposal_for, known or self.experiment, estimator))
 
     def check(self, estimator: Estimator, inference: Inference) -> Assessment:
-        fit = partial(fit_runs, self.experiment.problem_after(estimator), mapper=self.executor.map, near=estimator.near)
+        problem = self.experiment.problem_after(estimator)
+        problem = replace(problem, options=replace(problem.options, filtered=False))
+        fit = partial(fit_runs, problem, mapper=self.executor.map, near=estimator.near)
         return self.timed("check", "", partial(assess, self.experiment, estimator, inference, fit))
 
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:

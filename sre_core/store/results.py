@@ -23,6 +23,7 @@ _TABLES = (
     "forecast_scores.csv",
     "posterior_as_declared.csv",
     "validation.csv",
+    "states.csv",
     "quantities.csv",
     "quantities_given_data.csv",
 )

@@ -148,6 +148,14 @@ class ForecastSummary(Part):
     beyond_runs: bool
 
 
+class StatesSummary(Part):
+    latest: list[ForecastValue]
+    held_out: dict[str, Coverage]
+    beyond_runs: bool
+    filtered: bool
+    """Whether they come from the particle filter, and not from the regression."""
+
+
 class QuantitySummary(Part):
     """By itself, for one that too few runs give a value."""
 
@@ -278,6 +286,7 @@ class Summary(Part):
     finished: str
     model_error: ModelError | None = None
     validation: dict[str, Validated] = Field(default_factory=dict)
+    states: StatesSummary | None = None
     forecast: ForecastSummary | None = None
     earlier_forecasts: dict[str, EarlierForecasts] = Field(default_factory=dict)
     quantities: dict[str, EstimatedQuantity | QuantitySummary] = Field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""What a study asks besides its parameters: [forecast], [quantities] and [scenarios]."""
+"""What a study asks besides its parameters: [states], [forecast], [quantities] and [scenarios]."""
 
 import difflib
 from collections.abc import Callable, Mapping
@@ -31,6 +31,16 @@ class ForecastSection(Section):
     def _one_end(self) -> Self:
         if (self.until is None) == (self.steps is None):
             raise ValueError("give either `until`, a time or a date, or `steps`, a number of rows to come")
+        return self
+
+
+class StatesSection(Section):
+    channels: list[str] = Field(min_length=1, max_length=limits.CHANNELS)
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        if len(set(self.channels)) < len(self.channels):
+            raise ValueError("name each channel once")
         return self
 
 

@@ -12,7 +12,7 @@ from sre_core.files.section import Section
 from sre_core.measurement.settings import ChannelSection, MeasurementSection
 from sre_core.series.settings import ObservedSection, ValidationSection
 from sre_core.simulators.settings import SimulatorSection
-from sre_core.study.questions import ForecastSection, QuantitiesSection, ScenariosSection
+from sre_core.study.questions import ForecastSection, QuantitiesSection, ScenariosSection, StatesSection
 
 _SECTIONS = ("simulator", "observed", "validation", "inference", "forecast", "cluster")
 _MOMENTS = (["origin"], ["start"], ["end"], ["after"], ["until"])
@@ -44,6 +44,7 @@ class StudyFile(Section):
     observed: ObservedSection
     measurement: MeasurementSection | None = None
     validation: ValidationSection | None = None
+    states: StatesSection | None = None
     forecast: ForecastSection | None = None
     quantities: QuantitiesSection | None = None
     scenarios: ScenariosSection | None = None

@@ -39,8 +39,8 @@ class Study:
     prior: a `Prior`, or the dict to make one of.
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
-    `measurement`, `validation`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as dicts, and
-    other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read on first
+    `measurement`, `validation`, `states`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as
+    dicts, and other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read on first
     use, so a stored study works with only some at hand.
     """
 
@@ -60,6 +60,7 @@ class Study:
         *,
         measurement: Any = None,
         validation: Any = None,
+        states: Any = None,
         forecast: Any = None,
         quantities: Any = None,
         scenarios: Mapping[str, Any] | None = None,
@@ -73,6 +74,7 @@ class Study:
             "observed": observed,
             "measurement": measurement,
             "validation": validation,
+            "states": states,
             "forecast": forecast,
             "quantities": quantities,
             "scenarios": scenarios,
@@ -252,10 +254,11 @@ class Study:
 
     @property
     def questions_digest(self) -> str:
-        """Changes with the horizon, the held-out rows, the quantities' code or the scenarios; empty for none."""
+        """Changes with the horizon, the held-out rows, the states, the quantities' code or the scenarios; empty for none."""
         function = self.quantities and measuring.code_digest(self.quantities.function)
         asked: tuple[Any, ...] = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
         asked += (later.digest,) if (later := self.observation.later) else ()
+        asked += (self.spec.states,) if self.spec.states else ()
         return hashlib.sha256(repr(asked).encode()).hexdigest()[:16] if any(asked) else ""
 
     @cached_property

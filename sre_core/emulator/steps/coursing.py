@@ -19,7 +19,9 @@ def moved(draft: Draft, grow: bool) -> Draft:
         # Shrinking them costs some fit.
         found = found if found.objective > draft.objective - 0.1 * size - 5 else draft
     for c in range(len(draft.courses) * grow):
-        if new := courses.another(_loadings(draft, c), draft.examples.dictionary.linear, *_pulls(draft, c, draft.shares)):
+        if new := courses.another(
+            _loadings(draft, c), draft.examples.dictionary.linear, *_pulls(draft, c, draft.shares)
+        ):
             paths = np.r_[found.courses[c], _filtered(draft, c, new[0][None], back=True)]
             weights = np.pad(new[1], (0, draft.coefficients.weights.shape[1] - len(new[1])))[None]
             found = replace(found, courses=(*found.courses[:c], paths, *found.courses[c + 1 :]))

@@ -53,7 +53,9 @@ class Draft:
     ) -> "Draft":
         """With a coefficient for each term."""
         terms, old = plain(0) if terms is None else terms, self.form
-        channels, kinds = (np.r_[x, np.full(len(terms), new)] for x, new in ((old.channels, channel), (old.kinds, kind)))
+        channels, kinds = (
+            np.r_[x, np.full(len(terms), new)] for x, new in ((old.channels, channel), (old.kinds, kind))
+        )
         grown = self.coefficients.added(np.broadcast_to(base, len(terms)), sd, weights)
         found = replace(self, form=Form(channels, kinds, np.r_[old.terms, terms]), coefficients=grown)
         return found.knowing(self, "features").take(np.lexsort((kinds, channels)))
@@ -63,7 +65,9 @@ class Draft:
         return replace(self, form=form, coefficients=self.coefficients.take(rows)).knowing(self, "features")
 
     def weighted(self, weights: Array) -> "Draft":
-        return replace(self, coefficients=replace(self.coefficients, weights=weights)).knowing(self, "features", "values")
+        return replace(self, coefficients=replace(self.coefficients, weights=weights)).knowing(
+            self, "features", "values"
+        )
 
     def best_of(self, options: Array) -> tuple["Draft", int]:
         """With the best of several W, and which that is."""
@@ -79,7 +83,9 @@ class Draft:
 
     @cached_property
     def features(self) -> list[Array]:
-        return [with_courses(*pair, self.examples.times) for pair in zip(self.examples.features, self.courses, strict=True)]
+        return [
+            with_courses(*pair, self.examples.times) for pair in zip(self.examples.features, self.courses, strict=True)
+        ]
 
     @cached_property
     def values(self) -> list[Array]:
@@ -133,7 +139,8 @@ class Draft:
         weights = self.coefficients.weights
         moved, best = self.best_of(weights + _STRIDES[:, None, None] * (quadratic.best() - weights))
         damping = float(np.clip(self.damping * _DAMPINGS[best], 1e-5, 1))
-        if DEBUG: print('      ', _STRIDES[best], round(moved.objective), len(quadratic.rows), damping)
+        if DEBUG:
+            print("      ", _STRIDES[best], round(moved.objective), len(quadratic.rows), damping)
         return replace(moved, damping=damping).knowing(moved, "features", "values", "objective")
 
     def reweighed(self) -> "Draft":
@@ -153,7 +160,8 @@ class Draft:
         # What a straight line says of the others may be far off, so they are also tried as they are.
         as_is = smaller.coefficients.weights * (best != 0)
         found = smaller.best_of(np.r_[start + np.delete(_STRIDES, 1)[:, None, None] * (best - start), [as_is]])[0]
-        if DEBUG: print('    prune', round(found.objective - self.objective), (~kept).sum())
+        if DEBUG:
+            print("    prune", round(found.objective - self.objective), (~kept).sum())
         return found if found.objective > self.objective - _WORTH_KEEPING * (~kept).sum() else self
 
 

@@ -20,20 +20,33 @@ _BESIDE = 0.1
 """A weight must gain this share of what the best new term would, or weights would stand in for terms."""
 _SEARCHED, _FEWEST_STEPS = 45_000, 80
 """The form is chosen on about so many values, but on at least so many steps of each run."""
-_OFFERED = (Kind.ECHO, Kind.FIRST, Kind.SECOND, Kind.SLOPE, Kind.BEND, Kind.STEP, Kind.SKEW)
+_SHAPES, _MEMORY = (Kind.SLOPE, Kind.BEND, Kind.STEP, Kind.SKEW), (Kind.ECHO, Kind.FIRST, Kind.SECOND)
 DEBUG = False
 
 
-def fit(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
-    """Each channel's mean starts with the features `lags`, and with those of other channels `beside` it in time."""
+def fit(examples: Examples, lags: list[Array], beside: list[Array], remembers: bool = True) -> Draft:
+    """Each channel's mean starts with the features `lags`, and with those of other channels `beside` it in time.
+
+    Unless it `remembers`, a step depends on its features alone, and so can be drawn from them.
+    """
     draft, least = _first(examples, lags, beside), CLEAR
-    hopes = dict.fromkeys((hidden.with_state, hidden.with_jumps, hidden.with_level), np.inf)
+    every = hidden.with_state, hidden.with_jumps, hidden.with_level
+    hopes = dict.fromkeys(every if remembers else [hidden.with_jumps], np.inf)
     for sweep in range(_SWEEPS):
-        draft = coursing.moved(_offered(draft) if sweep % 3 == 0 else draft, grow=True)
+        draft = coursing.moved(_offered(draft, remembers) if sweep % 3 == 0 else draft, grow=True)
         draft = _settled(draft, least).reweighed().pruned()
         grown, gain = search.grown(draft)
         least, needed = _BESIDE * gain, gain + _TRIAL_EVIDENCE
-        if DEBUG: print(sweep, round(draft.objective), len(draft.form.kinds), len(draft.form.rows(Kind.ODDS)), round(draft.shares.mean(), 2), len(grown.form.kinds), round(gain))
+        if DEBUG:
+            print(
+                sweep,
+                round(draft.objective),
+                len(draft.form.kinds),
+                len(draft.form.rows(Kind.ODDS)),
+                round(draft.shares.mean(), 2),
+                len(grown.form.kinds),
+                round(gain),
+            )
         # Hidden parts compete with the terms, which could otherwise stand in for them.
         moves = [move for move, hope in hopes.items() if hope > needed]
         plain = draft.improved(least) if moves else draft
@@ -41,8 +54,11 @@ def fit(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
             if (tried := move(plain)) is not None:
                 tried = _tried(tried, plain.objective + needed, least)
                 # What helps only the far runs makes up for ψ, and would hide what the data say of z.
-                gained = min(tried.objective - plain.objective, 2 * (tried.near_fit - plain.near_fit) - 2 * _TRIAL_EVIDENCE)
-                if DEBUG: print('   ', move.__name__, round(tried.objective - plain.objective), round(gained))
+                gained = min(
+                    tried.objective - plain.objective, 2 * (tried.near_fit - plain.near_fit) - 2 * _TRIAL_EVIDENCE
+                )
+                if DEBUG:
+                    print("   ", move.__name__, round(tried.objective - plain.objective), round(gained))
                 if gained > needed:
                     grown = tried
                     break
@@ -73,9 +89,14 @@ def _first(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
     if len(lags) == 1 and not len(beside[0]):
         return bare
     both = [np.r_[own, others] for own, others in zip(lags, beside, strict=True)]
-    drafts = [replace(started(examples, both), examples=some).improved(CLEAR), hidden.with_level(bare), hidden.with_state(bare)]
+    drafts = [
+        replace(started(examples, both), examples=some).improved(CLEAR),
+        hidden.with_level(bare),
+        hidden.with_state(bare),
+    ]
     found = [_settled(draft.improved(CLEAR), CLEAR) for draft in drafts if draft]
-    if DEBUG: print('first', [round(one.objective) for one in found])
+    if DEBUG:
+        print("first", [round(one.objective) for one in found])
     return max(found, key=lambda draft: draft.objective)
 
 
@@ -90,15 +111,17 @@ def _windows(examples: Examples) -> Examples:
     return examples._replace(cells=cells, features=features, times=times)
 
 
-def _offered(draft: Draft) -> Draft:
+def _offered(draft: Draft, remembers: bool) -> Draft:
     """With every part that has few coefficients. Pruning takes out those that do not earn their place."""
-    form = draft.form
+    form, kinds = draft.form, [*_SHAPES, *_MEMORY * remembers, *[Kind.SWAY] * (len(draft.form.parts) > 1)]
     for c, part in enumerate(form.parts):
-        for kind in (kind for kind in (*_OFFERED, *[Kind.SWAY] * (len(form.parts) > 1)) if not part.count(kind)):
+        for kind in (kind for kind in kinds if not part.count(kind)):
             draft = draft.added(c, kind, sd=0.5)
-        if not part.count(Kind.POWER):
+        if remembers and not part.count(Kind.POWER):
             draft = draft.added(c, Kind.POWER, sd=0.5).added(c, Kind.CALM, sd=0.7).added(c, Kind.RATE, None, -0.8, 0.7)
-    return draft.added(SHARED, Kind.PACE, None, -1, 0.7) if len(form.parts) > 1 > form.shared.count(Kind.PACE) else draft
+    return (
+        draft.added(SHARED, Kind.PACE, None, -1, 0.7) if len(form.parts) > 1 > form.shared.count(Kind.PACE) else draft
+    )
 
 
 def _settled(draft: Draft, least: float) -> Draft:

@@ -60,7 +60,11 @@ class Form:
     def log_likelihoods(self, cells: Sequence[Cells], values: Sequence[Array], beta: Array) -> Array:
         """(series, lanes), for β (series or 1, coefficients, lanes)."""
         (n, steps), count = cells[0].y.shape, beta.shape[2]
-        total, size, beta = np.empty((n, count)), max(64, _CHUNK // steps // 8 * 8), np.broadcast_to(beta, (n, *beta.shape[1:]))
+        total, size, beta = (
+            np.empty((n, count)),
+            max(64, _CHUNK // steps // 8 * 8),
+            np.broadcast_to(beta, (n, *beta.shape[1:])),
+        )
         for rows, start in product(batches(n, steps * min(size, count)), range(0, count, size)):
             own = np.ascontiguousarray(beta[rows, :, start : start + size])
             logs = self._logs([one.take(rows) for one in cells], [one[rows] for one in values], own)
@@ -72,7 +76,9 @@ class Form:
         (n, steps), count = cells[0].y.shape, len(self.kinds)
         nudges, found = _NUDGE * np.eye(count, _whole(count)), np.empty((n, steps, count), np.float32)
         for rows in batches(n, steps * nudges.shape[1] // len(cells)):
-            logs = self._logs([one.take(rows) for one in cells], [one[rows] for one in values], beta[rows] + nudges, True)
+            logs = self._logs(
+                [one.take(rows) for one in cells], [one[rows] for one in values], beta[rows] + nudges, True
+            )
             lanes.differences(found[rows], logs, _NUDGE)
         return found
 
@@ -108,7 +114,9 @@ class Form:
         ]
         if not self._is_coupled:
             return found
-        e, sizes = (np.array([few.spread(x) for few, x in zip(some, both, strict=True)]) for both in zip(*found, strict=True))
+        e, sizes = (
+            np.array([few.spread(x) for few, x in zip(some, both, strict=True)]) for both in zip(*found, strict=True)
+        )
         counted, shared = np.array([own.counted for own in cells]), beta[:, self.spans[-1]]
 
         def every(kind: Kind) -> Array:
@@ -133,14 +141,18 @@ class Form:
         A bin's place is its middle. An atom has none.
         """
         found, states = [], self._chain(beta)[0][:, :, None]
-        for part, span, own, (e, sizes) in zip(self.parts, self.spans, cells, self.shocks(cells, values, beta), strict=False):
+        for part, span, own, (e, sizes) in zip(
+            self.parts, self.spans, cells, self.shocks(cells, values, beta), strict=False
+        ):
             edges, tails = own.edges or (0 * own.y,), np.zeros((2, *e.shape))
             for state, laws in zip(states, part.laws(sizes, beta[:, span]), strict=True):
                 for (share, law), edge in product(laws, edges):
                     odds = lanes.odds_above(e, edge, *law)
                     tails += state * share * np.array([np.ones_like(odds), odds]) / (1 + odds) / len(edges)
             below, above = tails[:, :, :, 0]
-            found.append(np.where(below < above, 1, -1) * ndtri(np.minimum(below, above)) * own.counted * (1 - own.at_atom))
+            found.append(
+                np.where(below < above, 1, -1) * ndtri(np.minimum(below, above)) * own.counted * (1 - own.at_atom)
+            )
         return found
 
 

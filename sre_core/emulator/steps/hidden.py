@@ -20,7 +20,16 @@ Move: TypeAlias = Callable[[Draft], Draft | None]
 """It gives nothing where it does not apply."""
 
 _STATES = 4
-_SPLITS = ((1.3, 0, 0), (1, 0.5, 0), (-1, 0.5, 0), (0, 0.8, 0), (2, 0.5, -1.5), (-2, 0.5, -1.5), (0, 1, -1.5), (0.6, 0, 0))
+_SPLITS = (
+    (1.3, 0, 0),
+    (1, 0.5, 0),
+    (-1, 0.5, 0),
+    (0, 0.8, 0),
+    (2, 0.5, -1.5),
+    (-2, 0.5, -1.5),
+    (0, 1, -1.5),
+    (0.6, 0, 0),
+)
 """How a new state differs from the one that it is split from: in sds, in log sds, and in log odds."""
 _JUMPS = tuple(product((-3, -1.5, 1.5, 3), (0.7,), (1.5, 3)))
 """Likewise."""
@@ -70,7 +79,9 @@ def with_level(draft: Draft) -> Draft | None:
 
 def with_jumps(draft: Draft) -> Draft | None:
     form = draft.form
-    is_plain = (draft.typical[form.rows(Kind.TAIL)] < -2.5).all() and (abs(draft.typical[form.rows(Kind.SKEW)]) < 0.1).all()
+    is_plain = (draft.typical[form.rows(Kind.TAIL)] < -2.5).all() and (
+        abs(draft.typical[form.rows(Kind.SKEW)]) < 0.1
+    ).all()
     if is_plain or len(form.rows(Kind.JUMP)):
         return None
     sds, _ = _errors(draft)
@@ -80,7 +91,12 @@ def with_jumps(draft: Draft) -> Draft | None:
     rows = draft.form.rows
     constants = np.array([rows(Kind.MEAN, channel)[0] for channel in range(len(sds))])
     options = [
-        [(rows(Kind.JUMP), size * sds), (rows(Kind.RARITY), rarity - 2), (rows(Kind.TAIL), -1.5), (rows(Kind.SKEW), -0.7 * skews)]
+        [
+            (rows(Kind.JUMP), size * sds),
+            (rows(Kind.RARITY), rarity - 2),
+            (rows(Kind.TAIL), -1.5),
+            (rows(Kind.SKEW), -0.7 * skews),
+        ]
         for size, _, rarity in _JUMPS
     ]
     return _best(draft, options)

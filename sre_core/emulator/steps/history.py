@@ -15,6 +15,8 @@ _RATES = (0.5, 0.25, 0.1, 0.03)
 """Of moving averages: memories of about 2, 4, 10 and 30 steps."""
 _TOTALS = (1.0, 0.1, 0.0)
 """The same for values in their own unit, from the last alone to all so far: what builds up, as immunity does."""
+_SHORT = 2
+"""The clock marks the steps that such a lag does not reach."""
 _PARTNERS = 3
 """Other channels that help to predict one."""
 
@@ -60,8 +62,8 @@ class History:
 
     @property
     def lags(self) -> Array:
-        """Which features are the taps."""
-        return 1 + self.clock.shape[1] + np.arange(len(self.taps))
+        """Which features are the taps, and the shares of the long ones that lie before the start."""
+        return 1 + self.clock.shape[1] + np.arange(len(self.taps) + (self.taps[:, 2] > _SHORT).sum())
 
     @property
     def beside(self) -> Array:
@@ -76,7 +78,13 @@ class History:
         past, now = self._known(series)
         scaled, earlier = self._scaled(past), np.flatnonzero(self.channels < self.channels[0])
         last, squares = scaled[:, :, 0], np.diff(scaled, axis=1, prepend=scaled[:, :1]) ** 2
-        parts = [np.ones(1), *self.clock.T, *tapped(scaled, self.taps), *(self.scales[k](now[:, :, k]) for k in earlier)]
+        parts = [
+            np.ones(1),
+            *self.clock.T,
+            *tapped(scaled, self.taps),
+            *self._unknown(),
+            *(self.scales[k](now[:, :, k]) for k in earlier),
+        ]
         for rate in self.rates:
             once = average(last, rate)
             parts += [once, average(once, rate)]
@@ -95,9 +103,15 @@ class History:
         angles = np.moveaxis(past - past[:, :, :1] * (np.arange(len(self.channels)) > 0), 2, 0).clip(-1e4, 1e4)
         parts += [*np.sin(angles.astype(np.float32)), *np.cos(angles.astype(np.float32))]
         features = np.empty((len(parts), *last.shape), np.float32)
-        for row, part, mean, sd in zip(features, parts, *np.broadcast_arrays(self.mean, self.sd, len(parts) * [0])[:2], strict=True):
+        for row, part, mean, sd in zip(
+            features, parts, *np.broadcast_arrays(self.mean, self.sd, len(parts) * [0])[:2], strict=True
+        ):
             row[:] = (part - mean) / sd
         return np.ascontiguousarray(np.moveaxis(features, 0, 2))
+
+    def _unknown(self) -> list[Array]:
+        steps = np.arange(len(self.clock))
+        return [((far - steps) / (far + 1 - near)).clip(0, 1) for _, near, far in self.taps.tolist() if far > _SHORT]
 
     def _known(self, series: Array) -> tuple[Array, Array]:
         """Each channel's latest value before each step, and at it."""

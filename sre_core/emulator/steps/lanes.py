@@ -152,7 +152,9 @@ def precisions(size: Array, spread: Array) -> Array:
 
 
 @_kernel
-def add_densities(total: Array, share: Array, e: Array, precision: Array, shift: Array, kappa: Array, skew: Array) -> None:
+def add_densities(
+    total: Array, share: Array, e: Array, precision: Array, shift: Array, kappa: Array, skew: Array
+) -> None:
     """Add this share of the density of e, where ε = precision·(e − shift), and n is standard normal:
 
         x = ε·√(1 + skew²) − skew·√(1 + ε²),    n = ±√((1/κ − ½)·log(1 + κx²)).

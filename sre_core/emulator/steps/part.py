@@ -118,7 +118,10 @@ class Part:
         chance = expit(-rarity.clip(-12, 12))[:, None] * self.count(Kind.JUMP)
         kinds = [(1 - chance, 0 * jump, 0 * jump), (chance, jump, wildness)][: 1 + self.count(Kind.JUMP)]
         return [
-            [(share, (lanes.precisions(sizes, spread + more), shift + moved, kappa, skew)) for share, moved, more in kinds]
+            [
+                (share, (lanes.precisions(sizes, spread + more), shift + moved, kappa, skew))
+                for share, moved, more in kinds
+            ]
             for shift, spread in zip(self.each(Kind.SHIFT, beta), self.each(Kind.SPREAD, beta), strict=True)
         ]
 

@@ -15,8 +15,9 @@ _SQUASHED = 10
 """The unit is at most so many times the spread of the calmer runs, however many of the others explode."""
 _ATOM = 0.02
 """The share of the values that must coincide."""
-_PLAINER = 0.02
-"""The nats per value that a knee among the values must gain, over a logarithm and over none."""
+_PLAINER, _NATURAL = 0.02, 0.15
+"""Nats per value, since an autoregression misjudges a little: for a logarithm over no bend, for that over a knee among the
+values, and for a share's logit over all."""
 _CELLS = 30_000
 _NARROW, _ENDLESS = 1e-4, 1e9
 """Half the width of a value that has no bin, and the width of one that has no end."""
@@ -65,7 +66,9 @@ class Scale:
         found = replace(found, knee=knee)
         if x.min() > 0 and x.max() < 1 and not found.grid:
             knee, as_odds = _bent(x / (1 - x))
-            found = replace(found, knee=knee, share=True) if as_odds - 2 * np.log1p(-x).mean() > fit else found
+            found = (
+                replace(found, knee=knee, share=True) if as_odds - 2 * np.log1p(-x).mean() > fit - _NATURAL else found
+            )
         mean = float(np.median(np.median(bent := found(x, np.inf), axis=1)))
         sizes = np.sqrt(((bent - mean) ** 2).mean(axis=1))
         calm, usual = np.quantile(sizes[sizes > 0], [0.1, 0.75]) if sizes.any() else (1, 1)
@@ -87,6 +90,14 @@ class Scale:
     def __call__(self, x: Array, limit: float = FARTHEST) -> Array:
         v = self._odds(x)
         return (((np.arcsinh(v / self.knee) if self.knee else v) - self.mean) / self.sd).clip(-limit, limit)
+
+    def back(self, y: Array) -> Array:
+        """The value whose bin holds y."""
+        v = self.mean + self.sd * y.clip(-FARTHEST, FARTHEST)
+        v = self.knee * np.sinh(v.clip(-300, 300)) if self.knee else v
+        x = v.clip(0) / (1 + v.clip(0)) if self.share else v
+        x = self.grid * (x / self.grid).round() if self.grid else x
+        return x.clip(-np.inf if self.floor is None else self.floor, self.ceiling)
 
     def cells(self, x: Array) -> Cells:
         y, slope = self(x), 1 / self.sd
@@ -125,5 +136,7 @@ def _bent(x: Array, is_positive: bool = True) -> tuple[float, float]:
     if is_positive and x.shape[1] > 1 and x.any():
         for k, knee in enumerate(knees(np.abs(x[x != 0])).tolist()):
             knee /= 1 if k else 10
-            options[knee] = log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) - _PLAINER * (k > 0)
+            options[knee] = log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) + (
+                -_PLAINER if k else _PLAINER
+            )
     return max(options.items(), key=lambda pair: pair[1])

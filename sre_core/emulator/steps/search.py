@@ -62,7 +62,10 @@ class _Scan:
     @cached_property
     def terms(self) -> Array:
         """Each feature, its hinges, and products of the terms in use. Hinges open outwards, so most steps leave them be."""
-        present, ordered = self.part.terms[: self.part.rows[Kind.HEIGHT].stop], np.sort(self.features[self.sample], axis=0)
+        present, ordered = (
+            self.part.terms[: self.part.rows[Kind.HEIGHT].stop],
+            np.sort(self.features[self.sample], axis=0),
+        )
         used, found = set(present[:, :, 0].ravel().tolist()), [(0.0, 0.0, 0.0)]
         for index in np.flatnonzero(ordered[-1] > ordered[0]).tolist():
             levels = np.array(_KNOTS if index in used else _FEW_KNOTS)
@@ -113,10 +116,15 @@ class _Scan:
         counted = draft.examples.cells[self.channel].counted[window].astype(np.float32)
         sums: list[list[tuple[Array, Array]]] = [[] for _ in kinds]
         for rows in batches(len(known), known.shape[1] * len(self.terms) // 4):
-            values, x = evaluate(self.terms, features[rows]), (sources[rows].take(source.astype(int), 2) - knot) * sharpness
+            values, x = (
+                evaluate(self.terms, features[rows]),
+                (sources[rows].take(source.astype(int), 2) - knot) * sharpness,
+            )
             means = np.concatenate([values, x / np.sqrt(1 + x * x)], axis=2)
             if self.part.count(Kind.ECHO, Kind.SECOND):
-                means = lanes.innovations(means, counted[rows], *(one[rows].repeat(means.shape[2], 1) for one in memory))
+                means = lanes.innovations(
+                    means, counted[rows], *(one[rows].repeat(means.shape[2], 1) for one in memory)
+                )
             for k, pull in enumerate(pulls):
                 scores = (values if k else means) * pull[rows]
                 sums[k].append((scores.mT @ known[rows], np.einsum("ntc,ntc->nc", scores, scores)))

@@ -41,7 +41,9 @@ def choose_taps(y: Array, past: Array) -> Array:
         left -= (basis @ (basis.mT @ left[:, :, None]))[:, :, 0]
         products, squares = _against(np.concatenate([left[:, :, None], basis], axis=2), past, reach)
         unexplained = squares - (products[:, :, 1:] ** 2).sum(axis=2)
-        scores = products[:, :, 0] / np.sqrt(unexplained.clip(1e-6 * squares + 1e-20) * left.var(axis=1)[:, None] + 1e-40)
+        scores = products[:, :, 0] / np.sqrt(
+            unexplained.clip(1e-6 * squares + 1e-20) * left.var(axis=1)[:, None] + 1e-40
+        )
         # A short run's own fit leaves every lag a little correlated with its errors.
         together = (np.abs(scores.mean(axis=0)) - len(taps) / np.sqrt(steps) / 4) * np.sqrt(n)
         strength = np.maximum(together, ((scores**2).mean(axis=0) - 1) * np.sqrt(n / 2))

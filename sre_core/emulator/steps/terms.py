@@ -44,4 +44,6 @@ def _hinge(values: Array, knots: Array, widths: Array) -> None:
     for row in values:
         for j in range(len(row)):
             beyond = row[j] - knots[j] if widths[j] > 0 else knots[j] - row[j]
-            row[j] = np.float32(0.5) * (beyond + math.sqrt(beyond * beyond + widths[j] * widths[j])) if widths[j] else row[j]
+            row[j] = (
+                np.float32(0.5) * (beyond + math.sqrt(beyond * beyond + widths[j] * widths[j])) if widths[j] else row[j]
+            )

@@ -75,7 +75,9 @@ class Stepwise:
 
     def bind(self, seen: Seen) -> Scores:
         prepared = [(group, *group.prepare(seen.series)) for group in self.groups]
-        offsets = sum((one.offset * one.counted).sum(axis=1, keepdims=True) for _, cells, _ in prepared for one in cells)
+        offsets = sum(
+            (one.offset * one.counted).sum(axis=1, keepdims=True) for _, cells, _ in prepared for one in cells
+        )
 
         def score(z: Array, rows: slice = slice(None)) -> Array:
             psi, total = self.functions(seen.space.coordinates(z)).T, np.asarray(offsets)[rows]
@@ -107,7 +109,9 @@ def learn(runs: EveryRun) -> list[Fitted]:
     dictionary = Dictionary(functions(c), functions.owners, functions.costs)
     for readers in _groups(typical, runs.layout):
         cells, features = zip(*(read(runs.series[:n]) for read in readers), strict=True)
-        examples = Examples(cells, features, dictionary, runs.near[:n], np.tile(np.arange(len(readers[0].times)), (n, 1)))
+        examples = Examples(
+            cells, features, dictionary, runs.near[:n], np.tile(np.arange(len(readers[0].times)), (n, 1))
+        )
         draft = fitting.fit(examples, [one.history.lags for one in readers], [one.history.beside for one in readers])
         limits = (np.array([own.min(axis=(0, 1)), own.max(axis=(0, 1))]) for own in features)
         limited = tuple(replace(reader, limits=own) for reader, own in zip(readers, limits, strict=True))

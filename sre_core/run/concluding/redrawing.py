@@ -11,7 +11,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.allowing.inference import Inference
 from sre_core.files import atomic, formats
 from sre_core.predictions.evidence.lost_prior import LostPrior
-from sre_core.report import diagnostics, page, parameters, series
+from sre_core.report import diagnostics, page, parameters
 from sre_core.report.charts import Figure
 from sre_core.run.concluding.assessing import refitted
 from sre_core.run.concluding.bands import predictive
@@ -71,17 +71,19 @@ def redrawn(folder: RunFolder, summary: Summary) -> tuple[list[Figure], list[str
     figures.append(diagnostics.learning(np.array(curve.runs), np.array(curve.scores), 0))
     over_time, notes = _over_time(stored, posterior)
     notes += ["The prior was code that is not at hand, so it is not drawn."] * isinstance(prior, LostPrior)
-    notes += ["The scenarios' runs are not drawn."] * bool(summary.scenarios and summary.forecast)
+    notes += ["The scenarios' runs are not drawn."] * bool(
+        summary.scenarios and summary.forecast and summary.format < 3
+    )
     return [*over_time, *figures], notes and [*notes, _REMEDY]
 
 
 def _over_time(stored: StoredResult, posterior: Posterior) -> tuple[list[Figure], list[str]]:
     if (observation := stored.observation()) is None:
         return [], ["The folder does not hold the data, and their file has changed or gone, so they are not drawn."]
-    stored.study.observation, frame = observation, optional_table(stored.folder.path / "forecast.csv")
-    ahead = [] if frame is None else [series.forecast(observation, frame)]
-    if (held := optional_table(stored.folder.path / "validation.csv")) is not None:
-        ahead.append(series.validation(observation, held))
+    stored.study.observation = observation
+    ahead = page.of_answers(observation, lambda name: optional_table(stored.folder.path / name))
+    # Earlier formats' scenarios were not conditioned on the data, and must not be drawn beside a forecast that was.
+    ahead = [figure for figure in ahead if figure.key != "scenarios" or stored.summary.format > 2]
     try:
         stored.require_measurement()
     except InputError:

@@ -1,5 +1,6 @@
-"""Refusing a forecast, quantities or scenarios that cannot be given, as early as it can be known."""
+"""Refusing states, a forecast, quantities or scenarios that cannot be given, as early as it can be known."""
 
+import difflib
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.run.preflight import run_length
 from sre_core.series.labelled import Misfit
+from sre_core.series.tables.table import matching
 from sre_core.simulators.placeholders import unused_parameters
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
@@ -50,6 +52,12 @@ def far_enough(study: Study, records: Sequence[Record]) -> None:
 
 def derivable(study: Study, records: Sequence[Record]) -> None:
     """Given runs that succeeded. The measurement's parameters are taken at the centre of their prior."""
+    channels = list(dict.fromkeys(name for r in records[:_TRIED] if r.series for name in r.series.channels))
+    for name in study.spec.states.channels if study.spec.states and channels else ():
+        if not matching(name, channels):
+            close = difflib.get_close_matches(name, channels, 1)
+            remedy = f"Did you mean {close[0]!r}?" if close else "Name one of them, or have the simulator return it."
+            raise InputError(f"{study.source}: [states] names {name!r}, but the runs have only {channels}. {remedy}")
     if study.quantities is None or not records:
         return
     centre = study.centre

@@ -1,0 +1,1 @@
+"""The step model of a simulator's whole output, which can be drawn from, and filtered through a measurement."""

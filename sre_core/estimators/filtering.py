@@ -1,0 +1,126 @@
+"""A likelihood by particle filter, for a random simulator that is seen through declared noise.
+
+    p(y | θ, φ) = ∫ Π_t p(y_t | x_t, φ) · p(x_t | x_<t, θ) dx
+
+The runs hold x, so its steps can be learnt where those of y cannot, as when a count of 0 hides a chaotic state. Each
+value costs a filter, and is noisy. So it is worked out at a few hundred points that the pool finds likely, and smoothed.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sre_core.arrays import Array
+from sre_core.emulator.dynamics.model import Dynamics
+from sre_core.emulator.dynamics.particles import Reading, filtered
+from sre_core.estimators.held_out import HeldOut, information
+from sre_core.estimators.source import Source
+from sre_core.estimators.space import coordinates
+from sre_core.estimators.training import Scorer
+from sre_core.files.codec import stored
+from sre_core.priors.gaussian import Gaussian
+from sre_core.priors.prior import Prior
+from sre_core.regression.gaussian_process import length_scales, regressor
+from sre_core.series.layout import Layout
+from sre_core.series.values.noise import Noise
+
+POINTS = 500
+_PARTICLES = 200
+_CHANNELS, _CELLS, _RUNS = 4, 400, 400
+"""The most channels, cells of the data, and runs. The pool is good where there are more steps to learn from."""
+_FEWEST_RUNS, _FEWEST_STEPS = 40, 8
+_BLOCKS, _RIVALS = 8, 6
+"""In the trial, each held-out run must pick its own parameters from so many."""
+_DEEPEST = 15
+"""In nats below the best point. Lower values matter little, and are the noisiest."""
+
+
+@stored("filter")
+@dataclass(frozen=True)
+class Filter:
+    dynamics: Dynamics
+    rows: Array
+    """The times that are its steps."""
+    columns: Array
+    """Where the simulator's parameters are in z."""
+    noise: tuple[Noise, ...]
+    share: float = 1.0
+    """Of the log likelihood. The pool has the rest."""
+    particles: int = _PARTICLES
+    _smoothed: dict[bytes, Scorer] = field(default_factory=dict, metadata={"stored": False}, compare=False)
+
+    @classmethod
+    def of(cls, source: Source, prior: Prior, layout: Layout, held_out: HeldOut) -> "Filter | None":
+        """If it applies, and if it tells held-out runs' parameters apart better than the pool does."""
+        runs, noise = source.runs.take(layout.valid(source.runs.series) & source.first), source.noise
+        if runs.latent is None or source.deterministic or not (noise and all(one.family for one in noise)):
+            return None
+        rows = np.flatnonzero((layout.mask | (np.ptp(runs.latent, axis=0) > 0)).all(axis=1))
+        is_small = len(noise) <= _CHANNELS and len(rows) * len(noise) <= _CELLS
+        if (
+            not is_small
+            or len(runs) < _FEWEST_RUNS
+            or len(rows) < _FEWEST_STEPS
+            or np.delete(layout.mask, rows, 0).any()
+        ):
+            return None
+        runs = runs.take(np.arange(len(runs))[-_RUNS:])
+        assert runs.latent is not None
+        if not np.isfinite(latent := runs.latent[:, rows]).all():
+            return None
+        places = {z.tobytes(): i for i, z in enumerate(held_out.z)}
+        tested = np.flatnonzero([z.tobytes() in places for z in runs.z])[: min(_BLOCKS * _RIVALS, len(runs) // 3)]
+        blocks = tested[: len(tested) // _RIVALS * _RIVALS].reshape(-1, _RIVALS)
+        used, c = (
+            np.array([np.ones(len(runs), dtype=bool), ~np.isin(np.arange(len(runs)), blocks)]),
+            coordinates(runs.z, prior),
+        )
+        fits = Dynamics.of(
+            latent, layout.times[rows], c[:, source.columns], np.array(prior.bounded)[source.columns], used
+        )
+        series, points = np.repeat(blocks, _RIVALS), np.tile(blocks, _RIVALS).ravel()
+        trial = cls(fits[1], rows, source.columns, noise)
+        ours = trial.estimates(layout.fill(runs.series)[series], layout, prior, runs.z[points])
+        pooled = held_out.logits[tuple([places[z.tobytes()] for z in runs.z[x]] for x in (series, points))]
+
+        def gain(share: float) -> float:
+            logits = (share * ours + (1 - share) * pooled).reshape(-1, _RIVALS, _RIVALS)
+            return float(np.mean([np.maximum(information(one), -3) for one in logits]))
+
+        # Its own noise tells against it here, and is smoothed away later.
+        share = 1.0 if gain(1) > gain(0) else 0.5 if gain(0.5) > gain(0) else 0.0
+        return cls(fits[0], rows, source.columns, noise, share) if share else None
+
+    def estimates(self, series: Array, layout: Layout, prior: Prior, z: Array) -> Array:
+        """Of the log likelihood, for each row of z and of the series."""
+        values, steps = prior.named(prior.from_normal(z)), np.eye(len(self.rows))
+        readings = [
+            Reading.of(c, steps[seen[self.rows]], noise, values, series, layout, c)
+            for c, (noise, seen) in enumerate(zip(self.noise, layout.mask.T, strict=True))
+        ]
+        c = coordinates(z, prior)[:, self.columns]
+        return filtered(self.dynamics, c, readings, self.particles, 0, np.random.default_rng(0)).log_likelihood
+
+    def smoothed(
+        self, series: Array, layout: Layout, prior: Prior, pool: Scorer, points: Callable[[], Array]
+    ) -> Scorer:
+        """One series' log likelihood, given the pool's, and `POINTS` of z that cover its posterior with room to spare."""
+        if (key := series.tobytes()) not in self._smoothed:
+            z = points()
+            logs = self.estimates(np.broadcast_to(series, (len(z), *series.shape)), layout, prior, z)
+            self._smoothed.clear()
+            self._smoothed[key] = _smooth(z, logs, pool, prior)
+        smooth = self._smoothed[key]
+        return lambda z: self.share * smooth(z) + (1 - self.share) * pool(z)
+
+
+def _smooth(z: Array, logs: Array, pool: Scorer, prior: Prior) -> Scorer:
+    """A Gaussian process. Away from its points, half the pool's log likelihood keeps it down."""
+    frame = Gaussian.of(coordinates(z, prior))
+    white, logs = frame.whiten(coordinates(z, prior)), (logs - np.quantile(logs, 0.9)).clip(-3 * _DEEPEST)[:, None]
+    guess = logs - regressor(white)(logs)[1]
+    weights = 1 / (1 + (guess.max() - guess[:, 0]) ** 2 * 9 / _DEEPEST**2) ** 2
+    regression, left = regressor(white, length_scales(white, logs, weights), weights)(logs)
+    ceiling = np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)
+    return lambda z: np.minimum(regression(frame.whiten(coordinates(z, prior)))[:, 0], ceiling + pool(z) / 2)
