@@ -6,6 +6,7 @@ weight is 0 until it gains more nats than it costs. All of a run's steps share i
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,11 @@ WEIGHT, PARAMETER = 1.75, 1.75
 """The nats that each weight costs, and each parameter that a coefficient comes to depend on."""
 _ADDED, _MOST = 25, 250
 """Weights in one step, and in all."""
-NEAR, LEV, FAR = 4, 3, 0.6
-TOL, POW, ECHO, DISP = 1.8, 2, 0.02, 1
+_ECHO = 0.02
+"""A weight that gains less than this share of the best one may only echo the curvature that a step leaves out."""
+_MISFITS, _LEVERAGE, _FAR = (1.8, 4.0), 3.0, 0.6
+"""So many times the typical misfit is chance, for a far run and for a near one; so many times the typical information is
+the most that a run counts for; and a far run's share."""
 
 
 class Local(NamedTuple):
@@ -48,8 +52,8 @@ def tolerated(local: Local, steps: Array, near: Array) -> Array:
     usual = local.moments[calm].mean(axis=0)
     leverage = np.tensordot(local.moments, np.linalg.inv(usual + np.diag(1e-3 * np.diagonal(usual) + 1e-9)), 2)
     leverage /= np.median(leverage[near]) + 1e-9
-    fits = np.minimum(1, np.where(near, NEAR, TOL) / (misfit + 1e-9)) ** POW
-    return fits * np.minimum(1, LEV / (leverage + 1e-9)) * np.where(near, 1, FAR)
+    fits = np.minimum(1, np.take(_MISFITS, near.astype(int)) / (misfit + 1e-9)) ** 2
+    return fits * np.minimum(1, _LEVERAGE / (leverage + 1e-9)) * np.where(near, 1, _FAR)
 
 
 class Dictionary(NamedTuple):
@@ -129,7 +133,7 @@ class Quadratic:
         matrix = np.empty((len(f), len(f)))
         weighted = self.psi[:, k] * self.shares[:, None]
         for row in np.unique(f):
-            matrix[f == row] = self.psi[:, k[f == row]].T @ (self.local.moments[:, row, f] * weighted)
+            matrix[f == row] = self.psi[:, k[f == row]].T @ (self.local.moments[:, row].take(f, axis=1) * weighted)
         matrix[np.diag_indices(len(f))] = self._diagonal()[f, k]
         self.root = scipy.linalg.lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0]
         self.covariance = self.root.T @ self.root
@@ -141,8 +145,13 @@ class Quadratic:
 
     def _against(self, f: Array, k: Array) -> Array:
         """The information between these weights and all, (len(f), coefficients·functions)."""
-        left = self.local.moments[:, f] * (self.psi[:, k] * self.shares[:, None])[:, :, None]
-        return (left.reshape(len(left), -1).T.astype(np.float32) @ self.psi.astype(np.float32)).reshape(len(f), -1)
+        moments, psi = self._single
+        left = moments[f] * (self.psi[:, k].T * self.shares).astype(np.float32)[:, None]
+        return (left.reshape(-1, len(psi)) @ psi).reshape(len(f), -1)
+
+    @cached_property
+    def _single(self) -> tuple[Array, Array]:
+        return np.ascontiguousarray(np.moveaxis(self.local.moments, 0, 2), np.float32), self.psi.astype(np.float32)
 
     def best(self) -> Array:
         return self._spread(self.mode)
@@ -167,11 +176,10 @@ class Quadratic:
         used[self.rows, self.columns] = True
         while count < min(len(explained), _MOST):
             prices = WEIGHT + costs + PARAMETER * (~(used @ owners) @ owners.T.astype(float))
-            gains = (pull**2 / (2 * np.maximum(left, 1e-4 * diagonal))).reshape(shape) / DISP - prices
+            gains = (pull**2 / (2 * np.maximum(left, 1e-4 * diagonal))).reshape(shape) - prices
             gains[used] = 0
             f, k = np.unravel_index(best := gains.argmax(), shape)
-            # A far weaker one may only echo the curvature that this step leaves out.
-            if gains[f, k] <= (least := max(least, ECHO * gains[f, k])):
+            if gains[f, k] <= (least := max(least, _ECHO * gains[f, k])):
                 break
             root = np.sqrt(max(left[best], 1e-4 * diagonal[best]))
             column = (
@@ -195,7 +203,7 @@ class Quadratic:
             np.add.at(counts, self.rows[alive], own[alive])
             prices = WEIGHT + costs[self.columns] + PARAMETER * (own * (counts[self.rows] == 1)).sum(axis=1)
             # A little below what a new one must gain, so that a weight does not come and go.
-            gains = self.mode**2 / (2 * np.diagonal(self.covariance).clip(1e-300)) / DISP - 0.85 * prices
+            gains = self.mode**2 / (2 * np.diagonal(self.covariance).clip(1e-300)) - 0.85 * prices
             alone = np.bincount(self.rows[alive], minlength=len(kept))[self.rows] == 1
             may = self.columns > 0 if optional is None else (self.columns > 0) | (alone & optional[self.rows])
             gains = np.where(alive & may, np.where(self.columns > 0, gains, gains + 0.85 * prices - price), np.inf)

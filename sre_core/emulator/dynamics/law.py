@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from sre_core.arrays import Array, spread
 from sre_core.emulator.dynamics.state import Features, places
@@ -18,7 +19,10 @@ from sre_core.regression.coefficients import Dictionary
 
 _BLUR = 2e-3
 """Of a channel's spread. One with no noise gets this much, or its fit would never end."""
-_TRIED = 20
+_TRIED, _CHOSEN_ON = 20, 10_000
+"""Runs on which a readout is looked for, and steps on which the first features are chosen."""
+_FIRST, _GAIN, _CLOCK = 4, 3.0, 3
+"""The most of those, the nats per run that each must gain, and the features that are the constant and the clock."""
 
 
 @stored("next value")
@@ -88,9 +92,9 @@ def learn(
 
     Gives a law for each row of `used`.
     """
-    features, (lasts, now, changes) = Features.of(values, *shape), places(len(values), *shape)
+    features, now = Features.of(values, *shape), places(len(values), *shape)[1]
     seen, (scale, is_change) = np.ascontiguousarray(features(values)), _scale(x, last)
-    usual = features.of_inputs(np.r_[lasts, changes], scale.knee > 0)
+    usual = _likeliest(seen, scale(x - last * is_change))
     for bent in (False, True) * bool(len(now)):
         # A readout, such as a reproduction number, follows from the present values and the parameters alone.
         level = Scale.of(x) if bent else _straight(x)
@@ -120,6 +124,28 @@ def _scale(x: Array, last: Array) -> tuple[Scale, bool]:
 
 def _straight(x: Array) -> Scale:
     return replace(Scale.supporting(x), sd=float(max(spread(x, (0, 1)), np.abs(x).max() / 20)))
+
+
+def _likeliest(x: Array, y: Array) -> Array:
+    """A few columns of x (n, steps, k), by forward selection with coefficients of its own for each run."""
+    some = slice(None, None, 1 + y.size // _CHOSEN_ON)
+    # Each step counts by the size of those around it, since the noise of a flow grows with the flow.
+    local = uniform_filter1d(np.abs(np.diff(y[some], prepend=y[some, :1])), 9)
+    weights = 1 / (local + 0.3 * local.mean() + 1e-12)
+    x, y, picked, best = x[some] * weights[:, :, None], y[some] * weights, [], 0
+    sizes, total = np.einsum("ntk,ntk->nk", x, x), np.einsum("nt,nt->n", y, y)[:, None]
+    for _ in range(min(_FIRST, y.shape[1] // 4) + 1):
+        picked.append(best)
+        unit = x[:, :, best] / (np.linalg.norm(x[:, :, best], axis=1, keepdims=True) + 1e-12)
+        x, y = x - unit[:, :, None] * (unit[:, None] @ x), y - unit * (unit * y).sum(axis=1, keepdims=True)
+        explained = (y[:, None] @ x)[:, 0] ** 2 / (np.einsum("ntk,ntk->nk", x, x) + 1e-9 * sizes + 1e-300)
+        left = (y * y).sum(axis=1, keepdims=True) + _BLUR**2 * total + 1e-300
+        gains = -y.shape[1] * np.log(1 - explained / left).mean(axis=0) / 2
+        # A feature of the time alone could only stand in for the state.
+        gains[:_CLOCK] = 0
+        if gains[best := int(gains.argmax())] < _GAIN:
+            break
+    return np.array(picked[1:], dtype=int)
 
 
 def _read_from(x: Array, y: Array) -> Array:

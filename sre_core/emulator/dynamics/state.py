@@ -42,10 +42,9 @@ def inputs(state: Array, now: Array, clock: Array) -> list[Array]:
     return [np.ones(1), *clock, *state, *now, *(now - state[: len(now)])]
 
 
-def places(count: int, channels: int, clock: int) -> tuple[Array, Array, Array]:
-    """Among so many `inputs`: the last values, the present ones, and their changes."""
-    now, changes = np.split(np.arange(1 + clock + _BLOCKS * channels, count), 2)
-    return 1 + clock + np.arange(channels), now, changes
+def places(count: int, channels: int, clock: int) -> tuple[Array, Array]:
+    """Among so many `inputs`: the last values, and the present ones."""
+    return 1 + clock + np.arange(channels), np.split(np.arange(1 + clock + _BLOCKS * channels, count), 2)[0]
 
 
 @stored("state features")

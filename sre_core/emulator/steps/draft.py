@@ -20,8 +20,9 @@ _DAMPINGS = (30, 30, 10, 5, 1, 0.3, 0.1, 0.1)
 """What the damping is multiplied by, after each stride."""
 _WORTH_KEEPING = 2.5
 """In nats. Far below what a new term must gain, so that a term does not come and go."""
+_NEVER = -5
+"""The logit of an atom that its bin gives enough."""
 _OPTIONAL = [*range(Kind.KNOT), *range(Kind.ECHO, Kind.CALM), Kind.SKEW, Kind.LOADING, Kind.SWAY]
-DEBUG = False
 
 
 class Examples(NamedTuple):
@@ -139,8 +140,6 @@ class Draft:
         weights = self.coefficients.weights
         moved, best = self.best_of(weights + _STRIDES[:, None, None] * (quadratic.best() - weights))
         damping = float(np.clip(self.damping * _DAMPINGS[best], 1e-5, 1))
-        if DEBUG:
-            print("      ", _STRIDES[best], round(moved.objective), len(quadratic.rows), damping)
         return replace(moved, damping=damping).knowing(moved, "features", "values", "objective")
 
     def reweighed(self) -> "Draft":
@@ -156,12 +155,12 @@ class Draft:
         is_turn = np.isin(form.kinds, (Kind.INDEX, Kind.KNOT, Kind.SHARPNESS))
         quadratic = Quadratic(self.coefficients, self.local, self.shares, np.where(is_turn, 0.1, 1e-4))
         kept = _whole(form, quadratic.drop(np.isin(form.kinds, _OPTIONAL) & ~is_constant, _WORTH_KEEPING))
+        for rows in (form.rows(Kind.ATOM, c) for c in range(len(form.parts))):
+            kept[rows] &= len(rows) != 1 or self.beta[:, rows].max() > _NEVER
         start, best, smaller = quadratic.start()[kept], quadratic.best()[kept], self.take(kept)
         # What a straight line says of the others may be far off, so they are also tried as they are.
         as_is = smaller.coefficients.weights * (best != 0)
         found = smaller.best_of(np.r_[start + np.delete(_STRIDES, 1)[:, None, None] * (best - start), [as_is]])[0]
-        if DEBUG:
-            print("    prune", round(found.objective - self.objective), (~kept).sum())
         return found if found.objective > self.objective - _WORTH_KEEPING * (~kept).sum() else self
 
 

@@ -16,54 +16,37 @@ _ROUNDS, _TRIAL = 4, 6
 """The most steps of scoring in a sweep, and in the trial of a hidden part."""
 _TRIAL_EVIDENCE = 5.0
 """The nats that such a part must gain."""
+_STALLED = 10
+"""The search for terms ends after two sweeps that gain fewer nats."""
 _BESIDE = 0.1
 """A weight must gain this share of what the best new term would, or weights would stand in for terms."""
 _SEARCHED, _FEWEST_STEPS = 45_000, 80
 """The form is chosen on about so many values, but on at least so many steps of each run."""
 _SHAPES, _MEMORY = (Kind.SLOPE, Kind.BEND, Kind.STEP, Kind.SKEW), (Kind.ECHO, Kind.FIRST, Kind.SECOND)
-DEBUG = False
 
 
 def fit(examples: Examples, lags: list[Array], beside: list[Array], remembers: bool = True) -> Draft:
     """Each channel's mean starts with the features `lags`, and with those of other channels `beside` it in time.
 
-    Unless it `remembers`, a step depends on its features alone, and so can be drawn from them.
+    Unless it `remembers`, a step depends on its features alone, and so can be drawn from them. Those then hold the
+    whole state, so courses come only once they have had their turn.
     """
-    draft, least = _first(examples, lags, beside), CLEAR
-    every = hidden.with_state, hidden.with_jumps, hidden.with_level
-    hopes = dict.fromkeys(every if remembers else [hidden.with_jumps], np.inf)
+    draft, least = _first(examples, lags, beside, remembers), CLEAR
+    moves = (hidden.with_jumps, hidden.with_state, hidden.with_level)[: None if remembers else 1]
+    hopes, tried, stalls = dict.fromkeys(moves, np.inf), set[tuple[float, ...]](), 0
     for sweep in range(_SWEEPS):
-        draft = coursing.moved(_offered(draft, remembers) if sweep % 3 == 0 else draft, grow=True)
-        draft = _settled(draft, least).reweighed().pruned()
-        grown, gain = search.grown(draft)
-        least, needed = _BESIDE * gain, gain + _TRIAL_EVIDENCE
-        if DEBUG:
-            print(
-                sweep,
-                round(draft.objective),
-                len(draft.form.kinds),
-                len(draft.form.rows(Kind.ODDS)),
-                round(draft.shares.mean(), 2),
-                len(grown.form.kinds),
-                round(gain),
-            )
+        before = draft.objective
+        draft = coursing.moved(_offered(draft, remembers) if sweep % 3 == 0 else draft, grow=remembers or sweep > 1)
+        draft = _settled(draft, least).pruned()
+        stalls = (stalls + 1) * (draft.objective < before + _STALLED)
+        draft = draft.reweighed()
+        if sweep == _SWEEPS - 1:
+            break
+        grown, gain = search.grown(draft, tried) if stalls < 2 else (draft, 0.0)
+        least = _BESIDE * gain
         # Hidden parts compete with the terms, which could otherwise stand in for them.
-        moves = [move for move, hope in hopes.items() if hope > needed]
-        plain = draft.improved(least) if moves else draft
-        for move in moves:
-            if (tried := move(plain)) is not None:
-                tried = _tried(tried, plain.objective + needed, least)
-                # What helps only the far runs makes up for ψ, and would hide what the data say of z.
-                gained = min(
-                    tried.objective - plain.objective, 2 * (tried.near_fit - plain.near_fit) - 2 * _TRIAL_EVIDENCE
-                )
-                if DEBUG:
-                    print("   ", move.__name__, round(tried.objective - plain.objective), round(gained))
-                if gained > needed:
-                    grown = tried
-                    break
-                hopes[move] = gained
-        if grown is draft or sweep == _SWEEPS - 1:
+        grown = _with_hidden(draft, hopes, gain + _TRIAL_EVIDENCE, least) or grown
+        if grown is draft and (remembers or sweep > 1):
             break
         draft = grown
     draft = draft if draft.examples is examples else replace(draft, examples=examples)
@@ -82,10 +65,26 @@ def without(draft: Draft, used: Array) -> tuple[Array, tuple[Array, ...]]:
     return coefficients.whole(coefficients.weights + ours - whole), tuple(old + a - b for old, a, b in paths)
 
 
-def _first(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
+def _with_hidden(draft: Draft, hopes: dict[hidden.Move, float], needed: float, least: float) -> Draft | None:
+    """By the first move that gains what is needed. `hopes` has what each gained when it was last tried."""
+    moves = [move for move, hope in hopes.items() if hope > needed]
+    plain = draft.improved(least) if moves else draft
+    for move in moves:
+        if (tried := move(plain)) is not None:
+            tried = _tried(tried, plain.objective + needed, least)
+            # What helps only the far runs makes up for ψ, and would hide what the data say of z.
+            near = 2 * (tried.near_fit - plain.near_fit - _TRIAL_EVIDENCE)
+            hopes[move] = min(tried.objective - plain.objective, near)
+            if hopes[move] > needed:
+                hopes.update({move: np.inf, hidden.with_state: np.inf} if hidden.with_state in hopes else {})
+                return tried
+    return None
+
+
+def _first(examples: Examples, lags: list[Array], beside: list[Array], remembers: bool) -> Draft:
     """What the channels have in common may be a regression on each other, a hidden level or a hidden state."""
     some = _windows(examples)
-    bare = replace(started(examples, lags), examples=some).improved(CLEAR).improved(CLEAR)
+    bare = replace(started(examples, lags, remembers), examples=some).improved(CLEAR).improved(CLEAR)
     if len(lags) == 1 and not len(beside[0]):
         return bare
     both = [np.r_[own, others] for own, others in zip(lags, beside, strict=True)]
@@ -95,8 +94,6 @@ def _first(examples: Examples, lags: list[Array], beside: list[Array]) -> Draft:
         hidden.with_state(bare),
     ]
     found = [_settled(draft.improved(CLEAR), CLEAR) for draft in drafts if draft]
-    if DEBUG:
-        print("first", [round(one.objective) for one in found])
     return max(found, key=lambda draft: draft.objective)
 
 

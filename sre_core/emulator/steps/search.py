@@ -29,15 +29,19 @@ _TIME = 1
 """The feature."""
 
 
-def grown(draft: Draft) -> tuple[Draft, float]:
-    """With the best few candidates, and the nats that the best should gain."""
-    scans = [_Scan(draft, c) for c, part in enumerate(draft.form.parts) if len(part.kinds) < _MOST]
+def grown(draft: Draft, tried: set[tuple[float, ...]]) -> tuple[Draft, float]:
+    """With the best few candidates, and the nats that the best should gain.
+
+    They are added to `tried`. Those that are in it, and have been pruned since, are not tried again.
+    """
+    scans = [_Scan(draft, c, tried) for c, part in enumerate(draft.form.parts) if len(part.kinds) < _MOST]
     found, total = draft, 0.0
     for scan in scans:
         gained = scan.gains()
         most, before = max(float(one.max()) for one in gained.values()), found
         for kind, own in gained.items():
             for best in scan.pick(kind, own, max(_EVIDENCE, _BESIDE * most)):
+                tried.add(scan.key(kind, best))
                 is_term = best < len(scan.terms)
                 found = found.added(scan.channel, kind, scan.terms[[best]]) if is_term else scan.turned(found, best)
         total += (found is not before) * most * draft.examples.times.size / scan.window[1].size
@@ -47,7 +51,8 @@ def grown(draft: Draft) -> tuple[Draft, float]:
 class _Scan:
     """One channel's candidates: terms, and then for the mean, turns."""
 
-    def __init__(self, draft: Draft, channel: int) -> None:
+    def __init__(self, draft: Draft, channel: int, tried: set[tuple[float, ...]]) -> None:
+        self.tried = tried
         self.draft, self.channel, self.part = draft, channel, draft.form.parts[channel]
         self.features, self.beta = draft.features[channel], draft.beta[:, draft.form.spans[channel]]
         n, steps = draft.examples.times.shape
@@ -130,7 +135,21 @@ class _Scan:
                 sums[k].append((scores.mT @ known[rows], np.einsum("ntc,ntc->nc", scores, scores)))
         psi = draft.examples.dictionary.linear
         totals = (map(np.concatenate, zip(*parts, strict=True)) for parts in sums)
-        return {kind: gains(known, *own, psi=psi, shares=draft.shares) for kind, own in zip(kinds, totals, strict=True)}
+        found = {
+            kind: gains(known, *own, psi=psi, shares=draft.shares) for kind, own in zip(kinds, totals, strict=True)
+        }
+        return {
+            kind: own * [self.key(kind, k) not in self.tried for k in range(len(own))] for kind, own in found.items()
+        }
+
+    def key(self, kind: Kind, candidate: int) -> tuple[float, ...]:
+        return self.channel, kind, *self._names[candidate]
+
+    @cached_property
+    def _names(self) -> list[list[float]]:
+        """Each candidate's features and rough knots, and for a turn how many there are already."""
+        turns = np.c_[self.turns[:, 0], np.full(len(self.turns), self.part.count(Kind.HEIGHT))]
+        return [*self.terms[:, :, :2].reshape(-1, 4).round(1).tolist(), *turns.tolist()]
 
     def pick(self, kind: Kind, gained: Array, least: float) -> list[int]:
         """The best few, each on another feature. Where it is close, a plain feature goes before a hinge or a product."""

@@ -16,10 +16,10 @@ CLEAR = 15.0
 """The nats that a weight must gain while the form is still rough."""
 
 
-def started(examples: Examples, usual: list[Array]) -> Draft:
-    """With a mean that is linear in each channel's `usual` features and in any courses, and noise of one size."""
+def started(examples: Examples, usual: list[Array], forced: bool = True) -> Draft:
+    """With noise of one size, and a mean that is linear in each channel's `usual` features, and if `forced` in courses."""
     none, (n, steps) = Coefficients.none(examples.dictionary), examples.times.shape
-    parts = [_channel(examples, c, np.r_[0, own]) for c, own in enumerate(usual)]
+    parts = [_channel(examples, c, np.r_[0, own], forced) for c, own in enumerate(usual)]
     blank = Form(np.empty(0, int), np.empty(0, int), plain())
     draft = Draft(examples, blank, none, np.ones(n), tuple(paths for *_, paths in parts))
     for c, (own, (means, sizes, paths)) in enumerate(zip(usual, parts, strict=True)):
@@ -31,18 +31,19 @@ def started(examples: Examples, usual: list[Array]) -> Draft:
     return draft.added(SHARED, Kind.ODDS, sd=PINNED)
 
 
-def _channel(examples: Examples, channel: int, features: Array) -> tuple[Array, Coefficients, Array]:
+def _channel(examples: Examples, channel: int, features: Array, forced: bool) -> tuple[Array, Coefficients, Array]:
     """W of the mean's terms, the noise's log sd, and the courses."""
     y, counted, psi = examples.cells[channel].y, examples.cells[channel].counted, examples.dictionary.psi
     x, none = examples.features[channel].take(features, axis=2).astype(float), Coefficients.none(examples.dictionary)
-    apart = _departures(examples, np.concatenate([x, y[:, :, None]], axis=2), counted)
+    apart = np.concatenate([x, y[:, :, None]], axis=2)
+    apart = _departures(examples, apart, counted) if forced else apart
     means, left, errors = none.added(np.zeros(len(features)), 2), np.diff(y, prepend=y[:, :1]), apart[:, :, -1]
     for _ in range(4):
         weights = counted / (0.8 * _variances(left, counted) + 0.2 * left**2)
         means = _regressed(means, apart[:, :, :-1], errors, weights, CLEAR)
         left = errors = apart[:, :, -1] - np.einsum("ntf,nf->nt", apart[:, :, :-1], psi @ means.weights.T)
     rest = y - np.einsum("ntf,nf->nt", x, psi @ means.weights.T)
-    paths, loadings = _courses(examples, rest, counted / _variances(left, counted))
+    paths, loadings = _courses(examples, rest * forced, counted / _variances(left, counted))
     logs = np.log(_variances(rest - psi @ loadings.T @ paths, counted)) / 2
     sizes = none.added(np.median(logs, axis=0), 2)
     sizes = _regressed(sizes, np.ones((len(y), 1, 1)), logs - sizes.base, np.full(logs.shape, 10.0))
