@@ -1,4 +1,4 @@
-"""The gate on accuracy: the default method against exact posteriors, on models that each need another head.
+"""The gate on accuracy: the default method against exact posteriors, on models that each need another part of it.
 
 A figure is KL(exact ‖ ours) in nats, as the mean over 20 observations and 2 fits to 100 runs. Each limit lies a little
 above what other pairs of seeds give, since another machine's rounding changes a fit as another seed does.
@@ -20,8 +20,8 @@ PRIOR = Prior({"a": stats.norm(), "b": stats.norm()})
 GATE = {
     "chaos": (0.2, ["steps"]),
     "volatility": (0.6, ["steps"]),
-    "moving_average": (0.65, ["arma"]),
-    "regimes": (0.35, ["switching"]),
+    "moving_average": (0.65, ["steps"]),
+    "regimes": (0.35, ["steps"]),
     "pulses": (0.55, ["curve"]),
     "mirrored": (0.32, ["classifier", "features"]),
     "showers": (0.3, ["classifier", "features"]),

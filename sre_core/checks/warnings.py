@@ -69,12 +69,17 @@ def informed(posterior: Posterior) -> Array:
     return (np.abs(contraction(posterior) - 0.1) > 0.2) | (np.abs(posterior.z.mean(axis=0)) > 0.5) | reshaped
 
 
-def uninformed(posterior: Posterior) -> list[Caution]:
-    if not (names := list(posterior.draws.columns[~informed(posterior)])):
+def uninformed(posterior: Posterior, is_exact: bool) -> list[Caution]:
+    """Only an exact likelihood shows that the data are the cause."""
+    if not (names := ", ".join(posterior.draws.columns[~informed(posterior)])):
         return []
+    close, remedy = "the posterior is close to the prior. Do not report it as an estimate.", "fix its value."
     message = (
-        f"The data say little about {', '.join(names)}: the posterior is close to the prior. Do not report it as an "
-        "estimate. Observe something that depends on it, or fix its value."
+        f"The data say little about {names}: {close} Observe something that depends on it, or {remedy}"
+        if is_exact
+        else f"Little was learnt about {names}: {close} These runs may be too few to show how the data depend on it, "
+        f"or too unlike them. Raise the budget, or narrow a prior under which most runs explode or die out. If that "
+        f"changes nothing, observe something that depends on it, or {remedy}"
     )
     return [Caution("uninformed", message)]
 

@@ -42,7 +42,7 @@ _TITLES = {
     "forecast": "The forecast is in doubt",
     "quantities": "A quantity is in doubt",
     "scenarios": "A scenario is in doubt",
-    "uninformed": "The data leave something open",
+    "uninformed": "Something is left open",
     "interpolated": "The output was interpolated",
     "damaged": "Stored runs were damaged",
     "kernel": "One view of the series was left out",

@@ -12,6 +12,7 @@ from sre_core.emulator.dynamics.state import Features, places
 from sre_core.emulator.steps import fitting
 from sre_core.emulator.steps.draft import Examples, with_courses
 from sre_core.emulator.steps.form import Form
+from sre_core.emulator.steps.history import Usual
 from sre_core.emulator.steps.part import Kind
 from sre_core.emulator.steps.scale import FARTHEST, Scale
 from sre_core.files.codec import stored
@@ -105,7 +106,7 @@ def learn(
     blur = np.random.default_rng(0).normal(0, _BLUR * (not scale.grid), x.shape)
     cells = cells._replace(y=cells.y + blur, counted=1.0 * (np.abs(cells.y) < FARTHEST))
     examples = Examples((cells,), (seen,), dictionary, np.ones(n, dtype=bool), np.tile(np.arange(steps), (n, 1)))
-    draft = fitting.fit(examples, [usual], [usual[:0]], remembers=False)
+    draft = fitting.fit(examples, [Usual(usual, usual[:0], usual[:0])], remembers=False)
     # Only the features that it has come to use are kept.
     terms, count = draft.form.terms.copy(), len(features.pairs)
     kept = np.unique(terms[:, :, 0][terms[:, :, 0] < count]).astype(int)

@@ -8,6 +8,7 @@ from sre_core.arrays import Array
 from sre_core.emulator.steps import coursing, hidden, search
 from sre_core.emulator.steps.draft import Draft, Examples
 from sre_core.emulator.steps.form import SHARED
+from sre_core.emulator.steps.history import Usual
 from sre_core.emulator.steps.part import Kind
 from sre_core.emulator.steps.starting import CLEAR, started
 
@@ -16,6 +17,8 @@ _ROUNDS, _TRIAL = 4, 6
 """The most steps of scoring in a sweep, and in the trial of a hidden part."""
 _TRIAL_EVIDENCE = 5.0
 """The nats that such a part must gain."""
+_COURSE, _HOPELESS = 30, 0.15
+"""The most nats that a course costs; and the nats per step by which a first draft is too far behind to be tried."""
 _STALLED = 10
 """The search for terms ends after two sweeps that gain fewer nats."""
 _BESIDE = 0.1
@@ -25,13 +28,12 @@ _SEARCHED, _FEWEST_STEPS = 45_000, 80
 _SHAPES, _MEMORY = (Kind.SLOPE, Kind.BEND, Kind.STEP, Kind.SKEW), (Kind.ECHO, Kind.FIRST, Kind.SECOND)
 
 
-def fit(examples: Examples, lags: list[Array], beside: list[Array], remembers: bool = True) -> Draft:
-    """Each channel's mean starts with the features `lags`, and with those of other channels `beside` it in time.
+def fit(examples: Examples, usual: list[Usual], remembers: bool = True) -> Draft:
+    """Unless it `remembers`, a step depends on its features alone, and so can be drawn from them.
 
-    Unless it `remembers`, a step depends on its features alone, and so can be drawn from them. Those then hold the
-    whole state, so courses come only once they have had their turn.
+    Those then hold the whole state, so courses come only once they have had their turn.
     """
-    draft, least = _first(examples, lags, beside, remembers), CLEAR
+    draft, least = _first(examples, usual, remembers), CLEAR
     moves = (hidden.with_jumps, hidden.with_state, hidden.with_level)[: None if remembers else 1]
     hopes, tried, stalls = dict.fromkeys(moves, np.inf), set[tuple[float, ...]](), 0
     for sweep in range(_SWEEPS):
@@ -81,20 +83,33 @@ def _with_hidden(draft: Draft, hopes: dict[hidden.Move, float], needed: float, l
     return None
 
 
-def _first(examples: Examples, lags: list[Array], beside: list[Array], remembers: bool) -> Draft:
-    """What the channels have in common may be a regression on each other, a hidden level or a hidden state."""
+def _first(examples: Examples, usual: list[Usual], remembers: bool) -> Draft:
+    """The best of some rival accounts, between which no small step leads.
+
+    A course that all runs take may be forced on them, or follow from what has built up. What channels have in common
+    may be a regression on each other, a hidden level or a hidden state.
+    """
     some = _windows(examples)
-    bare = replace(started(examples, lags, remembers), examples=some).improved(CLEAR).improved(CLEAR)
-    if len(lags) == 1 and not len(beside[0]):
+
+    def start(features: list[Array], forced: bool) -> Draft:
+        return replace(started(examples, features, forced), examples=some).improved(CLEAR)
+
+    def best(*drafts: Draft | None) -> Draft:
+        found = [_settled(draft.improved(CLEAR), CLEAR) for draft in drafts if draft]
+        # A course has numbers of its own, which the objective does not count.
+        return max(found, key=lambda one: one.objective - sum(len(u) * min(u.shape[1], _COURSE) for u in one.courses))
+
+    features, forced = [one.lags for one in usual], remembers
+    bare = start(features, forced)
+    if any(map(len, bare.courses)):
+        free = start(built := [np.r_[one.lags, one.totals] for one in usual], False)
+        if free.objective > bare.objective - _HOPELESS * some.times.size:
+            bare = best(_offered(bare, True), _offered(free, True)).pruned()
+            features, forced = (features, True) if any(map(len, bare.courses)) else (built, False)
+    if not any(len(one.beside) for one in usual) and len(usual) == 1:
         return bare
-    both = [np.r_[own, others] for own, others in zip(lags, beside, strict=True)]
-    drafts = [
-        replace(started(examples, both), examples=some).improved(CLEAR),
-        hidden.with_level(bare),
-        hidden.with_state(bare),
-    ]
-    found = [_settled(draft.improved(CLEAR), CLEAR) for draft in drafts if draft]
-    return max(found, key=lambda draft: draft.objective)
+    bare, regressed = bare.improved(CLEAR), [np.r_[own, one.beside] for own, one in zip(features, usual, strict=True)]
+    return best(start(regressed, forced), hidden.with_level(bare), hidden.with_state(bare))
 
 
 def _windows(examples: Examples) -> Examples:

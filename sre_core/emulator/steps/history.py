@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,16 @@ _SHORT = 2
 """The clock marks the steps that such a lag does not reach."""
 _PARTNERS = 3
 """Other channels that help to predict one."""
+
+
+class Usual(NamedTuple):
+    """The features that a channel's mean may start with."""
+
+    lags: Array
+    """The taps, and the shares of the long ones that lie before the start."""
+    beside: Array
+    """The channels that come earlier in the same step."""
+    totals: Array
 
 
 @stored("step history")
@@ -61,14 +73,11 @@ class History:
         return replace(plain, mean=np.r_[0, features.mean(axis=(0, 1))[1:]], sd=spread(features, (0, 1)))
 
     @property
-    def lags(self) -> Array:
-        """Which features are the taps, and the shares of the long ones that lie before the start."""
-        return 1 + self.clock.shape[1] + np.arange(len(self.taps) + (self.taps[:, 2] > _SHORT).sum())
-
-    @property
-    def beside(self) -> Array:
-        """Which are the channels that come earlier in the same step."""
-        return 1 + self.lags[-1] + np.arange((self.channels < self.channels[0]).sum())
+    def usual(self) -> Usual:
+        counts = len(self.taps) + (self.taps[:, 2] > _SHORT).sum(), (self.channels < self.channels[0]).sum()
+        ends = 1 + self.clock.shape[1] + np.cumsum([0, *counts, 2 * len(self.rates), 2 * len(self.totals)])
+        lags, beside, _, totals = (np.arange(*pair) for pair in pairwise(ends))
+        return Usual(lags, beside, totals if self.scales[0].knee else totals[1:3])
 
     def __call__(self, series: Array) -> Array:
         """Standardised features (n, steps, features), of which the first is 1, and the next the clock.

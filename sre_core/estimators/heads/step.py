@@ -112,7 +112,7 @@ def learn(runs: EveryRun) -> list[Fitted]:
         examples = Examples(
             cells, features, dictionary, runs.near[:n], np.tile(np.arange(len(readers[0].times)), (n, 1))
         )
-        draft = fitting.fit(examples, [one.history.lags for one in readers], [one.history.beside for one in readers])
+        draft = fitting.fit(examples, [one.history.usual for one in readers])
         limits = (np.array([own.min(axis=(0, 1)), own.max(axis=(0, 1))]) for own in features)
         limited = tuple(replace(reader, limits=own) for reader, own in zip(readers, limits, strict=True))
         models.append([Steps(limited, draft.form, *fitting.without(draft, used[:n])) for used in runs.used])

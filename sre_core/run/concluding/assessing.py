@@ -56,7 +56,7 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         *_prior_edge(experiment, posterior, error),
         *warnings.failures(simulated, drawn, np.r_[~valid, np.zeros(len(missing), bool)], is_missing),
         *warnings.timeouts(simulated, drawn, is_missing),
-        *warnings.uninformed(posterior),
+        *warnings.uninformed(posterior, estimator.is_exact),
         *_about_the_runs(experiment, estimator),
     ]
     return Assessment(

@@ -95,11 +95,13 @@ def test_warnings_about_the_posterior_fire_only_when_they_should():
     normal = rng.normal(size=(4000, 2))
     sharp = posterior(0.2 * normal)
     assert not [
-        *warnings.uninformed(sharp),
+        *warnings.uninformed(sharp, True),
         *warnings.prior_edge(sharp, [True, True]),
         *warnings.sampler_trouble(sharp),
     ]
-    assert "about b:" in warnings.uninformed(posterior(normal * [0.2, 1]))[0].message
+    exact, learnt = (warnings.uninformed(posterior(normal * [0.2, 1]), is_exact)[0] for is_exact in (True, False))
+    assert exact.message.startswith("The data say little about b:")
+    assert learnt.message.startswith("Little was learnt about b:")
     (edge,) = warnings.prior_edge(posterior(0.2 * normal + [2.5, 0]), [False, False])
     assert "of a lies in the highest" in edge.message
     assert "in the same folder: the stored runs are kept" in edge.message
