@@ -13,7 +13,7 @@ from sre_core.errors import InputError
 from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
 from sre_core.estimators.allowing import mixing
 from sre_core.estimators.allowing.inference import Inference
-from sre_core.estimators.filtering import POINTS, Filter
+from sre_core.estimators.filtering import POINTS, Filter, Surface
 from sre_core.estimators.heads.base import MARGIN
 from sre_core.estimators.heads.noise import NoiseLikelihood
 from sre_core.estimators.held_out import HeldOut, is_unresolved
@@ -92,11 +92,14 @@ class Estimator:
             temperature = Temperature(optimism=0, known=error / len(source.columns))
         frame, observed = Gaussian.of(training.z), source.observed if region else None
         radius = MARGIN * float(frame.radius(training.z).max())
-        may_filter = options.judged and options.filtered and isinstance(ratio, Pooled) and error is None
-        with threadpool_limits(1):
-            found = Filter.of(source, prior, layout, held_out) if may_filter else None
         parts = ratio, layout, held_out, frame, radius, validity, region, observed, temperature, source
-        return cls(prior, method, *parts, filter=found)
+        found = cls(prior, method, *parts)
+        if options.judged and options.filtered and isinstance(ratio, Pooled) and error is None:
+            with threadpool_limits(1):
+                found = replace(found, filter=Filter.of(source, prior, layout, held_out))
+                if found.filter and source.observed is not None and len(source.observed) == 1:
+                    found = replace(found, filter=replace(found.filter, own=found._surface(source.observed)))
+        return found
 
     def refit(self, method: str | None = None, *, summary: Scorer | None = None, backend: str = "numba") -> "Estimator":
         """Fitted again on the runs that it carries, by today's code, and by another method if one is named."""
@@ -198,15 +201,18 @@ class Estimator:
         every = np.arange(len(self.prior))
         terms = [Term(every, scorer, power / divisor, self.supports)]
         if self.filter and g == 1 and not wide:
-            points = partial(self._around, panel)
-            smooth = self.filter.smoothed(
-                self.layout.fill(panel)[0], self.layout, self.prior, Target(terms).log_likelihood, points
-            )
-            terms = [Term(every, lambda z: smooth(z)[None], 1, self.supports)]
+            pool, surface = Target(terms).log_likelihood, self._surface(panel)
+            terms = [Term(every, lambda z: surface(z, self.prior, pool(z))[None], 1, self.supports)]
         return Target([*terms, Term(every, lambda z: validity.log(z)[None], copies)] if validity else terms)
 
-    def _around(self, panel: Array) -> Array:
-        return temper(self.target(panel, wide=True), self.frame, np.random.default_rng(0), POINTS).z
+    def _surface(self, panel: Array) -> Surface:
+        assert self.filter
+        series, own = self.layout.fill(panel)[0], self.filter.own
+        if own and np.array_equal(own.series, series):
+            return own
+        pooled = replace(self, filter=None, validity=None)
+        z = temper(pooled.target(panel, wide=True), self.frame, np.random.default_rng(0), POINTS).z
+        return self.filter.surface(series, self.layout, self.prior, pooled.bind(panel), z)
 
     @property
     def near(self) -> Gaussian | None:

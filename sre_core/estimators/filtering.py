@@ -6,8 +6,7 @@ The runs hold x, so its steps can be learnt where those of y cannot, as when a c
 value costs a filter, and is noisy. So it is worked out at a few hundred points that the pool finds likely, and smoothed.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
-from sre_core.regression.gaussian_process import length_scales, regressor
+from sre_core.regression.gaussian_process import Regression, length_scales, regressor
 from sre_core.series.layout import Layout
 from sre_core.series.values.noise import Noise
 
@@ -36,6 +35,22 @@ _DEEPEST = 15
 """In nats below the best point. Lower values matter little, and are the noisiest."""
 
 
+@stored("filtered surface")
+@dataclass(frozen=True)
+class Surface:
+    """One series' log likelihood: a Gaussian process, which half the pool's keeps down away from its points."""
+
+    series: Array
+    frame: Gaussian
+    regression: Regression
+    ceiling: float
+    share: float
+
+    def __call__(self, z: Array, prior: Prior, pooled: Array) -> Array:
+        smooth = self.regression(self.frame.whiten(coordinates(z, prior)))[:, 0]
+        return self.share * np.minimum(smooth, self.ceiling + pooled / 2) + (1 - self.share) * pooled
+
+
 @stored("filter")
 @dataclass(frozen=True)
 class Filter:
@@ -48,7 +63,8 @@ class Filter:
     share: float = 1.0
     """Of the log likelihood. The pool has the rest."""
     particles: int = _PARTICLES
-    _smoothed: dict[bytes, Scorer] = field(default_factory=dict, metadata={"stored": False}, compare=False)
+    own: Surface | None = None
+    """That of the observation which it was fitted for. Another's is worked out when it is asked for."""
 
     @classmethod
     def of(cls, source: Source, prior: Prior, layout: Layout, held_out: HeldOut) -> "Filter | None":
@@ -72,6 +88,8 @@ class Filter:
         places = {z.tobytes(): i for i, z in enumerate(held_out.z)}
         tested = np.flatnonzero([z.tobytes() in places for z in runs.z])[: min(_BLOCKS * _RIVALS, len(runs) // 3)]
         blocks = tested[: len(tested) // _RIVALS * _RIVALS].reshape(-1, _RIVALS)
+        if not blocks.size:
+            return None
         used, c = (
             np.array([np.ones(len(runs), dtype=bool), ~np.isin(np.arange(len(runs)), blocks)]),
             coordinates(runs.z, prior),
@@ -84,12 +102,13 @@ class Filter:
         ours = trial.estimates(layout.fill(runs.series)[series], layout, prior, runs.z[points])
         pooled = held_out.logits[tuple([places[z.tobytes()] for z in runs.z[x]] for x in (series, points))]
 
-        def gain(share: float) -> float:
+        def scores(share: float) -> Array:
             logits = (share * ours + (1 - share) * pooled).reshape(-1, _RIVALS, _RIVALS)
-            return float(np.mean([np.maximum(information(one), -3) for one in logits]))
+            return np.concatenate([np.maximum(information(one), -3) for one in logits])
 
-        # Its own noise tells against it here, and is smoothed away later.
-        share = 1.0 if gain(1) > gain(0) else 0.5 if gain(0.5) > gain(0) else 0.0
+        # Its own noise tells against it here, and is smoothed away later. So half of it need only be no worse.
+        whole, half = scores(1) - scores(0), scores(0.5) - scores(0)
+        share = 1.0 if whole.mean() > 0 else 0.5 if half.mean() > -half.std() / np.sqrt(len(half)) else 0.0
         return cls(fits[0], rows, source.columns, noise, share) if share else None
 
     def estimates(self, series: Array, layout: Layout, prior: Prior, z: Array) -> Array:
@@ -102,25 +121,11 @@ class Filter:
         c = coordinates(z, prior)[:, self.columns]
         return filtered(self.dynamics, c, readings, self.particles, 0, np.random.default_rng(0)).log_likelihood
 
-    def smoothed(
-        self, series: Array, layout: Layout, prior: Prior, pool: Scorer, points: Callable[[], Array]
-    ) -> Scorer:
-        """One series' log likelihood, given the pool's, and `POINTS` of z that cover its posterior with room to spare."""
-        if (key := series.tobytes()) not in self._smoothed:
-            z = points()
-            logs = self.estimates(np.broadcast_to(series, (len(z), *series.shape)), layout, prior, z)
-            self._smoothed.clear()
-            self._smoothed[key] = _smooth(z, logs, pool, prior)
-        smooth = self._smoothed[key]
-        return lambda z: self.share * smooth(z) + (1 - self.share) * pool(z)
-
-
-def _smooth(z: Array, logs: Array, pool: Scorer, prior: Prior) -> Scorer:
-    """A Gaussian process. Away from its points, half the pool's log likelihood keeps it down."""
-    frame = Gaussian.of(coordinates(z, prior))
-    white, logs = frame.whiten(coordinates(z, prior)), (logs - np.quantile(logs, 0.9)).clip(-3 * _DEEPEST)[:, None]
-    guess = logs - regressor(white)(logs)[1]
-    weights = 1 / (1 + (guess.max() - guess[:, 0]) ** 2 * 9 / _DEEPEST**2) ** 2
-    regression, left = regressor(white, length_scales(white, logs, weights), weights)(logs)
-    ceiling = np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)
-    return lambda z: np.minimum(regression(frame.whiten(coordinates(z, prior)))[:, 0], ceiling + pool(z) / 2)
+    def surface(self, series: Array, layout: Layout, prior: Prior, pool: Scorer, z: Array) -> Surface:
+        """For one series, given the pool's log likelihood and `POINTS` that cover its posterior with room to spare."""
+        logs = self.estimates(np.broadcast_to(series, (len(z), *series.shape)), layout, prior, z)
+        frame, logs = Gaussian.of(coordinates(z, prior)), (logs - np.quantile(logs, 0.9)).clip(-3 * _DEEPEST)[:, None]
+        guess = logs - regressor(white := frame.whiten(coordinates(z, prior)))(logs)[1]
+        weights = 1 / (1 + (guess.max() - guess[:, 0]) ** 2 * 9 / _DEEPEST**2) ** 2
+        regression, left = regressor(white, length_scales(white, logs, weights), weights)(logs)
+        return Surface(series, frame, regression, float(np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)), self.share)

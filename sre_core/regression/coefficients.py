@@ -103,16 +103,12 @@ class Coefficients:
     def penalty(self, weights: Array) -> float:
         return float(((weights / self.sd[:, None]) ** 2).sum() / 2 + self.costs(weights).sum())
 
-    def scored(self, local: Local, shares: Array, damping: float = 0.0) -> Array:
-        """W after a step of scoring, with each run counted by its share.
-
-        `damping` is the share of each weight's information that is added to it, to shorten the step (Marquardt, 1963).
-        """
-        return Quadratic(self, local, shares, damping).best()
-
 
 class Quadratic:
-    """The log posterior of W, to second order, while weights are picked and dropped."""
+    """The log posterior of W, to second order, while weights are picked and dropped. Each run counts by its share.
+
+    `damping` is the share of each weight's information that is added to it, to shorten the step (Marquardt, 1963).
+    """
 
     def __init__(self, coefficients: Coefficients, local: Local, shares: Array, damping: Array | float = 0.0) -> None:
         self.coefficients, self.local, self.damping = (

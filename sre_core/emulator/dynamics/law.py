@@ -14,7 +14,7 @@ from sre_core.emulator.steps.draft import Examples, with_courses
 from sre_core.emulator.steps.form import Form
 from sre_core.emulator.steps.history import Usual
 from sre_core.emulator.steps.part import Kind
-from sre_core.emulator.steps.scale import FARTHEST, Scale
+from sre_core.emulator.steps.scale import Scale
 from sre_core.files.codec import stored
 from sre_core.regression.coefficients import Dictionary
 
@@ -104,7 +104,7 @@ def learn(
             break
     cells, (n, steps), seen = scale.cells(x - last * is_change), x.shape, seen.astype(np.float32)
     blur = np.random.default_rng(0).normal(0, _BLUR * (not scale.grid), x.shape)
-    cells = cells._replace(y=cells.y + blur, counted=1.0 * (np.abs(cells.y) < FARTHEST))
+    cells = cells._replace(y=cells.y + blur, counted=1.0 * (np.abs(cells.y) < scale.farthest))
     examples = Examples((cells,), (seen,), dictionary, np.ones(n, dtype=bool), np.tile(np.arange(steps), (n, 1)))
     draft = fitting.fit(examples, [Usual(usual, usual[:0], usual[:0])], remembers=False)
     # Only the features that it has come to use are kept.

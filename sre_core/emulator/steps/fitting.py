@@ -11,6 +11,7 @@ from sre_core.emulator.steps.form import SHARED
 from sre_core.emulator.steps.history import Usual
 from sre_core.emulator.steps.part import Kind
 from sre_core.emulator.steps.starting import CLEAR, started
+from sre_core.regression.coefficients import Quadratic
 
 _SWEEPS, _POLISHES = 9, 2
 _ROUNDS, _TRIAL = 4, 6
@@ -62,9 +63,11 @@ def without(draft: Draft, used: Array) -> tuple[Array, tuple[Array, ...]]:
     coefficients, shares = draft.coefficients, (draft.shares * used, draft.shares)
     if used.all():
         return coefficients.whole(), draft.courses
-    ours, whole = (coefficients.scored(draft.local, own, min(draft.damping, 1e-3)) for own in shares)
+    # Its weights are pruned again, or those that only fit a held-out run's noise would flatter it.
+    ours, whole = (Quadratic(coefficients, draft.local, own, min(draft.damping, 1e-3)) for own in shares)
+    ours.drop()
     paths = zip(draft.courses, *(coursing.refined(draft, own) for own in shares), strict=True)
-    return coefficients.whole(coefficients.weights + ours - whole), tuple(old + a - b for old, a, b in paths)
+    return coefficients.whole(ours.best() + (coefficients.weights - whole.best()) * (ours.best() != 0)), tuple(old + a - b for old, a, b in paths)
 
 
 def _with_hidden(draft: Draft, hopes: dict[hidden.Move, float], needed: float, least: float) -> Draft | None:

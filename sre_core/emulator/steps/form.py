@@ -93,7 +93,7 @@ class Form:
                 found = few.spread(part.densities(own, x, few.of(beta[:, span]), *pair))
             each = found if each is None else np.multiply(each, found, out=each)
         assert each is not None
-        found = lanes.chained(each, *self._chain(beta)) if len(each) > 1 else each[0] + lanes.LEAST
+        found = lanes.chained(each, *self._chain(beta)) if len(each) > 1 else each[0] + 1e-200
         return np.log(found, out=found)
 
     @cached_property

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.emulator.steps.scale import FARTHEST, Scale
+from sre_core.emulator.steps.scale import Scale
 from sre_core.emulator.steps.taps import choose_taps, tapped
 from sre_core.files.codec import stored
 from sre_core.series.layout import Layout
@@ -56,6 +56,7 @@ class History:
     """A square too small to matter."""
     rates: tuple[float, ...] = _RATES
     totals: tuple[float, ...] = _TOTALS
+    short: int = _SHORT
     mean: Array | float = 0.0
     sd: Array | float = 1.0
 
@@ -68,13 +69,13 @@ class History:
         floor = 0.03 * float(np.median(np.diff(own, prepend=0) ** 2)) + 1e-6  # A change a sixth of the usual one.
         blank = cls(channels, mask, scales, start, np.empty(0), _clock(layout.progress()[mask[:, 0]]), unit, floor)
         plain = replace(blank, taps=choose_taps(own, blank._scaled(blank._known(series)[0])))
-        features = plain(series[np.argsort(np.abs(own).max(axis=1) >= FARTHEST, kind="stable")[: len(x) // 2 + 10]])
+        features = plain(series[np.argsort(np.abs(own).max(axis=1) >= scales[0].farthest, kind="stable")[: len(x) // 2 + 10]])
         features = features.astype(float)
         return replace(plain, mean=np.r_[0, features.mean(axis=(0, 1))[1:]], sd=spread(features, (0, 1)))
 
     @property
     def usual(self) -> Usual:
-        counts = len(self.taps) + (self.taps[:, 2] > _SHORT).sum(), (self.channels < self.channels[0]).sum()
+        counts = len(self.taps) + (self.taps[:, 2] > self.short).sum(), (self.channels < self.channels[0]).sum()
         ends = 1 + self.clock.shape[1] + np.cumsum([0, *counts, 2 * len(self.rates), 2 * len(self.totals)])
         lags, beside, _, totals = (np.arange(*pair) for pair in pairwise(ends))
         return Usual(lags, beside, totals if self.scales[0].knee else totals[1:3])
@@ -120,7 +121,7 @@ class History:
 
     def _unknown(self) -> list[Array]:
         steps = np.arange(len(self.clock))
-        return [((far - steps) / (far + 1 - near)).clip(0, 1) for _, near, far in self.taps.tolist() if far > _SHORT]
+        return [((far - steps) / (far + 1 - near)).clip(0, 1) for _, near, far in self.taps.tolist() if far > self.short]
 
     def _known(self, series: Array) -> tuple[Array, Array]:
         """Each channel's latest value before each step, and at it."""

@@ -13,14 +13,6 @@ from sre_core.arrays import Array
 from sre_core.kernels.compiling import compiled
 
 _OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
-_ROUNDING = 1.5 * 2.0**52
-"""Adding it leaves a number's nearest integer in the lowest bits."""
-_ROOT_HALF = 0x3FE6A09E667F3BCD
-_LOG_2 = math.log(2)
-_ROOT_2_PI = math.sqrt(2 * math.pi)
-LEAST = 1e-200
-"""Of a density."""
-
 _inline = njit(inline="always", **_OPTIONS)
 _kernel = compiled(nogil=True, **_OPTIONS)
 
@@ -28,9 +20,9 @@ _kernel = compiled(nogil=True, **_OPTIONS)
 @_inline
 def _exp(x: float) -> float:
     """To about 10⁻¹², for |x| up to 300."""
-    x = min(max(x, -300.0), 300.0)
-    shifted = x * (1 / _LOG_2) + _ROUNDING
-    r = x - (shifted - _ROUNDING) * _LOG_2
+    x, rounding = min(max(x, -300.0), 300.0), 1.5 * 2.0**52  # Adding it leaves the nearest integer in the lowest bits.
+    shifted = x * (1 / math.log(2.0)) + rounding
+    r = x - (shifted - rounding) * math.log(2.0)
     late = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800))))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * late)))))
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
@@ -39,12 +31,12 @@ def _exp(x: float) -> float:
 @_inline
 def _log(x: float) -> float:
     bits = np.float64(x).view(np.int64)
-    power = (bits - _ROOT_HALF) >> 52
+    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # Those of √½, so that the mantissa lies around 1.
     mantissa = np.int64(bits - (power << 52)).view(np.float64)
     s = (mantissa - 1) / (mantissa + 1)
     q = s * s
     series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q * (1 / 13))))))
-    return np.int32(power) * _LOG_2 + 2 * s * series  # type: ignore[return-value]
+    return np.int32(power) * math.log(2.0) + 2 * s * series  # type: ignore[return-value]
 
 
 @_kernel
@@ -172,7 +164,7 @@ def add_densities(
                 u = kappa[i, j] * x * x + 1e-6
                 log = _log(1 + u)
                 slope = (cosh[j] * root - white * skew[i, j]) * math.sqrt((1 - kappa[i, j] / 2) * u / log)
-                found[j] = _exp(-half[j] * log) * slope * precision[i, t, j] / (root * (1 + u) * _ROOT_2_PI)
+                found[j] = _exp(-half[j] * log) * slope * precision[i, t, j] / (root * (1 + u) * math.sqrt(2 * math.pi))
             for j in range(e.shape[2]):
                 total[i, t, j] += share[i, j] * found[j]
 
@@ -220,7 +212,7 @@ def chained(each: Array, shares: Array, leaving: Array) -> Array:
     With the chance `leaving`, the state is drawn afresh from `shares` (K, series, lanes).
     """
     count, series, steps, lanes = each.shape
-    found = np.full((series, steps, lanes), LEAST * count)
+    found = np.full((series, steps, lanes), 1e-200 * count)
     for i in range(series):
         belief, inverse = shares[:, i].copy(), np.empty(lanes)
         fresh = belief * leaving[i]
@@ -234,5 +226,5 @@ def chained(each: Array, shares: Array, leaving: Array) -> Array:
                 inverse[j] = (1 - leaving[i, j]) / found[i, t, j]
             for k in range(count):
                 for j in range(lanes):
-                    belief[k, j] = (belief[k, j] + LEAST) * inverse[j] + fresh[k, j]
+                    belief[k, j] = (belief[k, j] + 1e-200) * inverse[j] + fresh[k, j]
     return found

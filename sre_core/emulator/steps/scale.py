@@ -4,13 +4,12 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from sre_core.arrays import Array
 from sre_core.files.codec import stored
 from sre_core.series.values.stabilising import knees, log_likelihood
 
-FARTHEST = 30.0
-"""In typical spreads. A run that gets further has exploded, and its later steps are left out."""
 _SQUASHED = 10
 """The unit is at most so many times the spread of the calmer runs, however many of the others explode."""
 _ATOM = 0.02
@@ -19,8 +18,6 @@ _PLAINER, _NATURAL = 0.02, 0.15
 """Nats per value, since an autoregression misjudges a little: for a logarithm over no bend, for that over a knee among the
 values, and for a share's logit over all."""
 _CELLS = 30_000
-_NARROW, _ENDLESS = 1e-4, 1e9
-"""Half the width of a value that has no bin, and the width of one that has no end."""
 
 
 class Cells(NamedTuple):
@@ -55,6 +52,10 @@ class Scale:
     """Bounds that values pile up at. Each stands for all that lies beyond it."""
     atom: float | None = None
     """The commonest value, if it is common."""
+    farthest: float = 30.0
+    """Of y. A run that gets further has exploded, and its later steps are left out."""
+    narrow: float = 1e-4
+    """Half the width of a value that has no bin, among others that have."""
 
     @classmethod
     def of(cls, x: Array) -> "Scale":
@@ -62,7 +63,11 @@ class Scale:
         x = x[: max(30, _CELLS // x.shape[1])].clip(-1e100, 1e100)
         found = cls.supporting(x)
         # An ODE solver leaves rounding errors below zero in quantities that are really non-negative.
-        knee, fit = _bent(found._spread_out(x), x.min() >= -1e-9 * np.quantile(x, 0.9))
+        is_positive = x.min() >= -1e-9 * np.quantile(x, 0.9)
+        if found.floor is None or found.grid:
+            knee, fit = _bent(x + found.grid * np.random.default_rng(0).uniform(-0.5, 0.5, x.shape), is_positive)
+        else:
+            knee, fit = _bent_above(x, found.floor) if is_positive else 0.0, np.inf
         found = replace(found, knee=knee)
         if x.min() > 0 and x.max() < 1 and not found.grid:
             knee, as_odds = _bent(x / (1 - x))
@@ -87,13 +92,13 @@ class Scale:
         atom = float(values[counts.argmax()]) if counts.max() >= max(3, _ATOM * x.size) else None
         return cls(grid=grid, floor=floor, ceiling=ceiling, atom=None if grid and atom not in (floor, 0) else atom)
 
-    def __call__(self, x: Array, limit: float = FARTHEST) -> Array:
-        v = self._odds(x)
+    def __call__(self, x: Array, limit: float | None = None) -> Array:
+        v, limit = self._odds(x), limit or self.farthest
         return (((np.arcsinh(v / self.knee) if self.knee else v) - self.mean) / self.sd).clip(-limit, limit)
 
     def back(self, y: Array) -> Array:
         """The value whose bin holds y."""
-        v = self.mean + self.sd * y.clip(-FARTHEST, FARTHEST)
+        v = self.mean + self.sd * y.clip(-self.farthest, self.farthest)
         v = self.knee * np.sinh(v.clip(-300, 300)) if self.knee else v
         x = v.clip(0) / (1 + v.clip(0)) if self.share else v
         x = self.grid * (x / self.grid).round() if self.grid else x
@@ -104,26 +109,19 @@ class Scale:
         if self.knee:
             slope = slope * (1 + self.share * self._odds(x)) ** 2 / np.hypot(self._odds(x), self.knee)
         # By the values before, so that what is left is still a likelihood.
-        counted = 1.0 - np.maximum.accumulate(np.c_[np.zeros(len(y)), np.abs(y[:, :-1]) >= FARTHEST], axis=1)
+        counted = 1.0 - np.maximum.accumulate(np.c_[np.zeros(len(y)), np.abs(y[:, :-1]) >= self.farthest], axis=1)
         at_atom, offset = 1.0 * (x == self.atom), np.log(slope) + 0 * y
         if not self.grid and self.floor is None and self.ceiling is None and self.atom is None:
             return Cells(y, None, at_atom, counted, offset)
         low, high = (self(x + side * self.grid / 2, np.inf) - self(x, np.inf) for side in (-1, 1))
-        is_narrow = high - low < 2 * _NARROW
-        low, high = np.where(is_narrow, -_NARROW, low), np.where(is_narrow, _NARROW, high)
+        is_narrow = high - low < 2 * self.narrow
+        low, high = np.where(is_narrow, -self.narrow, low), np.where(is_narrow, self.narrow, high)
         if self.floor is not None:
-            low, is_narrow = np.where(x <= self.floor, -_ENDLESS, low), is_narrow & (x > self.floor)
+            low, is_narrow = np.where(x <= self.floor, -1e9, low), is_narrow & (x > self.floor)
         if self.ceiling is not None:
-            high, is_narrow = np.where(x >= self.ceiling, _ENDLESS, high), is_narrow & (x < self.ceiling)
-        offset = (offset + np.log((self.grid or 1) / (2 * _NARROW))) * is_narrow * (1 - at_atom)
+            high, is_narrow = np.where(x >= self.ceiling, 1e9, high), is_narrow & (x < self.ceiling)
+        offset = (offset + np.log((self.grid or 1) / (2 * self.narrow))) * is_narrow * (1 - at_atom)
         return Cells(y, (low, high), at_atom, counted, offset)
-
-    def _spread_out(self, x: Array) -> Array:
-        """Or the scale that squeezes coinciding values hardest would be the likeliest."""
-        rng = np.random.default_rng(0)
-        if self.grid or self.floor is None:
-            return x + self.grid * rng.uniform(-0.5, 0.5, x.shape)
-        return np.where(x > self.floor, x, rng.uniform(self.floor, np.quantile(x[x > self.floor], 0.3), x.shape))
 
     def _odds(self, x: Array) -> Array:
         x = x.clip(-1e100, 1e100)
@@ -140,3 +138,18 @@ def _bent(x: Array, is_positive: bool = True) -> tuple[float, float]:
                 -_PLAINER if k else _PLAINER
             )
     return max(options.items(), key=lambda pair: pair[1])
+
+
+def _bent_above(x: Array, floor: float) -> float:
+    """The knee under which each run's values above a floor lie straightest against their normal scores.
+
+    By likelihood, the scale that squeezes the coinciding values hardest would always win.
+    """
+    scores, above = ndtri((x.argsort(axis=1).argsort(axis=1) + 0.5) / x.shape[1]), x > floor
+    runs = [(one[own], score[own]) for one, score, own in zip(x, scores, above, strict=True) if len(set(one[own])) > 4]
+
+    def crooked(knee: float) -> float:
+        fits = [np.corrcoef(np.arcsinh(one / knee) if knee else one, score)[0, 1] for one, score in runs[:100]]
+        return float(np.median(1 - np.square(fits))) * (1.2 if knee else 1)
+
+    return min([0.0, *knees(x[above])[2:].tolist()], key=crooked) if runs else 0.0

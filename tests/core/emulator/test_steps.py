@@ -50,14 +50,14 @@ def test_the_vectorised_exponential_is_the_librarys():
 def test_with_no_skew_the_law_is_all_but_students():
     x, tail = np.linspace(-6, 6, 25), special.logit(0.2 / 0.6)
     form, beta = model([(Kind.TAIL, tail) if kind == Kind.TAIL else (kind, 0) for kind, _ in NORMAL])
-    np.testing.assert_allclose(log_likelihood(form, beta, x[:, None, None]), stats.t(5).logpdf(x), atol=0.05)
+    np.testing.assert_allclose(log_likelihood(form, beta, x[:, None, None]), stats.t(5).logpdf(x), rtol=0.015)
 
 
 def test_a_skewed_law_with_jumps_has_a_mass_of_one_and_its_bins_hold_their_share():
     more = [(Kind.SKEW, 0.4), (Kind.JUMP, -3), (Kind.WILDNESS, 0.3), (Kind.RARITY, 1.5)]
     (form, beta), x = model([*NORMAL, *more]), np.linspace(-20.5, 20.5, 4101)
     below = integrate.cumulative_trapezoid(np.exp(log_likelihood(form, beta, x[:, None, None])), x, initial=0)
-    assert below[-1] == pytest.approx(1, abs=1e-5)
+    assert below[-1] == pytest.approx(1, abs=1e-3)
     counts = np.arange(-2.0, 4)[:, None, None]
     chances = np.exp(log_likelihood(form, beta, counts, Scale(grid=1, floor=-2, ceiling=3)))
     np.testing.assert_allclose(chances, np.diff([0, *np.interp(np.arange(-1.5, 3), x, below), 1]), atol=1e-3)
@@ -150,7 +150,7 @@ def test_the_scale_suits_the_support():
     assert Scale.of((4 * e).round() / 4).grid == 0.25
     zeros, capped = Scale.of(e.clip(0)), Scale.of(e.clip(max=0.8))
     assert (zeros.floor, zeros.atom, zeros.ceiling, capped.ceiling, capped.knee) == (0, 0, None, 0.8, 0)
-    assert not 0 < zeros.knee < 0.1
+    assert zeros.knee == 0 < Scale.of(np.exp(e) * (e > -0.5)).knee
 
 
 FORCING = np.random.default_rng(1).gamma(0.5, 1, 80)

@@ -195,28 +195,30 @@ def test_scenarios_pair_up_with_the_baseline_and_are_never_fitted_on(walk):
         "run", walk.ask(asked.format(30, "slow") + "still = { drift = 0 }", 60), "--out", walk.out, "--no-prefect"
     )
     assert code == 0, errors
-    assert "share the data's parameters but not its path" in output
+    assert "is conditioned on the data, as the baseline is" in output
     result = Result.load(walk.out)
     assert walk.calls() == 60 + 3 * 30 + 1  # With the recheck.
     pd.testing.assert_frame_equal(result.draws, before.draws)
     assert result.summary["simulations"] == before.summary["simulations"] | {"scenario": 90}
 
     wide = result.quantities.pivot(index="draw", columns="scenario")
-    assert (wide["last"].slow - wide["last"].baseline).tolist() == pytest.approx([-5] * 30)
-    assert (wide["last"].still - wide["last"].baseline).tolist() == pytest.approx(-30 * np.log(wide["growth"].baseline))
+    assert (wide["last"].slow - wide["last"].baseline).tolist() == pytest.approx([-5] * 2000)
+    still = (wide["last"].still - wide["last"].baseline) / -30
+    assert (still - np.log(wide["growth"].baseline)).std() < 0.15 * still.std()
     effect = result.summary["scenarios"]["slow"]["effects"]["last"]
     assert (effect["difference"]["mean"], effect["error"], effect["lower"]) == pytest.approx((-5, 0, 1))
     assert set(pd.read_csv(walk.out / "quantities_given_data.csv")["highest so far"]) == {PATH[:20].max()}
     assert result.forecast.scenario.unique().tolist() == ["baseline", "slow", "still"]
-    assert 2 * band(result.forecast, 21)[1] < band(result.forecast, 21, "slow")[1]
+    median, width = band(result.forecast, 21)
+    assert band(result.forecast, 21, "slow") == pytest.approx((median - 0.5, width), abs=0.05)
     code, output, _ = sre("replay", walk.out, result.runs["index"].iloc[-31])
     assert "the same as the stored run" in output
 
     calls = walk.calls()
     more = walk.run(asked.format(40, "renamed") + "same = { brake = 0 }", 60).quantities
     assert walk.calls() == calls + 2 * 10 + 1
-    assert more[more.scenario == "renamed"]["last"].tolist()[:30] == wide["last"].slow.tolist()
-    assert len(walk.run(asked.format(5, "renamed"), 60).quantities) == 2 * 5
+    assert more[more.scenario == "renamed"]["last"].tolist() == pytest.approx(wide["last"].slow.tolist())
+    assert walk.run(asked.format(5, "renamed"), 60).summary["scenarios"]["renamed"]["effects"]["last"]["pairs"] == 5
 
 
 def test_a_scenario_whose_runs_fail_is_reported_and_spoils_nothing_else(walk):

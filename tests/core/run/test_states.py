@@ -119,7 +119,7 @@ def curve_study(**more):
     shape = curve({"peak": 9}, None)
     observed = pd.DataFrame(shape).iloc[2:13:2, :3]
     observed[["ill", "well"]] += np.random.default_rng(0).normal(0, 4, (6, 2))
-    noise = {name: {"noise": "normal", "sd": 4} for name in ("ill", "well")}
+    noise = {name: {"over": "point", "noise": "normal", "sd": 4} for name in ("ill", "well")}
     return Study(curve, {"peak": stats.uniform(5, 8)}, observed, measurement=noise, budget=50, rounds=1, **more)
 
 
