@@ -1,7 +1,6 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
 from itertools import starmap
 
 import numpy as np

@@ -15,7 +15,7 @@ from sre_core.emulator.dynamics.model import Dynamics
 from sre_core.emulator.dynamics.particles import Reading, filtered
 from sre_core.estimators.held_out import HeldOut, information
 from sre_core.estimators.source import Source
-from sre_core.estimators.space import coordinates
+from sre_core.estimators.space import coordinates, curves
 from sre_core.estimators.training import Scorer
 from sre_core.files.codec import stored
 from sre_core.priors.gaussian import Gaussian
@@ -94,9 +94,7 @@ class Filter:
             np.array([np.ones(len(runs), dtype=bool), ~np.isin(np.arange(len(runs)), blocks)]),
             coordinates(runs.z, prior),
         )
-        fits = Dynamics.of(
-            latent, layout.times[rows], c[:, source.columns], np.array(prior.bounded)[source.columns], used
-        )
+        fits = Dynamics.of(latent, layout.times[rows], c[:, source.columns], curves(prior).only(source.columns), used)
         series, points = np.repeat(blocks, _RIVALS), np.tile(blocks, _RIVALS).ravel()
         trial = cls(fits[1], rows, source.columns, noise)
         ours = trial.estimates(layout.fill(runs.series)[series], layout, prior, runs.z[points])
@@ -128,4 +126,6 @@ class Filter:
         guess = logs - regressor(white := frame.whiten(coordinates(z, prior)))(logs)[1]
         weights = 1 / (1 + (guess.max() - guess[:, 0]) ** 2 * 9 / _DEEPEST**2) ** 2
         regression, left = regressor(white, length_scales(white, logs, weights), weights)(logs)
-        return Surface(series, frame, regression, float(np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)), self.share)
+        return Surface(
+            series, frame, regression, float(np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)), self.share
+        )

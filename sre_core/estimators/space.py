@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from sre_core.arrays import Array
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.prior import Prior
+from sre_core.regression.functions import Curves
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,21 @@ def smooth_inputs(z: Array, prior: Prior) -> Array:
     """`coordinates`, but a discrete parameter's own value: in z, the output would be a staircase."""
     found = coordinates(z, prior)
     return np.where(prior.discrete, prior.from_normal(z), found) if any(prior.discrete) else found
+
+
+def curves(prior: Prior) -> Curves:
+    """z, each parameter's own value and its logarithm, where those are no straight lines in its coordinate.
+
+    A simulator's rates and sizes are most often linear in one of them. The other parameters are at their medians.
+    """
+    grid, found = np.linspace(-4, 4, 257), []
+    for k, axis in enumerate(np.eye(len(prior))):
+        c, theta = coordinates(z := np.outer(grid, axis), prior)[:, k], prior.from_normal(z)[:, k]
+        lines = [c]
+        for values in (theta, *([np.log(theta)] if theta.min() > 0 else []), grid):
+            is_finite = np.abs(values).max() < 1e100 and np.ptp(values) > 0
+            if is_finite and all(np.corrcoef(values, line)[0, 1] ** 2 < 1 - 1e-6 for line in lines):
+                found.append((k, c, values))
+                lines.append(values)
+    owners, *tables = ([one[part] for one in found] for part in range(3))
+    return Curves(np.array(owners, dtype=int), *(np.reshape(table, (-1, len(grid))) for table in tables))

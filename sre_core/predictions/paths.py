@@ -13,7 +13,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.emulator.dynamics.model import Dynamics
 from sre_core.emulator.dynamics.particles import Reading, filtered
-from sre_core.estimators.space import coordinates
+from sre_core.estimators.space import coordinates, curves
 from sre_core.predictions.conditional import Conditional
 from sre_core.predictions.predictor import Predictor
 from sre_core.predictions.scoring import coverage_of_draws, crps
@@ -78,7 +78,7 @@ def paths(situation: Situation, seen: Sequence[Seen], columns: Array, rng: np.ra
     outputs, nearest = np.array([one.values for one in situation.outputs]), situation.nearest()
     tested, learnt = nearest[: min(_TESTS, len(runs) // 4)], nearest[: max(100, _LEARNT // like.values.size)]
     used, c = np.array([learnt >= 0, ~np.isin(learnt, tested)]), coordinates(runs.z, prior)[learnt][:, columns]
-    whole, without = Dynamics.of(outputs[learnt][:, :, order], like.times, c, np.array(prior.bounded)[columns], used)
+    whole, without = Dynamics.of(outputs[learnt][:, :, order], like.times, c, curves(prior).only(columns), used)
 
     def drawn(dynamics: Dynamics, z: Array, data: Array, each: int) -> Array:
         values, layout = prior.named(prior.from_normal(z)), situation.observation.layout

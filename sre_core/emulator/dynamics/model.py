@@ -13,7 +13,7 @@ from sre_core.emulator.dynamics.law import Law, Next, learn
 from sre_core.emulator.identities import relation
 from sre_core.files.codec import stored
 from sre_core.regression.coefficients import Dictionary
-from sre_core.regression.functions import Functions
+from sre_core.regression.functions import Curves, Functions
 
 Drawer: TypeAlias = Callable[[int, Next], tuple[Array, Array | float]]
 """From a channel and its law to its values and their log weights."""
@@ -37,10 +37,10 @@ class Dynamics:
     """(2, channels): 0 or endless."""
 
     @classmethod
-    def of(cls, paths: Array, times: Array, c: Array, bounded: Array, used: Array) -> list["Dynamics"]:
+    def of(cls, paths: Array, times: Array, c: Array, curves: Curves, used: Array) -> list["Dynamics"]:
         """From runs (n, T, channels) at the pool's coordinates c; one for each row of `used`, which marks some of them."""
         functions, x, gaps = (
-            Functions.of(c, np.ones(len(c), dtype=bool), bounded),
+            Functions.of(c, np.ones(len(c), dtype=bool), curves),
             np.moveaxis(paths, 2, 0),
             np.diff(times),
         )

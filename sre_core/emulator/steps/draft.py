@@ -122,6 +122,11 @@ class Draft:
         logs = self.form.log_likelihoods(self.examples.cells, self.values, self.beta)[:, 0]
         return float(logs @ (self.shares * self.examples.near))
 
+    @property
+    def stiffness(self) -> Array:
+        """Each coefficient's damping while weights are dropped. A turn's parts make up for each other only a little way."""
+        return np.where(np.isin(self.form.kinds, (Kind.INDEX, Kind.KNOT, Kind.SHARPNESS)), 0.1, 1e-4)
+
     def pulls(self, channel: int, kind: Kind) -> Array:
         """∂ log p / ∂ a change in the mean, the log sd or the atom's logit, at each step."""
         rows = self.form.rows({Kind.MEAN: Kind.SHIFT, Kind.SIZE: Kind.SPREAD}.get(kind, kind), channel)
@@ -151,9 +156,7 @@ class Draft:
         """After a step of scoring without the weights and coefficients that no longer pay."""
         form = self.form
         is_constant = np.isin(form.kinds, (Kind.MEAN, Kind.SIZE, Kind.ATOM)) & (form.terms[:, 0, 0] == 0)
-        # A turn's parts can make up for each other only a little way, so they are held stiff.
-        is_turn = np.isin(form.kinds, (Kind.INDEX, Kind.KNOT, Kind.SHARPNESS))
-        quadratic = Quadratic(self.coefficients, self.local, self.shares, np.where(is_turn, 0.1, 1e-4))
+        quadratic = Quadratic(self.coefficients, self.local, self.shares, self.stiffness)
         kept = _whole(form, quadratic.drop(np.isin(form.kinds, _OPTIONAL) & ~is_constant, _WORTH_KEEPING))
         for rows in (form.rows(Kind.ATOM, c) for c in range(len(form.parts))):
             kept[rows] &= len(rows) != 1 or self.beta[:, rows].max() > _NEVER

@@ -63,11 +63,18 @@ def without(draft: Draft, used: Array) -> tuple[Array, tuple[Array, ...]]:
     coefficients, shares = draft.coefficients, (draft.shares * used, draft.shares)
     if used.all():
         return coefficients.whole(), draft.courses
+    ours, whole = (Quadratic(coefficients, draft.local, own, min(draft.damping, 1e-3)).best() for own in shares)
     # Its weights are pruned again, or those that only fit a held-out run's noise would flatter it.
-    ours, whole = (Quadratic(coefficients, draft.local, own, min(draft.damping, 1e-3)) for own in shares)
-    ours.drop()
+    (sparse := Quadratic(coefficients, draft.local, shares[0], draft.stiffness)).drop()
+    step = ours - whole
+    options = [
+        sparse.start() + step * (sparse.start() != 0),
+        sparse.best(),
+        *(coefficients.weights + size * step for size in (1, 0.5)),
+    ]
+    found = replace(draft, shares=shares[0]).knowing(draft, "features", "values").best_of(np.array(options))[0]
     paths = zip(draft.courses, *(coursing.refined(draft, own) for own in shares), strict=True)
-    return coefficients.whole(ours.best() + (coefficients.weights - whole.best()) * (ours.best() != 0)), tuple(old + a - b for old, a, b in paths)
+    return found.coefficients.whole(), tuple(old + a - b for old, a, b in paths)
 
 
 def _with_hidden(draft: Draft, hopes: dict[hidden.Move, float], needed: float, least: float) -> Draft | None:

@@ -69,7 +69,9 @@ class History:
         floor = 0.03 * float(np.median(np.diff(own, prepend=0) ** 2)) + 1e-6  # A change a sixth of the usual one.
         blank = cls(channels, mask, scales, start, np.empty(0), _clock(layout.progress()[mask[:, 0]]), unit, floor)
         plain = replace(blank, taps=choose_taps(own, blank._scaled(blank._known(series)[0])))
-        features = plain(series[np.argsort(np.abs(own).max(axis=1) >= scales[0].farthest, kind="stable")[: len(x) // 2 + 10]])
+        features = plain(
+            series[np.argsort(np.abs(own).max(axis=1) >= scales[0].farthest, kind="stable")[: len(x) // 2 + 10]]
+        )
         features = features.astype(float)
         return replace(plain, mean=np.r_[0, features.mean(axis=(0, 1))[1:]], sd=spread(features, (0, 1)))
 
@@ -121,7 +123,9 @@ class History:
 
     def _unknown(self) -> list[Array]:
         steps = np.arange(len(self.clock))
-        return [((far - steps) / (far + 1 - near)).clip(0, 1) for _, near, far in self.taps.tolist() if far > self.short]
+        return [
+            ((far - steps) / (far + 1 - near)).clip(0, 1) for _, near, far in self.taps.tolist() if far > self.short
+        ]
 
     def _known(self, series: Array) -> tuple[Array, Array]:
         """Each channel's latest value before each step, and at it."""

@@ -10,8 +10,8 @@ from sre_core.arrays import Array
 from sre_core.files.codec import stored
 from sre_core.series.values.stabilising import knees, log_likelihood
 
-_SQUASHED = 10
-"""The unit is at most so many times the spread of the calmer runs, however many of the others explode."""
+_EXPLODED, _SQUASHED = 1000, 10
+"""If a run has so many times the spread of the calmer ones, the unit is at most so many times that spread."""
 _ATOM = 0.02
 """The share of the values that must coincide."""
 _PLAINER, _NATURAL = 0.02, 0.15
@@ -77,7 +77,9 @@ class Scale:
         mean = float(np.median(np.median(bent := found(x, np.inf), axis=1)))
         sizes = np.sqrt(((bent - mean) ** 2).mean(axis=1))
         calm, usual = np.quantile(sizes[sizes > 0], [0.1, 0.75]) if sizes.any() else (1, 1)
-        return replace(found, mean=mean, sd=float(usual if found.knee else min(usual, _SQUASHED * calm)))
+        if sizes.max() > _EXPLODED * calm and not (found.knee or found.grid):
+            return replace(found, mean=mean, sd=float(min(usual, _SQUASHED * calm)))
+        return replace(found, mean=mean, sd=float(max(usual, 1.5 * np.abs(bent - mean).max() / found.farthest)))
 
     @classmethod
     def supporting(cls, x: Array) -> "Scale":

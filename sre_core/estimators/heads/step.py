@@ -16,6 +16,7 @@ from sre_core.emulator.steps.form import Form
 from sre_core.emulator.steps.history import History, partners
 from sre_core.emulator.steps.scale import Cells, Scale
 from sre_core.estimators.heads.base import EveryRun, Fitted, Scores, Seen, fitted
+from sre_core.estimators.space import curves
 from sre_core.files.codec import stored
 from sre_core.regression.coefficients import Dictionary
 from sre_core.regression.functions import Functions
@@ -105,7 +106,7 @@ class Stepwise:
 def learn(runs: EveryRun) -> list[Fitted]:
     n, mask, models = runs.enough(min(_SCORED, int(runs.layout.mask.sum()))), runs.layout.mask, []
     typical = runs.series[np.flatnonzero(runs.near)[: max(_FEWEST_RUNS, _CELLS // mask.size)]]
-    functions = Functions.of(c := runs.space.coordinates(runs.z[:n]), runs.near[:n], np.array(runs.space.prior.bounded))
+    functions = Functions.of(c := runs.space.coordinates(runs.z[:n]), runs.near[:n], curves(runs.space.prior))
     dictionary = Dictionary(functions(c), functions.owners, functions.costs)
     for readers in _groups(typical, runs.layout):
         cells, features = zip(*(read(runs.series[:n]) for read in readers), strict=True)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
+from sre_core import Prior
 from sre_core.emulator.dynamics.model import Dynamics
 from sre_core.emulator.dynamics.particles import Reading, filtered
 from sre_core.emulator.identities import conserved, relation
+from sre_core.estimators.space import curves
 from sre_core.series.values.noise import FAMILIES
 
 STEPS = 25
@@ -14,7 +16,7 @@ STEPS = 25
 
 def learnt(paths, c):
     times, everything = np.arange(paths.shape[1], dtype=float), np.ones((1, len(c)), bool)
-    return Dynamics.of(paths, times, c, np.zeros(1, bool), everything)[0]
+    return Dynamics.of(paths, times, c, curves(Prior({"c": stats.norm()})), everything)[0]
 
 
 def reading(weights, y, family, k, filters):

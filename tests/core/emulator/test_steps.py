@@ -16,7 +16,7 @@ from sre_core.emulator.steps.taps import choose_taps, tapped
 from sre_core.emulator.steps.terms import plain
 from sre_core.estimators.heads import step
 from sre_core.estimators.heads.base import EveryRun, Seen
-from sre_core.estimators.space import Space
+from sre_core.estimators.space import Space, curves
 from sre_core.regression.coefficients import Coefficients, Dictionary, Local, fitted
 from sre_core.regression.functions import Functions
 from sre_core.series.layout import Layout
@@ -112,7 +112,7 @@ def test_the_scores_add_up_to_the_likelihoods_slope(coupling):
 def test_a_coefficient_keeps_only_the_functions_that_it_depends_on():
     rng = np.random.default_rng(0)
     c = rng.normal(size=(300, 4))
-    functions = Functions.of(c, np.ones(300, bool), np.zeros(4, bool))
+    functions = Functions.of(c, np.ones(300, bool), curves(Prior({name: stats.norm() for name in "abcd"})))
     dictionary, truth = (
         Dictionary(functions(c), functions.owners, functions.costs),
         np.c_[1 + c[:, 2], 0.5 + 0 * c[:, 0]],
