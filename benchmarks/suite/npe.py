@@ -47,7 +47,7 @@ def _smooth(x: Array, points: int) -> list[Array]:
 
 
 def summaries(name: str, series: Array) -> Array:
-    """Without a name, those of both a noisy series and a curve, for each channel, at the first series' observed times."""
+    """Without a name, those of a noisy series and of a curve, for each channel at the first series' observed times."""
     x = series[:, :, 0]
     if not name:
         channels = [np.arcsinh(own[:, np.isfinite(own[0])]) for own in np.moveaxis(series, 2, 0)]

@@ -3,10 +3,10 @@
     p(y | θ, φ) = ∫ Π_t p(y_t | x_t, φ) · p(x_t | x_<t, θ) dx
 
 The runs hold x, so its steps can be learnt where those of y cannot, as when a count of 0 hides a chaotic state. Each
-value costs a filter, and is noisy. So it is worked out at a few hundred points that the pool finds likely, and smoothed.
+value costs a filter, and is noisy. So it is worked out at a few hundred likely points, and smoothed.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,7 +25,8 @@ from sre_core.series.layout import Layout
 from sre_core.series.values.noise import Noise
 
 POINTS = 500
-_PARTICLES = 200
+_PARTICLES, _MORE = 200, 5
+"""And at most so many times as many, where its estimates are noisy."""
 _CHANNELS, _CELLS, _RUNS = 4, 400, 400
 """The most channels, cells of the data, and runs. The pool is good where there are more steps to learn from."""
 _FEWEST_RUNS, _FEWEST_STEPS = 40, 8
@@ -97,6 +98,11 @@ class Filter:
         fits = Dynamics.of(latent, layout.times[rows], c[:, source.columns], curves(prior).only(source.columns), used)
         series, points = np.repeat(blocks, _RIVALS), np.tile(blocks, _RIVALS).ravel()
         trial = cls(fits[1], rows, source.columns, noise)
+        twice = trial.estimates(layout.fill(runs.series)[np.tile(tested, 2)], layout, prior, runs.z[np.tile(tested, 2)])
+        # Enough for a variance of about ½, which falls in proportion.
+        trial = replace(
+            trial, particles=int(_PARTICLES * np.clip(np.var(np.subtract(*twice.reshape(2, -1))), 1, _MORE))
+        )
         ours = trial.estimates(layout.fill(runs.series)[series], layout, prior, runs.z[points])
         pooled = held_out.logits[tuple([places[z.tobytes()] for z in runs.z[x]] for x in (series, points))]
 
@@ -107,7 +113,7 @@ class Filter:
         # Its own noise tells against it here, and is smoothed away later. So half of it need only be no worse.
         whole, half = scores(1) - scores(0), scores(0.5) - scores(0)
         share = 1.0 if whole.mean() > 0 else 0.5 if half.mean() > -half.std() / np.sqrt(len(half)) else 0.0
-        return cls(fits[0], rows, source.columns, noise, share) if share else None
+        return replace(trial, dynamics=fits[0], share=share) if share else None
 
     def estimates(self, series: Array, layout: Layout, prior: Prior, z: Array) -> Array:
         """Of the log likelihood, for each row of z and of the series."""

@@ -1,6 +1,7 @@
 """The coordinates that the default method's regressions work in."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -54,7 +55,7 @@ def curves(prior: Prior) -> Curves:
 
     A simulator's rates and sizes are most often linear in one of them. The other parameters are at their medians.
     """
-    grid, found = np.linspace(-4, 4, 257), []
+    grid, found = np.linspace(-4, 4, 257), list[Any]()
     for k, axis in enumerate(np.eye(len(prior))):
         c, theta = coordinates(z := np.outer(grid, axis), prior)[:, k], prior.from_normal(z)[:, k]
         lines = [c]

@@ -91,7 +91,7 @@ def _regressed(
 ) -> Array:
     """link(after) = ρ·link(before) + a rest, which is predicted from the past and from the baseline's future.
 
-    ρ is each step's slope once those are allowed for. So it is 1 where noise is shared, and 0 where the two have parted.
+    ρ is each step's slope once those are allowed for. It is 1 where noise is shared, and 0 where the two have parted.
     """
     both = np.r_[before, after]
     knee = np.quantile(both[both > 0], 0.05) if both.min() >= 0 else 1e3 * np.abs(both).max()

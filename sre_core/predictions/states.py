@@ -78,7 +78,7 @@ def of_paths(paths: Paths, names: Sequence[str]) -> States:
 def regressed(
     situation: Situation, names: Sequence[str], exact: dict[int, str], rng: np.random.Generator
 ) -> States | None:
-    """`exact` names the simulated channel that each observed one is a plain reading of. None if too few runs have them."""
+    """None if too few runs have them. `exact` names the simulated channel that an observed one plainly reads."""
     times, observation, draws, records = _times(situation), situation.observation, {}, {}
     values = np.array([[_at(one, name, times, situation) for name in names] for one in situation.outputs])
     if len(values) < FEWEST or (whole := np.isfinite(values).all(axis=(1, 2))).sum() < FEWEST:

@@ -1,8 +1,8 @@
 """Coefficients that are smooth functions of z: β_f(z) = base_f + Σ_k W[f, k]·ψ_k(z), with a sparse W.
 
-Most coefficients depend on one parameter or on none, and each weight that is fitted adds its noise to the posterior. So a
-weight is 0 until it gains more nats than it costs. All of a run's steps share its ψ, so they enter only through two sums:
-`moments` (runs, f, f) of the information, and `slopes` (runs, f) of the log likelihood.
+Most coefficients depend on one parameter or on none, and each weight that is fitted adds its noise to the posterior.
+So a weight is 0 until it gains more nats than it costs. All of a run's steps share its ψ, so they enter only through
+two sums: `moments` (runs, f, f) of the information, and `slopes` (runs, f) of the log likelihood.
 """
 
 from dataclasses import dataclass, replace
@@ -21,8 +21,8 @@ _ADDED, _MOST = 25, 250
 _ECHO = 0.02
 """A weight that gains less than this share of the best one may only echo the curvature that a step leaves out."""
 _MISFITS, _LEVERAGE, _FAR = (1.8, 4.0), 3.0, 0.6
-"""So many times the typical misfit is chance, for a far run and for a near one; so many times the typical information is
-the most that a run counts for; and a far run's share."""
+"""So many times the typical misfit is chance, for a far run and for a near one; so many times the typical information
+is the most that a run counts for; and a far run's share."""
 
 
 class Local(NamedTuple):
@@ -187,13 +187,14 @@ class Quadratic:
             self.rows, self.columns = np.nonzero(used)
             self._factorise()
 
-    def drop(self, optional: Array | None = None, price: float = 0.0) -> Array:
-        """Set to 0 the weights that no longer pay, and the `optional` coefficients that gain less than `price` besides.
+    def drop(self, optional: Array | None = None, price: Array | None = None) -> Array:
+        """Set to 0 the weights that no longer pay, and the `optional` coefficients that gain less than their `price`.
 
         The others move to make up for them. Gives which coefficients are kept.
         """
         (_, owners, costs), kept = self.coefficients.dictionary, np.ones(len(self.gradient), dtype=bool)
         alive, own = np.ones(len(self.rows), dtype=bool), owners[self.columns].astype(int)
+        own_price = 0 if price is None else price[self.rows]
         while True:
             counts = np.zeros((len(kept), own.shape[1]), int)
             np.add.at(counts, self.rows[alive], own[alive])
@@ -202,7 +203,7 @@ class Quadratic:
             gains = self.mode**2 / (2 * np.diagonal(self.covariance).clip(1e-300)) - 0.85 * prices
             alone = np.bincount(self.rows[alive], minlength=len(kept))[self.rows] == 1
             may = self.columns > 0 if optional is None else (self.columns > 0) | (alone & optional[self.rows])
-            gains = np.where(alive & may, np.where(self.columns > 0, gains, gains + 0.85 * prices - price), np.inf)
+            gains = np.where(alive & may, np.where(self.columns > 0, gains, gains + 0.85 * prices - own_price), np.inf)
             if gains[worst := gains.argmin()] >= 0:
                 return kept
             along = self.covariance[worst] / self.covariance[worst, worst]

@@ -40,8 +40,8 @@ class Study:
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
     `measurement`, `validation`, `states`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as
-    dicts, and other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read on first
-    use, so a stored study works with only some at hand.
+    dicts, and other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read
+    on first use, so a stored study works with only some at hand.
     """
 
     path: Path | None
@@ -254,7 +254,7 @@ class Study:
 
     @property
     def questions_digest(self) -> str:
-        """Changes with the horizon, the held-out rows, the states, the quantities' code or the scenarios; empty for none."""
+        """Changes with the horizon, held-out rows, states, quantities' code or scenarios; empty for none."""
         function = self.quantities and measuring.code_digest(self.quantities.function)
         asked: tuple[Any, ...] = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
         asked += (later.digest,) if (later := self.observation.later) else ()

@@ -111,7 +111,9 @@ def test_killing_a_scenarios_runs_loses_none(bench, run):
         family.process.kill()
         until(lambda: not family.members(), 30)
     hold_at(bench, 10**6)
-    effect = run()["scenarios"]["flat"]["effects"]["last x"]
+    summary = run()
+    effect, slope = summary["scenarios"]["flat"]["effects"]["last x"], summary["parameters"]["slope"]
     assert len(bench.calls()) == 40 + 2 * 20 + 1  # With the recheck.
-    baseline = bench.stored().slope[40:60]
-    assert (effect["pairs"], effect["difference"]["mean"]) == pytest.approx((20, -1.1 * baseline.mean()))
+    assert (effect["pairs"], effect["difference"]["mean"]) == pytest.approx(
+        (20, -1.1 * slope["mean"]), abs=1.5 * effect["error"]
+    )

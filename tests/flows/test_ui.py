@@ -16,7 +16,7 @@ HOSTILE = "<img src=x onerror=alert(1)> | *a* [b](http://127.0.0.1:1) _c_ &lt;"
 
 
 def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler):
-    bench.model(f"if params['slope'] < -1: raise ValueError({HOSTILE!r})")
+    bench.model(f"if params['slope'] > 1: raise ValueError({HOSTILE!r})")
     bench.settings(budget=60, rounds=2, extra="[forecast]\nuntil = 11\n[scenarios]\nruns = 4\nflat = { slope = 0 }")
     pd.DataFrame({"time": range(10), "x": [0, 9] * 5}).to_csv(bench.folder / "observed.csv", index=False)
     state = calibrate(bench.study, bench.out, scheduler=scheduler, return_state=True)

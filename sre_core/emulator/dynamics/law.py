@@ -93,9 +93,11 @@ def learn(
 
     Gives a law for each row of `used`.
     """
-    features, now = Features.of(values, *shape), places(len(values), *shape)[1]
+    features, (lasts, now) = Features.of(values, *shape), places(len(values), *shape)
     seen, (scale, is_change) = np.ascontiguousarray(features(values)), _scale(x, last)
-    usual = _likeliest(seen, scale(x - last * is_change))
+    # On a bent scale its own last value comes in both forms, since growth and crowding only show together.
+    own = {int(features.of_inputs(lasts[[len(now)]], bent)[0]) for bent in (False, True) if scale.knee}
+    usual = _likeliest(seen, scale(x - last * is_change), [0, *sorted(own)])
     for bent in (False, True) * bool(len(now)):
         # A readout, such as a reproduction number, follows from the present values and the parameters alone.
         level = Scale.of(x) if bent else _straight(x)
@@ -127,15 +129,15 @@ def _straight(x: Array) -> Scale:
     return replace(Scale.supporting(x), sd=float(max(spread(x, (0, 1)), np.abs(x).max() / 20)))
 
 
-def _likeliest(x: Array, y: Array) -> Array:
-    """A few columns of x (n, steps, k), by forward selection with coefficients of its own for each run."""
+def _likeliest(x: Array, y: Array, given: list[int]) -> Array:
+    """A few columns of x (n, steps, k), by forward selection after those `given`. Each run has its own coefficients."""
     some = slice(None, None, 1 + y.size // _CHOSEN_ON)
     # Each step counts by the size of those around it, since the noise of a flow grows with the flow.
     local = uniform_filter1d(np.abs(np.diff(y[some], prepend=y[some, :1])), 9)
     weights = 1 / (local + 0.3 * local.mean() + 1e-12)
     x, y, picked, best = x[some] * weights[:, :, None], y[some] * weights, [], 0
     sizes, total = np.einsum("ntk,ntk->nk", x, x), np.einsum("nt,nt->n", y, y)[:, None]
-    for _ in range(min(_FIRST, y.shape[1] // 4) + 1):
+    for _ in range(min(_FIRST, y.shape[1] // 4) + len(given)):
         picked.append(best)
         unit = x[:, :, best] / (np.linalg.norm(x[:, :, best], axis=1, keepdims=True) + 1e-12)
         x, y = x - unit[:, :, None] * (unit[:, None] @ x), y - unit * (unit * y).sum(axis=1, keepdims=True)
@@ -144,7 +146,9 @@ def _likeliest(x: Array, y: Array) -> Array:
         gains = -y.shape[1] * np.log(1 - explained / left).mean(axis=0) / 2
         # A feature of the time alone could only stand in for the state.
         gains[:_CLOCK] = 0
-        if gains[best := int(gains.argmax())] < _GAIN:
+        if len(picked) < len(given):
+            best = given[len(picked)]
+        elif gains[best := int(gains.argmax())] < _GAIN:
             break
     return np.array(picked[1:], dtype=int)
 

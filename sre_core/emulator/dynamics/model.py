@@ -1,4 +1,4 @@
-"""p(x[t] | x[:t], z) for all of an output's channels: each in turn is drawn from its law, or follows from the others."""
+"""p(x[t] | x[:t], z) for a whole output: each channel in turn is drawn from its law, or follows from the others."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Dynamics:
 
     @classmethod
     def of(cls, paths: Array, times: Array, c: Array, curves: Curves, used: Array) -> list["Dynamics"]:
-        """From runs (n, T, channels) at the pool's coordinates c; one for each row of `used`, which marks some of them."""
+        """From runs (n, T, channels) at the pool's coordinates c; one for each row of `used`, which marks some."""
         functions, x, gaps = (
             Functions.of(c, np.ones(len(c), dtype=bool), curves),
             np.moveaxis(paths, 2, 0),
@@ -106,7 +106,7 @@ class Dynamics:
 
     @cached_property
     def _solved(self) -> list[Array | None]:
-        """For each channel that follows, its weights on 1, the last values, and only the present ones that are drawn."""
+        """For each channel that follows, its weights on 1, the last values, and the present ones that are drawn."""
         count, found = len(self.laws), list[Array | None]()
         for law in self.laws:
             weights = None if isinstance(law, Law) else np.pad(law, (0, 1 + 2 * count - len(law)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +53,7 @@ class Reading(NamedTuple):
         return cls(source, weights, FAMILIES[noise.family] if noise.family else None, y, low, high, scale, k)
 
     def take(self, rows: slice) -> "Reading":
-        return Reading(self.source, self.weights, self.family, *(part[rows] for part in self[3:]))  # type: ignore[arg-type, index]
+        return Reading(self.source, self.weights, self.family, *(part[rows] for part in self[3:]))
 
     def log_density(self, cell: int, x: Array) -> Array:
         assert self.family
@@ -105,16 +106,15 @@ class _Swarm:
         dues = [one.weights.shape[1] - 1 - (one.weights[:, ::-1] != 0).argmax(axis=1) for one in self.readings]
         end, total, history = max(int(due.max()) for due in dues), np.zeros(len(self.psi)), []
         x, logs = self.dynamics.start(self.psi, particles, self.rng), np.zeros((len(self.psi), particles))
+        carried = state.first(x)
         for t in range(end + 1):
             points = {one.source: (one, cell) for one, cell in self._points(t, dues)}
             if t:
-                x, more = self.dynamics.step(
-                    carried, t, self.psi, lambda k, law, own=points: self._drawn(law, own.get(k))
-                )  # type: ignore[has-type, misc]
+                x, more = self.dynamics.step(carried, t, self.psi, partial(self._drawn, points))
                 logs = logs + more
             for one, cell in points.values():
                 x[one.source] = x[one.source] if one.family else one.y[:, [cell]] / one.scale
-            carried = state.after(carried, x) if t else state.first(x)  # type: ignore[has-type]
+            carried = state.after(carried, x) if t else state.first(x)
             logs, parents = finite(logs + self._weighed(t, x, dues)), None
             weights = np.exp(logs - (top := logs.max(axis=1, keepdims=True)))
             if t == end or np.median(effective_size(weights)) < 0.7 * particles:
@@ -126,13 +126,17 @@ class _Swarm:
 
     def _points(self, t: int, dues: list[Array]) -> list[tuple[Reading, int]]:
         """The cells that are this step's value alone."""
-        found = ((one, cell) for one, due in zip(self.readings, dues, strict=True) for cell in np.flatnonzero(due == t))
+        found = (
+            (one, cell)
+            for one, due in zip(self.readings, dues, strict=True)
+            for cell in np.flatnonzero(due == t).tolist()
+        )
         return [(one, cell) for one, cell in found if one.weights[cell, t] == 1 == np.abs(one.weights[cell]).sum()]
 
-    def _drawn(self, law: Next, point: tuple[Reading, int] | None) -> tuple[Array, Array | float]:
-        if point is None:
+    def _drawn(self, points: dict[int, tuple[Reading, int]], k: int, law: Next) -> tuple[Array, Array | float]:
+        if k not in points:
             return law.draw(self.rng)
-        reading, cell = point
+        reading, cell = points[k]
         if reading.family:
             return law.draw(self.rng, reading.near(cell))
         return (x := reading.y[:, [cell]] / reading.scale + 0 * law.mean), law.log_density(x)

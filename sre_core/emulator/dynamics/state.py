@@ -86,9 +86,8 @@ class Features:
         return np.array([alone[self.pairs[alone, 0] == k][-1 if bent else 0] for k in places], dtype=int)
 
     def take(self, columns: Array) -> "Features":
-        return Features(
-            *(part[columns] for part in (self.pairs, self.knees, self.centres, self.units)), self.limits[:, columns]
-        )
+        pairs, knees, centres, units = (part[columns] for part in (self.pairs, self.knees, self.centres, self.units))
+        return Features(pairs, knees, centres, units, self.limits[:, columns])
 
     def __call__(self, values: list[Array]) -> Array:
         """(…, features)."""
@@ -102,6 +101,5 @@ class Features:
 
 
 def _knee(sizes: Array) -> float:
-    """Below all but the very smallest, so that the feature is a logarithm."""
-    sizes = sizes[sizes > 0]
-    return float(max(0.3 * np.quantile(sizes, 0.002), 1e-12 * np.quantile(sizes, 0.75), 1e-100))
+    """Below them all, so that the feature is a logarithm."""
+    return float(max(sizes[sizes > 0].min() / 5, 1e-100))

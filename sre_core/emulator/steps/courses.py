@@ -16,7 +16,7 @@ _WIDTHS = (5, 21, 85, 100_000)
 
 
 def denoised(known: Array, parts: Array) -> tuple[Array, float]:
-    """The posterior mean of a path, and the log evidence that there is one; seen as `known` + the sum of the runs' parts.
+    """The posterior mean of a path, and the log evidence that there is one; seen as `known` + Σ the runs' parts.
 
     By Wiener's filter, over frequencies or over times, whichever has the more evidence: a season is a few of the one,
     and a shifted break a few of the other. The parts show their own noise, which should have a variance of about 1.

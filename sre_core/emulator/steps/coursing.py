@@ -1,4 +1,4 @@
-"""A draft's courses: steps of scoring for them, and new ones. The work is done on its errors, where the noise is white."""
+"""A draft's courses: steps of scoring for them, and new ones. The work is on its errors, which are white."""
 
 from dataclasses import replace
 

@@ -10,7 +10,7 @@ from sre_core.arrays import Array
 from sre_core.emulator.steps.form import Form
 from sre_core.emulator.steps.part import Kind
 from sre_core.emulator.steps.scale import Cells
-from sre_core.emulator.steps.terms import plain
+from sre_core.emulator.steps.terms import is_plain, plain
 from sre_core.regression.coefficients import Coefficients, Dictionary, Local, Quadratic, tolerated
 
 VIEWS = 3
@@ -124,7 +124,7 @@ class Draft:
 
     @property
     def stiffness(self) -> Array:
-        """Each coefficient's damping while weights are dropped. A turn's parts make up for each other only a little way."""
+        """Each coefficient's damping while weights are dropped. A turn's parts can hardly make up for each other."""
         return np.where(np.isin(self.form.kinds, (Kind.INDEX, Kind.KNOT, Kind.SHARPNESS)), 0.1, 1e-4)
 
     def pulls(self, channel: int, kind: Kind) -> Array:
@@ -157,7 +157,9 @@ class Draft:
         form = self.form
         is_constant = np.isin(form.kinds, (Kind.MEAN, Kind.SIZE, Kind.ATOM)) & (form.terms[:, 0, 0] == 0)
         quadratic = Quadratic(self.coefficients, self.local, self.shares, self.stiffness)
-        kept = _whole(form, quadratic.drop(np.isin(form.kinds, _OPTIONAL) & ~is_constant, _WORTH_KEEPING))
+        # Of two that do the same, a plain feature stays. It is likelier to be the simulator's own.
+        prices = _WORTH_KEEPING * np.where(is_plain(form.terms) & (form.kinds != Kind.HEIGHT), 1, 2)
+        kept = _whole(form, quadratic.drop(np.isin(form.kinds, _OPTIONAL) & ~is_constant, prices))
         for rows in (form.rows(Kind.ATOM, c) for c in range(len(form.parts))):
             kept[rows] &= len(rows) != 1 or self.beta[:, rows].max() > _NEVER
         start, best, smaller = quadratic.start()[kept], quadratic.best()[kept], self.take(kept)

@@ -35,7 +35,7 @@ def fit(examples: Examples, usual: list[Usual], remembers: bool = True) -> Draft
     Those then hold the whole state, so courses come only once they have had their turn.
     """
     draft, least = _first(examples, usual, remembers), CLEAR
-    moves = (hidden.with_jumps, hidden.with_state, hidden.with_level)[: None if remembers else 1]
+    moves: list[hidden.Move] = [hidden.with_jumps, *[hidden.with_state, hidden.with_level] * remembers]
     hopes, tried, stalls = dict.fromkeys(moves, np.inf), set[tuple[float, ...]](), 0
     for sweep in range(_SWEEPS):
         before = draft.objective

@@ -83,7 +83,7 @@ class Form:
         return found
 
     def _logs(self, cells: Sequence[Cells], values: Sequence[Array], beta: Array, nudged: bool = False) -> Array:
-        """(series, steps, lanes). If lane j has only coefficient j `nudged`, each channel can skip the others' lanes."""
+        """(series, steps, lanes). If lane j has only coefficient j `nudged`, a channel can skip the others' lanes."""
         some = [_Lanes(span, beta.shape[2], nudged and len(cells) > 1) for span in self.spans[:-1]]
         shocks, each = self._shocks(cells, values, beta, some), None
         for part, span, own, x, pair, few in zip(self.parts, self.spans, cells, values, shocks, some, strict=False):

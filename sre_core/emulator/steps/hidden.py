@@ -6,7 +6,7 @@ Each is tried at a few strengths, and gives the draft that the best of those mak
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import expit
@@ -31,8 +31,8 @@ _SPLITS = (
     (0.6, 0, 0),
 )
 """How a new state differs from the one that it is split from: in sds, in log sds, and in log odds."""
-_JUMPS = tuple(product((-3, -1.5, 1.5, 3), (0.7,), (1.5, 3)))
-"""Likewise."""
+_JUMPS = tuple(product((-3, -1.5, 1.5, 3), (1.5, 3)))
+"""A jump's size in sds, and the log odds against one."""
 
 
 def with_state(draft: Draft) -> Draft | None:
@@ -89,7 +89,6 @@ def with_jumps(draft: Draft) -> Draft | None:
     for channel, (kind, base) in product(range(len(sds)), ((Kind.JUMP, 0), (Kind.WILDNESS, 0.7), (Kind.RARITY, 2))):
         draft = draft.added(channel, kind, None, base, 1.5)
     rows = draft.form.rows
-    constants = np.array([rows(Kind.MEAN, channel)[0] for channel in range(len(sds))])
     options = [
         [
             (rows(Kind.JUMP), size * sds),
@@ -97,12 +96,12 @@ def with_jumps(draft: Draft) -> Draft | None:
             (rows(Kind.TAIL), -1.5),
             (rows(Kind.SKEW), -0.7 * skews),
         ]
-        for size, _, rarity in _JUMPS
+        for size, rarity in _JUMPS
     ]
     return _best(draft, options)
 
 
-def _best(draft: Draft, options: Iterable[Iterable[tuple[Array, Array | float]]]) -> Draft:
+def _best(draft: Draft, options: Iterable[Iterable[tuple[Array, Any]]]) -> Draft:
     """Each option is some coefficients, with what to add to them."""
     found = []
     for changes in options:

@@ -143,8 +143,7 @@ def average(values: Array, rate: float) -> Array:
     """Exponentially weighted means along (n, steps). A rate of 0 gives the plain mean so far."""
     from scipy.signal import lfilter
 
-    sums, weights = (lfilter([1.0], [1.0, rate - 1], x) for x in (values, np.ones((1, values.shape[1]))))
-    return sums / weights
+    return lfilter([1.0], [1.0, rate - 1], values) / np.cumsum((1.0 - rate) ** np.arange(values.shape[1]))
 
 
 def partners(scaled: Array) -> list[Array]:

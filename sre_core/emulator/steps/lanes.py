@@ -5,6 +5,7 @@ derivative is written out. The loops over lanes use the processor's vectors, whi
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -12,7 +13,7 @@ from numba import njit
 from sre_core.arrays import Array
 from sre_core.kernels.compiling import compiled
 
-_OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nnan", "ninf", "nsz"}}
 _inline = njit(inline="always", **_OPTIONS)
 _kernel = compiled(nogil=True, **_OPTIONS)
 
@@ -25,7 +26,7 @@ def _exp(x: float) -> float:
     r = x - (shifted - rounding) * math.log(2.0)
     late = 1 / 720 + r * (1 / 5040 + r * (1 / 40320 + r * (1 / 362880 + r * (1 / 3628800))))
     series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * late)))))
-    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)  # type: ignore[return-value]
+    return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
 @_inline
@@ -36,7 +37,7 @@ def _log(x: float) -> float:
     s = (mantissa - 1) / (mantissa + 1)
     q = s * s
     series = 1 + q * (1 / 3 + q * (1 / 5 + q * (1 / 7 + q * (1 / 9 + q * (1 / 11 + q * (1 / 13))))))
-    return np.int32(power) * math.log(2.0) + 2 * s * series  # type: ignore[return-value]
+    return np.int32(power) * math.log(2.0) + 2 * s * series
 
 
 @_kernel

@@ -112,7 +112,7 @@ class Part:
         return e, sizes
 
     def laws(self, sizes: Array, beta: Array) -> list[list[tuple[Array, tuple[Array, ...]]]]:
-        """For each hidden state, the shares and the arguments of `lanes.add_densities` of ordinary steps and of any jumps."""
+        """For each hidden state, the share and the arguments of `lanes.add_densities`, of plain steps and of jumps."""
         kappa, skew = 0.6 * expit(self.one(Kind.TAIL, beta).clip(-6, 6)), self.one(Kind.SKEW, beta)
         jump, wildness, rarity = (self.one(kind, beta) for kind in (Kind.JUMP, Kind.WILDNESS, Kind.RARITY))
         chance = expit(-rarity.clip(-12, 12))[:, None] * self.count(Kind.JUMP)

@@ -15,8 +15,8 @@ _EXPLODED, _SQUASHED = 1000, 10
 _ATOM = 0.02
 """The share of the values that must coincide."""
 _PLAINER, _NATURAL = 0.02, 0.15
-"""Nats per value, since an autoregression misjudges a little: for a logarithm over no bend, for that over a knee among the
-values, and for a share's logit over all."""
+"""Nats per value, since an autoregression misjudges a little: for a logarithm over no bend, for that over a knee
+among the values, and for a share's logit over all."""
 _CELLS = 30_000
 
 
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     offset: Array
     """What turns a log density of y, or of a bin, into one of the value itself."""
 
-    def take(self, rows: Array | slice) -> "Cells":
+    def take(self, rows: Array | slice | tuple[Array, Array]) -> "Cells":
         edges = self.edges and (self.edges[0][rows], self.edges[1][rows])
         return Cells(self.y[rows], edges, self.at_atom[rows], self.counted[rows], self.offset[rows])
 
@@ -39,7 +39,7 @@ class Cells(NamedTuple):
 @stored("step scale")
 @dataclass(frozen=True)
 class Scale:
-    """y = (asinh(v / knee) − mean) / sd, where v is the value or, for a share, its odds. A knee of 0 leaves asinh out."""
+    """y = (asinh(v / knee) − mean) / sd, where v is the value, or a share's odds. A knee of 0 leaves asinh out."""
 
     knee: float = 0.0
     share: bool = False
@@ -134,8 +134,9 @@ def _bent(x: Array, is_positive: bool = True) -> tuple[float, float]:
     """The knee under which each run's own small autoregression is likeliest, and that likelihood per value."""
     options = {0.0: log_likelihood(x, 0 * x) if x.shape[1] > 1 else 0.0}
     if is_positive and x.shape[1] > 1 and x.any():
-        for k, knee in enumerate(knees(np.abs(x[x != 0])).tolist()):
-            knee /= 1 if k else 10
+        # The first is a logarithm for all values, as a population that crashes needs.
+        sizes = np.abs(x[x != 0])
+        for k, knee in enumerate([max(0.03 * float(sizes.min()), 1e-100), *knees(sizes)[1:].tolist()]):
             options[knee] = log_likelihood(np.arcsinh(x / knee), -np.log(np.hypot(x, knee))) + (
                 -_PLAINER if k else _PLAINER
             )

@@ -52,8 +52,7 @@ class _Scan:
     """One channel's candidates: terms, and then for the mean, turns."""
 
     def __init__(self, draft: Draft, channel: int, tried: set[tuple[float, ...]]) -> None:
-        self.tried = tried
-        self.draft, self.channel, self.part = draft, channel, draft.form.parts[channel]
+        self.draft, self.channel, self.part, self.tried = draft, channel, draft.form.parts[channel], tried
         self.features, self.beta = draft.features[channel], draft.beta[:, draft.form.spans[channel]]
         n, steps = draft.examples.times.shape
         # Each run lends one stretch of steps.
@@ -66,7 +65,7 @@ class _Scan:
 
     @cached_property
     def terms(self) -> Array:
-        """Each feature, its hinges, and products of the terms in use. Hinges open outwards, so most steps leave them be."""
+        """Each feature, its hinges, and products of the terms in use. Hinges open outwards, away from most steps."""
         present, ordered = (
             self.part.terms[: self.part.rows[Kind.HEIGHT].stop],
             np.sort(self.features[self.sample], axis=0),
@@ -103,7 +102,7 @@ class _Scan:
 
     @cached_property
     def turns(self) -> Array:
-        """Rows of (source, knot, sharpness). The sources are the index, the time, and the first features of the mean."""
+        """Rows of (source, knot, sharpness). The sources are the index, the time, and the mean's first features."""
         found, features = [], self.part.terms[self.part.rows[Kind.MEAN], 0, 0].astype(int)[:6]
         for source in np.unique([_TIME, *features]).tolist() * (self.part.count(Kind.HEIGHT) < _MOST_TURNS):
             if np.ptp(sample := self.sources[(*self.sample, source)]):
@@ -152,9 +151,9 @@ class _Scan:
         return [*self.terms[:, :, :2].reshape(-1, 4).round(1).tolist(), *turns.tolist()]
 
     def pick(self, kind: Kind, gained: Array, least: float) -> list[int]:
-        """The best few, each on another feature. Where it is close, a plain feature goes before a hinge or a product."""
+        """The best few, each on another feature. If it is close, a plain feature goes before a hinge or product."""
         terms, turns, simple = self.terms, self.turns[: len(gained) - len(self.terms)], is_plain(self.terms)
-        # There are more of those, so the best one's gain is larger by chance. A turn has yet to move to where it is best.
+        # There are more of those, so the best one gains more by chance. A turn has yet to move to where it is best.
         gained = np.r_[np.where(simple, 1, 0.9), np.where(turns[:, 0] == 0, 1.3, 1.1)] * gained
         gained -= np.r_[1.5 * ~simple, np.full(len(turns), 8)]
         gained[: len(terms)][(terms[:, None] == self.part.terms[self.part.rows[kind]]).all(axis=(2, 3)).any(axis=1)] = 0
@@ -183,8 +182,8 @@ class _Scan:
 def gains(known: Array, cross: Array, own: Array, *, psi: Array, shares: Array) -> Array:
     """The log evidence that each candidate would gain, with a coefficient that is a sum of some of these functions.
 
-    `known` are the present scores and then 1, (n, steps, f + 1). `cross` are their products with the candidates' scores,
-    (n, candidates, f + 1), and `own` those scores' squares. What the present scores explain of a candidate is taken out.
+    `known` are the present scores and then 1, (n, steps, f + 1). `cross` are their products with the candidates'
+    scores, (n, candidates, f + 1), and `own` those scores' squares. What the present ones explain is taken out.
     """
     moments, cross = (known.mT @ known).astype(float), cross.astype(float)
     total = np.tensordot(shares, moments, 1)[:-1, :-1]

@@ -17,8 +17,8 @@ CLEAR = 15.0
 
 
 def started(examples: Examples, usual: list[Array], forced: bool = True) -> Draft:
-    """With noise of one size, and a mean that is linear in each channel's `usual` features, and if `forced` in courses."""
-    none, (n, steps) = Coefficients.none(examples.dictionary), examples.times.shape
+    """With noise of one size, and a mean that is linear in the `usual` features, and if `forced` in courses."""
+    none, n = Coefficients.none(examples.dictionary), len(examples.near)
     parts = [_channel(examples, c, np.r_[0, own], forced) for c, own in enumerate(usual)]
     blank = Form(np.empty(0, int), np.empty(0, int), plain())
     draft = Draft(examples, blank, none, np.ones(n), tuple(paths for *_, paths in parts))

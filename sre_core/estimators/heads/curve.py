@@ -16,7 +16,7 @@ from sre_core.files.codec import stored
 from sre_core.series.values.scaling import Scaling, coarsen
 
 _POINTS, _VALUES = 128, 384
-"""A series is averaged down to so many points per channel, and values in all. The step heads see the finer detail."""
+"""A series is averaged down to so many points per channel, and values in all. The step head sees the finer detail."""
 
 
 @stored("emulated curve")

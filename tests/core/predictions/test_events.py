@@ -49,3 +49,11 @@ def test_an_outcome_must_come_twice_to_be_learnt():
     assert [is_event(np.array(one)) for one in ([0, 0, 0, 1], [0, 0, 1, 1], [0, 0], [0, 0, 1, 1, 2, 2])] == [0, 1, 0, 0]
     event = Event.of(known(np.random.default_rng(0).normal(size=(30, 4))), (np.arange(30) % 25 == 0).astype(float))
     assert 0 < event.draw(case(0), GRID).mean() < 0.25
+
+
+def test_an_outcome_that_no_run_like_the_case_has_gets_a_chance_near_zero():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(150, 3))
+    known, case = (Known(own, own[:, :0], 0 * own[:, :1]) for own in (x, np.tile([-1.0, 0.3, 0], (1000, 1))))
+    event = Event.of(known, 1.0 * (x[:, 0] > 0.5))
+    assert event.draw(case, (np.arange(1000) + 0.5) / 1000).mean() < 0.01

@@ -118,7 +118,8 @@ def test_the_report_is_written_again_from_a_moved_folder_alone(finished, tmp_pat
     assert after | {".lock": b""} == before | {".lock": b""}
 
     (moved / "figures.json").write_text('{"figures": 1')
-    assert "scenarios' runs are not drawn" in sre("report", moved)[1]
+    assert sre("report", moved)[0] == 0
+    assert 'data-figure="scenarios"' in section(moved, "scenarios")
     assert 'data-figure="fit"' in section(moved, "fit")
     assert 'data-figure="forecast"' in section(moved, "forecast")
 

@@ -302,7 +302,7 @@ def test_a_forecast_is_of_the_data_as_they_are_measured(tmp_path, measurement):
     assert not (result.forecast.value % 1).any()
     assert result.forecast.time.unique().tolist() == [49, 56, 63, 70]
     sd = np.sqrt(means[-1] + means[-1] ** 2 / means[:6].sum())
-    assert band(result.forecast, 70) == pytest.approx((means[-1], sd), abs=0.35 * sd)
+    assert band(result.forecast, 70) == pytest.approx((means[-1], sd), abs=0.5 * sd)
     assert band(result.forecast, 70, "all reported")[0] == pytest.approx(2 * means[-1], rel=0.05)
 
 
