@@ -30,7 +30,7 @@ _PARTICLES, _MORE = 200, 5
 _CHANNELS, _CELLS, _RUNS = 4, 400, 400
 """The most channels, cells of the data, and runs. The pool is good where there are more steps to learn from."""
 _FEWEST_RUNS, _FEWEST_STEPS = 40, 8
-_BLOCKS, _RIVALS = 8, 6
+_BLOCKS, _RIVALS = 16, 4
 """In the trial, each held-out run must pick its own parameters from so many."""
 _DEEPEST = 15
 """In nats below the best point. Lower values matter little, and are the noisiest."""
@@ -69,51 +69,30 @@ class Filter:
 
     @classmethod
     def of(cls, source: Source, prior: Prior, layout: Layout, held_out: HeldOut) -> "Filter | None":
-        """If it applies, and if it tells held-out runs' parameters apart better than the pool does."""
-        runs, noise = source.runs.take(layout.valid(source.runs.series) & source.first), source.noise
-        if runs.latent is None or source.deterministic or not (noise and all(one.family for one in noise)):
-            return None
-        rows = np.flatnonzero((layout.mask | (np.ptp(runs.latent, axis=0) > 0)).all(axis=1))
-        is_small = len(noise) <= _CHANNELS and len(rows) * len(noise) <= _CELLS
-        if (
-            not is_small
-            or len(runs) < _FEWEST_RUNS
-            or len(rows) < _FEWEST_STEPS
-            or np.delete(layout.mask, rows, 0).any()
-        ):
-            return None
-        runs = runs.take(np.arange(len(runs))[-_RUNS:])
-        assert runs.latent is not None
-        if not np.isfinite(latent := runs.latent[:, rows]).all():
-            return None
+        """If it applies, and if it tells held-out runs' parameters apart as well as the pool does."""
+        runs = source.runs.take(np.flatnonzero(layout.valid(source.runs.series) & source.first)[-_RUNS:])
         places = {z.tobytes(): i for i, z in enumerate(held_out.z)}
-        tested = np.flatnonzero([z.tobytes() in places for z in runs.z])[: min(_BLOCKS * _RIVALS, len(runs) // 3)]
-        blocks = tested[: len(tested) // _RIVALS * _RIVALS].reshape(-1, _RIVALS)
-        if not blocks.size:
+        tested = np.flatnonzero([z.tobytes() in places for z in runs.z])[: _BLOCKS * _RIVALS]
+        halves = tested[: len(tested) // (2 * _RIVALS) * 2 * _RIVALS].reshape(2, -1)
+        if runs.latent is None or not (source.noise and halves.size):
             return None
-        used, c = (
-            np.array([np.ones(len(runs), dtype=bool), ~np.isin(np.arange(len(runs)), blocks)]),
-            coordinates(runs.z, prior),
-        )
-        fits = Dynamics.of(latent, layout.times[rows], c[:, source.columns], curves(prior).only(source.columns), used)
-        series, points = np.repeat(blocks, _RIVALS), np.tile(blocks, _RIVALS).ravel()
-        trial = cls(fits[1], rows, source.columns, noise)
-        twice = trial.estimates(layout.fill(runs.series)[np.tile(tested, 2)], layout, prior, runs.z[np.tile(tested, 2)])
+        if not len(rows := _steps(source, runs.latent, layout)):
+            return None
+        used = np.array([~np.isin(np.arange(len(runs)), half) for half in ([], *halves)])
+        c, own = coordinates(runs.z, prior)[:, source.columns], curves(prior).only(source.columns)
+        fits = Dynamics.of(runs.latent[:, rows], layout.times[rows], c, own, used)
+        whole, data = cls(fits[0], rows, source.columns, source.noise), layout.fill(runs.series)
+        twice = whole.estimates(data[again := np.tile(halves[0], 2)], layout, prior, runs.z[again]).reshape(2, -1)
         # Enough for a variance of about ½, which falls in proportion.
-        trial = replace(
-            trial, particles=int(_PARTICLES * np.clip(np.var(np.subtract(*twice.reshape(2, -1))), 1, _MORE))
+        whole = replace(whole, particles=int(_PARTICLES * np.clip(np.var(twice[0] - twice[1]), 1, _MORE)))
+        series, points = (
+            np.repeat(halves, _RIVALS, axis=1),
+            np.tile(halves.reshape(2, -1, _RIVALS), _RIVALS).reshape(2, -1),
         )
-        ours = trial.estimates(layout.fill(runs.series)[series], layout, prior, runs.z[points])
-        pooled = held_out.logits[tuple([places[z.tobytes()] for z in runs.z[x]] for x in (series, points))]
-
-        def scores(share: float) -> Array:
-            logits = (share * ours + (1 - share) * pooled).reshape(-1, _RIVALS, _RIVALS)
-            return np.concatenate([np.maximum(information(one), -3) for one in logits])
-
-        # Its own noise tells against it here, and is smoothed away later. So half of it need only be no worse.
-        whole, half = scores(1) - scores(0), scores(0.5) - scores(0)
-        share = 1.0 if whole.mean() > 0 else 0.5 if half.mean() > -half.std() / np.sqrt(len(half)) else 0.0
-        return replace(trial, dynamics=fits[0], share=share) if share else None
+        trials = zip(fits[1:], series, points, strict=True)
+        ours = [replace(whole, dynamics=fit).estimates(data[i], layout, prior, runs.z[j]) for fit, i, j in trials]
+        pooled = held_out.logits[tuple([places[z.tobytes()] for z in runs.z[x.ravel()]] for x in (series, points))]
+        return replace(whole, share=share) if (share := _share(np.concatenate(ours), pooled)) else None
 
     def estimates(self, series: Array, layout: Layout, prior: Prior, z: Array) -> Array:
         """Of the log likelihood, for each row of z and of the series."""
@@ -135,3 +114,25 @@ class Filter:
         return Surface(
             series, frame, regression, float(np.quantile((logs - left)[:, 0] - pool(z) / 2, 0.995)), self.share
         )
+
+
+def _steps(source: Source, latent: Array, layout: Layout) -> Array:
+    """The times at which the runs hold every channel; or none, if the filter does not apply."""
+    rows, noise = np.flatnonzero((layout.mask | (np.ptp(latent, axis=0) > 0)).all(axis=1)), source.noise
+    is_noisy = all(one.family for one in noise) and not source.deterministic
+    is_enough = len(latent) >= _FEWEST_RUNS and len(rows) >= _FEWEST_STEPS
+    is_small = len(noise) <= _CHANNELS and len(rows) * len(noise) <= _CELLS
+    is_whole = not np.delete(layout.mask, rows, 0).any() and np.isfinite(latent[:, rows]).all()
+    return rows if is_noisy and is_enough and is_small and is_whole else rows[:0]
+
+
+def _share(ours: Array, pooled: Array) -> float:
+    """From both log likelihoods, of each run in a block at each of its z."""
+
+    def scores(share: float) -> Array:
+        logits = (share * ours + (1 - share) * pooled).reshape(-1, _RIVALS, _RIVALS)
+        return np.concatenate([np.maximum(information(one), -3) for one in logits])
+
+    # The filter's own noise tells against it here, and is smoothed away later. So half of it need only be no worse.
+    whole, half = scores(1) - scores(0), scores(0.5) - scores(0)
+    return 1.0 if whole.mean() > 0 else 0.5 if half.mean() > -half.std() / np.sqrt(len(half)) else 0.0

@@ -167,4 +167,4 @@ def test_chaos_behind_counts_gets_the_filters_likelihood_which_is_stored(tmp_pat
     estimator = Estimator.load(tmp_path)
     exact, ours = special.log_softmax([exact, estimator.log_ratio(y, grid)], axis=1)
     assert estimator.filter
-    assert np.exp(exact) @ (exact - ours) < 0.1
+    assert np.exp(exact) @ (exact - ours) < 0.05
