@@ -32,6 +32,8 @@ _CHANNELS, _CELLS, _RUNS = 4, 400, 400
 _FEWEST_RUNS, _FEWEST_STEPS = 40, 8
 _BLOCKS, _RIVALS = 16, 4
 """In the trial, each held-out run must pick its own parameters from so many."""
+_CLEARLY = 1.5
+"""Standard errors."""
 _DEEPEST = 15
 """In nats below the best point. Lower values matter little, and are the noisiest."""
 
@@ -133,6 +135,7 @@ def _share(ours: Array, pooled: Array) -> float:
         logits = (share * ours + (1 - share) * pooled).reshape(-1, _RIVALS, _RIVALS)
         return np.concatenate([np.maximum(information(one), -3) for one in logits])
 
-    # The filter's own noise tells against it here, and is smoothed away later. So half of it need only be no worse.
-    whole, half = scores(1) - scores(0), scores(0.5) - scores(0)
-    return 1.0 if whole.mean() > 0 else 0.5 if half.mean() > -half.std() / np.sqrt(len(half)) else 0.0
+    # The filter's own noise tells against it here, and is smoothed away later. So it need only not be clearly worse.
+    shares = 1.0, 0.5, 0.0
+    behind = max(map(scores, shares), key=np.mean) - np.array([scores(share) for share in shares])
+    return shares[np.argmax(behind.mean(axis=1) <= _CLEARLY * behind.std(axis=1) / np.sqrt(behind.shape[1]))]
