@@ -45,6 +45,7 @@ def assert_same(one, other):
     assert contents(one, "plans/*") == contents(other, "plans/*")
 
 
+@pytest.mark.slow
 def test_the_printed_commands_reproduce_an_extension_with_fresh_runs_and_other_rounds(bench, run):
     bench.settings(extra="[scenarios]\nruns = 2\nflat = { slope = 0 }")
     run(budget=20, seed=3, method="k2", predictive=4)

@@ -122,6 +122,7 @@ def test_two_sharp_modes_are_neither_cut_off_nor_the_prior():
     assert result.warnings == []
 
 
+@pytest.mark.slow
 def test_a_curved_ridge_is_not_cut_off():
     model, prior = noisy(lambda a, b: a * b), dict.fromkeys("ab", stats.uniform(0.5, 3))
     result = run_study(

@@ -238,6 +238,7 @@ def measure(series, params, rng):
 """
 
 
+@pytest.mark.slow
 def test_a_function_can_be_added_to_the_simulators_file_and_edited_at_no_cost(weekly):
     weekly.observe(totals := np.array([120, 250, 190, 390, 310, 560, 470, 790]))
     weekly.run(OVERDISPERSED, K, budget=120)

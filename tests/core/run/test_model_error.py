@@ -160,6 +160,7 @@ def test_skill_scores_match_known_answers():
     assert (nse(y, np.ones(4)), kge(np.ones(4), y)) == (None, None)
 
 
+@pytest.mark.slow
 def test_a_drift_does_not_decide_between_models(tmp_path):
     def bent(params, rng):
         return {"day": DAYS, "x": curve(params, rng)["x"] * np.exp(params["bend"] * (DAYS / 40 - 1) ** 2)}

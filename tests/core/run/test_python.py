@@ -75,6 +75,7 @@ assert not {{"prefect", "dask", "distributed", "torch"}} & set(sys.modules)
 """
 
 
+@pytest.mark.slow
 def test_a_script_with_no_main_guard_resumes_in_a_new_process(bench):
     found = []
     for i, name in enumerate(("first.py", "second.py")):

@@ -1,5 +1,7 @@
 """Hidden states, and all that starts from them, in whole studies of an epidemic that an exact filter can follow."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -165,6 +167,9 @@ def test_chaos_behind_counts_gets_the_filters_likelihood_which_is_stored(tmp_pat
         Study(chaos, prior, observed, measurement=noise, budget=60, rounds=1, model_error="none"), tmp_path, workers=1
     )
     estimator = Estimator.load(tmp_path)
-    exact, ours = special.log_softmax([exact, estimator.log_ratio(y, grid)], axis=1)
-    assert estimator.filter
-    assert np.exp(exact) @ (exact - ours) < 0.05
+    fits = replace(estimator, filter=None), estimator
+    smooth = estimator.filter.own.regression(estimator.filter.own.frame.whiten((grid - 3) / 1.5))[:, 0]
+    exact, *found = special.log_softmax([exact, smooth, *(one.log_ratio(y, grid) for one in fits)], axis=1)
+    filtered, pooled, ours = (exact - found) @ np.exp(exact)
+    assert filtered < 0.03
+    assert ours < pooled / 2

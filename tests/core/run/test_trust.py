@@ -58,6 +58,7 @@ def test_regions_that_disagree_are_named(tmp_path, rounds):
     assert result.verdict.startswith("Do not trust")
 
 
+@pytest.mark.slow
 def test_a_large_panel_that_agrees_is_sharp_and_holds_the_truth(tmp_path, no_figures):
     results = [regions([0.6] * 40, 3, tmp_path / str(seed), seed) for seed in range(3)]
     for result in results:
