@@ -1,7 +1,7 @@
 """p(x[t] | x[:t], z) for a whole output: each channel in turn is drawn from its law, or follows from the others."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.emulator.dynamics import state
 from sre_core.emulator.dynamics.law import Law, Next, learn
+from sre_core.emulator.dynamics.opening import Opening
 from sre_core.emulator.identities import relation
 from sre_core.files.codec import stored
 from sre_core.regression.coefficients import Dictionary
@@ -29,10 +30,7 @@ class Dynamics:
     """(features, steps): the time, and the length of each step."""
     laws: tuple[Law | Array, ...]
     """Or for a channel that follows from the others, its weights on 1, the last values and the present ones."""
-    starts: Array
-    """The runs' first values, less their `trend`, (n, channels)."""
-    trend: Array
-    """Weights on ψ's straight lines."""
+    opening: Opening
     bounds: Array
     """(2, channels): 0 or endless."""
 
@@ -53,30 +51,14 @@ class Dynamics:
             else:
                 values = state.inputs(states, x[:k, :, 1:], clock)
                 laws.append(learn(own[:, 1:], own[:, :-1], values, (len(x), len(clock)), dictionary, used))  # type: ignore[arg-type]
-        line = dictionary.linear[:, 1:]
-        trend = np.linalg.lstsq(dictionary.linear, paths[:, 0] - paths[0, 0])[0][1:]
+        opening = Opening.of(paths[:, 0], dictionary)
         bounds = np.array([np.where(x.min(axis=(1, 2)) < 0, -np.inf, 0), np.where(x.max(axis=(1, 2)) > 0, np.inf, 0)])
-        whole = cls(functions, clock, (), paths[:, 0] - line @ trend, trend, bounds)
-        return [
-            replace(whole, laws=own, starts=whole.starts[rows])
-            for own, rows in zip(zip(*laws, strict=True), used, strict=True)
-        ]
+        fits = zip(zip(*laws, strict=True), used, strict=True)
+        return [cls(functions, clock, own, opening.take(rows), bounds) for own, rows in fits]
 
     @property
     def steps(self) -> int:
         return int(1 + self.clock.shape[1])
-
-    def start(self, psi: Array, particles: int, rng: np.random.Generator) -> Array:
-        lent = self.starts[rng.integers(len(self.starts), size=(len(psi), particles))]
-        x = np.moveaxis(
-            (lent + (psi[:, 1 : 1 + len(self.trend)] @ self.trend)[:, None]).clip(*self.bounds), 2, 0
-        ).copy()
-        for k, law in enumerate(self.laws):
-            if isinstance(law, Law):
-                x[k] = x[k].round() if law.scale.grid == 1 else x[k]
-            elif not law[1 : 1 + len(x)].any():
-                x[k] = law[0] + np.tensordot(law[1 + len(x) :], x[:k], 1)
-        return x
 
     def step(self, carried: Array, t: int, psi: Array, drawer: Drawer) -> tuple[Array, Array]:
         """The values at step t and their log weights, from the state before it.

@@ -105,8 +105,8 @@ class _Swarm:
     def run(self, particles: int, paths: int) -> tuple[Array, Array]:
         dues = [one.weights.shape[1] - 1 - (one.weights[:, ::-1] != 0).argmax(axis=1) for one in self.readings]
         end, total, history = max(int(due.max()) for due in dues), np.zeros(len(self.psi)), []
-        x, logs = self.dynamics.start(self.psi, particles, self.rng), np.zeros((len(self.psi), particles))
-        carried = state.first(x)
+        x = self.dynamics.opening.draw(self.psi, particles, self.dynamics.bounds, self.rng)
+        carried, logs = state.first(x), np.zeros(x.shape[1:])
         for t in range(end + 1):
             points = {one.source: (one, cell) for one, cell in self._points(t, dues)}
             if t:

@@ -6,9 +6,12 @@ from scipy import signal, stats
 
 from sre_core import Prior
 from sre_core.emulator.dynamics.model import Dynamics
+from sre_core.emulator.dynamics.opening import Opening
 from sre_core.emulator.dynamics.particles import Reading, filtered
 from sre_core.emulator.identities import conserved, relation
 from sre_core.estimators.space import curves
+from sre_core.regression.coefficients import Dictionary
+from sre_core.regression.functions import Functions
 from sre_core.series.values.noise import FAMILIES
 
 STEPS = 25
@@ -80,3 +83,13 @@ def test_a_fixed_sum_is_restored_and_nothing_else_is_touched():
     assert (found[:, :, :3].sum(axis=2) == 50).all()
     np.testing.assert_array_equal(found[:, :, [0, 1, 3]], draws[:, :, [0, 1, 3]])
     assert relation(runs[:, 0, :2], runs[:, 0, 3]) is None
+
+
+def test_first_values_that_follow_from_a_parameter_are_drawn_exactly():
+    prior, rng = Prior({"ill": stats.lognorm(0.8, scale=20)}), np.random.default_rng(0)
+    functions = Functions.of(c := rng.normal(size=(80, 1)), np.ones(80, bool), curves(prior))
+    ill, dictionary = prior.from_normal(c).round(), Dictionary(functions(c), functions.owners, functions.costs)
+    opening = Opening.of(np.c_[500 - ill, ill], dictionary)
+    well, drawn = opening.draw(functions(np.array([[-1.0], [1.5]])), 50, np.array([0, np.inf]), rng)
+    assert np.abs(drawn - 20 * np.exp([[-0.8], [1.2]])).max() < 1.5
+    assert (well + drawn == 500).all()
