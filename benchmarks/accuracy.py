@@ -70,6 +70,12 @@ def distances(data: Path, name: str, budget: int, seed: int) -> Row:
     return {"observation 00": found[0], "mean 01-10": float(np.mean(found[1:])), **seconds}
 
 
+def papers_own(data: Path, name: str, budget: int, seed: int) -> Row:
+    folder = data / "paper" / name
+    draws = one_round(name, budget, seed).posterior(read(folder / "observed_00.csv")[:, 1:], seed).draws.to_numpy()
+    return {"observation 00": wasserstein(draws, read(folder / "posterior_00.csv"))}
+
+
 def aimed(data: Path, name: str, budget: int, seed: int) -> Row:
     model, folder = models.get(name), data / "paper" / name
     draws = in_rounds(model.prior, model.simulate, read(folder / "observed_00.csv")[:, 1:], budget, seed, 4)
@@ -183,6 +189,7 @@ def trials(data: Path) -> dict[str, tuple[Callable[[int], Row], int]]:
             found[f"distance {name} {budget}"] = partial(distances, data, name, budget), 5
         found[f"coverage {name} 100"] = partial(coverage, name, 100), 3
         found[f"rounds {name} 200"] = partial(aimed, data, name, 200), 5
+    found["paper epidemic 100"] = partial(papers_own, data, "epidemic", 100), 20
     found["coverage ou 200"] = partial(coverage, "ou", 200), 3
     found["gaps ou 200"] = partial(coverage, "ou", 200, missing=0.3), 3
     for size in (5, 20, 100):
