@@ -97,7 +97,8 @@ def _first(examples: Examples, usual: list[Usual], remembers: bool) -> Draft:
     """The best of some rival accounts, between which no small step leads.
 
     A course that all runs take may be forced on them, or follow from what has built up. What channels have in common
-    may be a regression on each other, a hidden level or a hidden state.
+    may be a regression on each other, a hidden level or a hidden state. Wild spells may feed on themselves, or be
+    a hidden state too.
     """
     some = _windows(examples)
 
@@ -110,14 +111,17 @@ def _first(examples: Examples, usual: list[Usual], remembers: bool) -> Draft:
         return max(found, key=lambda one: one.objective - sum(len(u) * min(u.shape[1], _COURSE) for u in one.courses))
 
     features, forced = [one.lags for one in usual], remembers
-    bare = start(features, forced)
+    bare = first = start(features, forced)
     if any(map(len, bare.courses)):
         free = start(built := [np.r_[one.lags, one.totals] for one in usual], False)
         if free.objective > bare.objective - _HOPELESS * some.times.size:
             bare = best(_offered(bare, True), _offered(free, True)).pruned()
             features, forced = (features, True) if any(map(len, bare.courses)) else (built, False)
     if not any(len(one.beside) for one in usual) and len(usual) == 1:
-        return bare
+        if not remembers or hidden.is_normal(bare := bare.improved(CLEAR)):
+            return bare
+        plain = start(features, forced).improved(CLEAR) if any(map(len, first.courses)) else bare
+        return best(_offered(bare, True), _offered(best(hidden.with_state(plain)), True)).pruned()
     bare, regressed = bare.improved(CLEAR), [np.r_[own, one.beside] for own, one in zip(features, usual, strict=True)]
     return best(start(regressed, forced), hidden.with_level(bare), hidden.with_state(bare))
 

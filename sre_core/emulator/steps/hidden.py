@@ -77,12 +77,15 @@ def with_level(draft: Draft) -> Draft | None:
     return _best(draft, options)
 
 
+def is_normal(draft: Draft) -> bool:
+    """Whether the shocks have more than about 20 degrees of freedom, and no skew."""
+    tails, skews = (draft.typical[draft.form.rows(kind)] for kind in (Kind.TAIL, Kind.SKEW))
+    return bool((tails < -2.5).all() and (abs(skews) < 0.1).all())
+
+
 def with_jumps(draft: Draft) -> Draft | None:
     form = draft.form
-    is_plain = (draft.typical[form.rows(Kind.TAIL)] < -2.5).all() and (
-        abs(draft.typical[form.rows(Kind.SKEW)]) < 0.1
-    ).all()
-    if is_plain or len(form.rows(Kind.JUMP)):
+    if is_normal(draft) or len(form.rows(Kind.JUMP)):
         return None
     sds, _ = _errors(draft)
     skews = draft.typical[form.rows(Kind.SKEW)]

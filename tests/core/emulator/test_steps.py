@@ -182,7 +182,23 @@ def switching_likelihood(x, a, b):
     return total
 
 
-@pytest.mark.parametrize(("run", "likelihood"), [(forced, forced_likelihood), (switching, switching_likelihood)])
+def spells(a, b, rng):
+    wild = (rng.random(80) < special.expit(a / 2 - 2.5)).cumsum() % 2 != rng.integers(2)
+    return rng.normal(0, np.where(wild, 4, 1) * np.exp(b / 3))[:, None]
+
+
+def spells_likelihood(x, a, b):
+    chance, total, leaving = 0.5, 0, special.expit(a / 2 - 2.5)
+    for (value,) in x:
+        calm, wild = (stats.norm.pdf(value, 0, size * np.exp(b / 3)) for size in (1, 4))
+        total += np.log(either := chance * wild + (1 - chance) * calm)
+        chance = leaving + (1 - 2 * leaving) * chance * wild / either
+    return total
+
+
+@pytest.mark.parametrize(
+    ("run", "likelihood"), [(forced, forced_likelihood), (switching, switching_likelihood), (spells, spells_likelihood)]
+)
 def test_the_search_comes_near_the_exact_likelihood(run, likelihood):
     prior, rng = Prior({"a": stats.norm(), "b": stats.norm()}), np.random.default_rng(0)
     z, grid = rng.normal(size=(100, 2)), rng.normal(size=(2000, 2))
