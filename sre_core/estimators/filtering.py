@@ -80,7 +80,7 @@ class Filter:
             return None
         if not len(rows := _steps(source, runs.latent, layout)):
             return None
-        used = np.array([~np.isin(np.arange(len(runs)), half) for half in ([], *halves)])
+        used = np.array([~np.isin(np.arange(len(runs)), half) for half in (tested[:0], *halves)])
         c, own = coordinates(runs.z, prior)[:, source.columns], curves(prior).only(source.columns)
         fits = Dynamics.of(runs.latent[:, rows], layout.times[rows], c, own, used)
         whole, data = cls(fits[0], rows, source.columns, source.noise), layout.fill(runs.series)

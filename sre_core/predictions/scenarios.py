@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array, spread
-from sre_core.emulator.identities import conserved
+from sre_core.emulator.identities import conserved, relation
 from sre_core.emulator.link import Link
 from sre_core.emulator.support import Support
 from sre_core.predictions.conditional import Conditional
@@ -46,6 +46,11 @@ def quantity(twins: Situation, before: Array, after: Array, baseline: Array, rng
             baseline.shape
         )
     anchors = np.r_[before[is_paired], np.where(known, baseline, np.nanmedian(baseline)).ravel()][:, None]
+    # An effect that is a straight line in the parameters comes back exactly.
+    drawn = np.tile(twins.prior.from_normal(twins.z), (len(baseline), 1))
+    design = np.c_[np.ones(len(anchors)), anchors, np.r_[twins.runs.theta[is_paired], drawn]]
+    if (line := relation(design[: is_paired.sum()], after[is_paired])) is not None and np.ptp(after[is_paired]):
+        anchors = (design @ line)[:, None]
     leaders = rng.integers(is_paired.sum(), size=baseline.size)
     return np.where(known, conditioned(twins.take(is_paired), after[is_paired], anchors, leaders, rng).draws, np.nan)
 

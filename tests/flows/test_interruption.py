@@ -115,5 +115,5 @@ def test_killing_a_scenarios_runs_loses_none(bench, run):
     effect, slope = summary["scenarios"]["flat"]["effects"]["last x"], summary["parameters"]["slope"]
     assert len(bench.calls()) == 40 + 2 * 20 + 1  # With the recheck.
     assert (effect["pairs"], effect["difference"]["mean"]) == pytest.approx(
-        (20, -1.1 * slope["mean"]), abs=1.5 * effect["error"]
+        (20, -1.1 * slope["mean"]), abs=0.1 * slope["sd"]
     )

@@ -203,8 +203,7 @@ def test_scenarios_pair_up_with_the_baseline_and_are_never_fitted_on(walk):
 
     wide = result.quantities.pivot(index="draw", columns="scenario")
     assert (wide["last"].slow - wide["last"].baseline).tolist() == pytest.approx([-5] * 2000)
-    still = (wide["last"].still - wide["last"].baseline) / -30
-    assert (still - np.log(wide["growth"].baseline)).std() < 0.15 * still.std()
+    assert (wide["last"].still - wide["last"].baseline).tolist() == pytest.approx(-30 * np.log(wide["growth"].baseline))
     effect = result.summary["scenarios"]["slow"]["effects"]["last"]
     assert (effect["difference"]["mean"], effect["error"], effect["lower"]) == pytest.approx((-5, 0, 1))
     assert set(pd.read_csv(walk.out / "quantities_given_data.csv")["highest so far"]) == {PATH[:20].max()}
