@@ -92,7 +92,7 @@ def _of_study(study: Study, cluster: DaskExecutor) -> Callable[[Array, int], Arr
         # A run for each series of a panel.
         theta = np.repeat(theta, len(observation.values), axis=0)
         calls = [
-            Call(i, study.simulated.as_dict(theta[i, columns]), s, timeout)
+            Call(i, study.params(theta[i, columns]), s, timeout)
             for i, s in enumerate(seeds_for(seed, np.arange(len(theta))).tolist())
         ]
         outputs = {}

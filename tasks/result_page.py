@@ -51,14 +51,11 @@ def history(summaries: Sequence[Summary]) -> Table:
     """The newest first."""
 
     def row(summary: Summary) -> tuple[str, ...]:
-        cells = {
-            name: f"{median} ({low} to {high})"
-            for name, *_, low, median, high in tables.posterior(summary.parameters).rows
-        }
+        cells = {name: tables.in_brief(one) for name, one in summary.shared.items()}
         counts = summary.observation.points, summary.simulations.ok
         return summary.finished, *map(str, counts), verdict(summary)[1], *(cells.get(name, "") for name in names)
 
-    names = list(summaries[-1].parameters)
+    names = list(summaries[-1].shared)
     note = "Every result in the folder, the newest first, with each parameter's median and 90% interval."
     header = "Finished", "Observed times", "Runs ok", "Verdict", *names
     return Table("history", "History", header, [row(summary) for summary in reversed(summaries)], note)

@@ -27,12 +27,16 @@ from sre_flows.commands.display import line, warning
 
 def design(path: Path, out: Place, after: Place | None, **overrides: int | None) -> None:
     study = Study.load(path, **overrides)
+    study.check_groups()
     study.check_budget()
     plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else first_plan(study)
-    write_table(out, imports.design_table(plan, study.simulated))
+    write_table(out, imports.design_table(plan, study))
     line(
         f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."
     )
+    if (varying := imports.inputs_table(study)) is not None:
+        write_table(beside := out.parent / f"{out.stem}-inputs{out.suffix}", varying)
+        line(f"The inputs that vary over time are in {beside}, on the simulator's clock.")
     if study.rounds > plan.round:
         line("For the next round, add --after with the folder that you imported into.")
 
@@ -51,7 +55,11 @@ def import_runs(
     if same_index not in (None, "replace", "add"):
         raise InputError(f"--same-index must be replace or add, not {same_index!r}.")
     study, planned = Study.load(path), planned_indices(out.resolve())
-    _ = study.simulated, study.wanted  # So that their errors, which advise keys of the study, are left as they are.
+    _ = (
+        study.simulated,
+        study.wanted,
+        study.inputs,
+    )  # So that their errors, which advise keys of the study, are left as they are.
     try:
         records = imports.read_runs(runs, study, planned, _text_format(options), index, time)
     except InputError as error:

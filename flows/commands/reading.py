@@ -1,28 +1,34 @@
 """What `sre check` says of the observation, as it was read."""
 
+from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 import numpy as np
 
 from sre_core.series.horizon import date_of
+from sre_core.series.inputs import Inputs
 from sre_core.series.observation import Observation
 from sre_core.series.spacing import absent_times
 from sre_core.series.tables.table import listed
 from sre_flows.commands.display import line, table
 
 _EACH_END = 3
-_CHANNELS_SHOWN = 6
+_CHANNELS_SHOWN, _GROUPS_SHOWN = 6, 12
 
 
-def show_observation(observation: Observation) -> None:
+def show_observation(observation: Observation, is_grouped: bool = False) -> None:
     line(f"Observed: {observation.source}", "bold")
     first, last = (observation.when(time) for time in observation.times[[0, -1]])
     line(
-        f"{len(observation.values)} series at {len(observation.times)} times, "
+        f"{len(observation.groups)} series at {len(observation.times)} times, "
         f"from {first} to {last} ({observation.axis()})"
     )
     line(_time_source(observation))
-    if len(observation.groups) > 1:
+    if is_grouped:
+        _show_groups(observation)
+        observation = replace(next(iter(observation.members.values())), notes=observation.notes)
+    elif len(observation.groups) > 1:
         line(f"The series are replicates that share one θ: {listed(observation.groups)}. The first is shown.")
     absent = absent_times(observation)
     _show_rows(observation)
@@ -41,6 +47,42 @@ def show_observation(observation: Observation) -> None:
         )
     for note in observation.notes:
         line(note)
+
+
+def _show_groups(observation: Observation) -> None:
+    rows = [
+        [name, int(np.isfinite(one.measurements).sum()), *map(one.when, one.times[[0, -1]]), ", ".join(one.channels)]
+        for name, one in observation.members.items()
+    ]
+    table(["group", "values", "from", "to", "channels"], _ends(rows))
+    if repeats := sum(int(np.isfinite(one.measurements[1:]).sum()) for one in observation.members.values()):
+        line(f"{_counted(repeats, 'value repeats', 'values repeat')} a measurement at the same time.")
+    line("The first group is shown.")
+
+
+def show_inputs(inputs: Inputs, observation: Observation) -> None:
+    def cell(value: Any) -> str:
+        if np.ndim(value):
+            return f"{len(value)} values" + (
+                f", {value.min():.6g} to {value.max():.6g}" if value.dtype.kind != "U" else ""
+            )
+        return str(value)
+
+    line(f"Inputs: {inputs.source}", "bold")
+    names, given = inputs.names[:_CHANNELS_SHOWN], ((group, inputs.groups[group]) for group in observation.members)
+    rows = [
+        [
+            group,
+            *["{:g} to {:g}".format(*one.times[[0, -1]])] * bool(inputs.varying),
+            *(cell(one.values[n]) for n in names),
+        ]
+        for group, one in given
+    ]
+    table(["group", *["times"] * bool(inputs.varying), *names], _ends(rows))
+
+
+def _ends(rows: list[list[Any]]) -> list[list[Any]]:
+    return rows if len(rows) <= _GROUPS_SHOWN else [*rows[: _GROUPS_SHOWN - _EACH_END], ["…"], *rows[-_EACH_END:]]
 
 
 def _counted(count: int, one: str, several: str) -> str:

@@ -25,8 +25,8 @@ def infer(folder: Place, observed: Path, out: Place, seed: int | None) -> None:
         raise InputError(f"--out {out} is {'a folder' if out.is_dir() else 'the observation itself'}. Name a new file.")
     posterior, warnings = reuse.infer(folder, observed, seed)
     write_table(out, posterior.draws)
-    shown = tables.posterior(parameter_summary(posterior.draws))
-    table(shown.header, shown.rows)
+    for shown in (tables.posterior(found := parameter_summary(posterior.draws)), *tables.choices(found)):
+        table(shown.header, shown.rows)
     for warning in warnings:
         display.warning(warning.code, warning.message)
     line(f"Draws: {out}")

@@ -20,7 +20,7 @@ from sre_core.store.summary import Caution
 from sre_core.study.study import Study
 from sre_flows.commands.display import duration, interruptible, line, table, warning
 from sre_flows.commands.executors import executor_for
-from sre_flows.commands.reading import show_observation
+from sre_flows.commands.reading import show_inputs, show_observation
 
 
 def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
@@ -29,16 +29,11 @@ def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
     study = Study.load(path)
     validate_here(study)
     questions.still_ahead(study)
-    prior, observation, settings = study.prior, study.observation, study.inference
-    quantiles = np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist()
-    table(
-        ["parameter", "5%", "median", "95%"],
-        ([name, *row] for name, row in zip(prior.names, quantiles, strict=True)),
-        "Prior",
-    )
-    if prior.fixed:
-        line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}\n")
-    show_observation(observation)
+    settings = study.inference
+    _show_prior(study)
+    show_observation(study.observation, study.is_grouped)
+    if study.inputs:
+        show_inputs(study.inputs, study.observation)
     _show_measurement(study)
     _show_questions(study)
     sizes = ", ".join(map(str, extend([], settings.budget, study.rounds, len(study.simulated))))
@@ -57,6 +52,23 @@ def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
     line("The study is valid.", "green")
 
 
+def _show_prior(study: Study) -> None:
+    prior = study.prior
+    rows = zip(prior.names, np.quantile(prior.sample(20_000, 0), [0.05, 0.5, 0.95], axis=0).T.tolist(), strict=True)
+    table(
+        ["parameter", "5%", "median", "95%"], ([name, *row] for name, row in rows if name not in prior.choices), "Prior"
+    )
+    for name, values in prior.choices.items():
+        line(f"{name} is one of {values}.")
+    if prior.each:
+        line(f"Each group has its own {', '.join(prior.each)}.")
+    if population := study.hierarchy.population:
+        line(f"The simulator does not get {', '.join(population)}: changing the population costs no run.")
+    if prior.fixed:
+        line(f"Fixed: {', '.join(f'{name} = {value!r}' for name, value in prior.fixed.items())}")
+    line()
+
+
 def _show_measurement(study: Study) -> None:
     line("Measurement", "bold")
     for name, words in study.measurement.describe().items():
@@ -70,7 +82,7 @@ def _show_questions(study: Study) -> None:
     if later := study.observation.later:
         first, last = (spoken(time, later.clock) for time in later.times[[0, -1]])
         line(f"Validation: {first} to {last} is kept out of the fit, and then scored.")
-    if horizon := study.horizon:
+    if horizon := study.member().horizon:
         first, last = (spoken(horizon.times[row], study.observation.clock) for row in (-horizon.steps, -1))
         asker = "" if study.spec.forecast else ", which the blank rows at the end ask for"
         line(f"Forecast: {first} to {last}{asker}.")
@@ -80,20 +92,24 @@ def _show_questions(study: Study) -> None:
 
 def _try(study: Study) -> list[Caution]:
     """At the prior's centre, where a failure is least likely to be a corner case."""
-    assert study.program
+    program = study.program
+    assert program
     theta = study.simulated.from_normal(np.zeros((1, len(study.simulated))))[0]
-    params, recorder = study.simulated.as_dict(theta), Recorder(study, study.labels(**study.default_labels()))
-    with Runner(study.program) as runner:
+    recorder, whole, study = Recorder(study, study.labels(**study.default_labels())), study, study.member()
+    group = study.observation.groups[0] if study.names_groups else ""
+    with Runner(program) as runner:
 
         def made(seed: int) -> tuple[Record, bool]:
-            job, outcome = Job(0, 0, "fit", seed, tuple(theta), study.timeout), runner.run(params, seed, study.timeout)
+            outcome = runner.run(whole.params(theta, group), seed, study.timeout)
+            job = Job(0, 0, "fit", seed, tuple(theta), study.timeout, None, group)
             return recorder.record(job, outcome, any_succeeded=False), outcome.seeded
 
+        params = study.simulated.as_dict(theta) | ({"group": group} if group else {})
         record, seeded = made(1)
         recorder.require_shape(record)
         if record.status != "ok" or (series := record.series) is None:
             raise RunError(f"The simulator failed at {params} ({record.status}): {record.message}")
-        (refusals := Refusals(study)).add(record)
+        (refusals := Refusals(whole)).add(record)
         if refusals.found:
             raise InputError(f"{study.source}: the run at {params} {refusals.found[0]}.")
         line(
@@ -101,9 +117,9 @@ def _try(study: Study) -> list[Caution]:
             f"{len(series.times)} times from {series.times[0]:g} to {series.times[-1]:g}."
         )
         meaning.require_clear(study, series)
-        questions.derivable(study, [record])
+        questions.derivable(whole, [record])
         _show_cost(study, record.seconds)
-        doubtful = not seeded or study.program.command  # What an executable does with its {seed} cannot be seen.
+        doubtful = not seeded or program.command  # What an executable does with its {seed} cannot be seen.
         repeats = doubtful and advice.could_show_noise(study, series) and advice.same_output(series, made(2)[0].series)
     return [
         *advice.about_command(study),

@@ -15,6 +15,7 @@ from sre_core.estimators.methods import METHODS
 from sre_core.estimators.runs import Runs
 from sre_core.files import parquet
 from sre_core.files.places import Place
+from sre_core.priors.prior import as_numbers
 from sre_core.store.tables import write_table
 
 PAPER_METHODS = ("gru-resnet", "k2", "k2-5", "signature-paper", "signature-paper-5", "bespoke-resnet", "signature")
@@ -56,7 +57,7 @@ def evaluate(cell: Cell, case: Case, runs: Runs) -> dict[str, Any]:
     estimator = fit_runs(problem, runs)
     seconds = time.thread_time() - start
     assert problem.observed is not None
-    draws = estimator.posterior(problem.observed, cell.seed, draws=1000).draws.to_numpy(float)
+    draws = as_numbers(estimator.posterior(problem.observed, cell.seed, draws=1000).draws)
     distances = {
         "wasserstein": wasserstein(draws, case.reference),
         "mean_distance": mean_distance(draws, case.reference),

@@ -22,7 +22,7 @@ from sre_core.files.places import Place
 from sre_core.run.experiment import problem_of
 from sre_core.run.opening import identity
 from sre_core.run.preflight.requirements import validate_here
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection, TextFormat
 from sre_core.series.tables.header import Expected
 from sre_core.series.tables.numbers import numbers
@@ -56,6 +56,8 @@ class Request:
             raise InputError("--reference holds one model's posterior; choose that model with --models.")
         if self.study:
             validate_here(study := self.study_at(0))
+            if study.is_grouped:
+                raise InputError(f"{study.path} has groups that differ, which the paper's methods cannot fit.")
             if study.program is None:
                 raise InputError(f"{study.path} needs a [simulator] to be benchmarked.")
         least = max(limits.fewest_runs(len(problem.prior)) for problem in self.problems.values())

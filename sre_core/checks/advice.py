@@ -32,16 +32,19 @@ def misspecified(found: Misspecification, observation: Observation, declared: bo
     if found.factor is None:
         said = f"{SAID[found.fault]}, {where}" + f" (p = {found.p_value:.2g})" * bool(found.p_value)
     else:
-        said = f"{SAID['fractions']}, and " * (found.fault == "fractions") + _size(found.factor)
+        said = (
+            f"{SAID['fractions']}, and " * (found.fault == "fractions")
+            + f"is {in_size(found.factor)} than in a typical run from the prior"
+        )
     start = f"The observation is unlike the simulations: {observation.channels[found.channel]} {said}."
     return [Caution("misspecified", f"{start} The posterior is an extrapolation. {_remedy(found, declared, allowed)}")]
 
 
-def _size(factor: float) -> str:
+def in_size(factor: float) -> str:
     times = max(factor, 1 / factor)
     rounded = round(times, -math.floor(math.log10(times)))
     written = f"{rounded:,.0f}" if rounded < 1e9 else f"{rounded:.0e}"
-    return f"is about {written} times {'larger' if factor > 1 else 'smaller'} than in a typical run from the prior"
+    return f"about {written} times {'larger' if factor > 1 else 'smaller'}"
 
 
 def _remedy(found: Misspecification, declared: bool, allowed: bool) -> str:

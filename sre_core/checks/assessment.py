@@ -11,6 +11,8 @@ from sre_core.store.summary import Caution, ModelError
 
 @dataclass(frozen=True)
 class Assessment:
+    names: tuple[str, ...]
+    """The parameters that the held-out runs have."""
     calibration: Calibration
     misspecification: Misspecification
     predictive: Predictive

@@ -1,7 +1,7 @@
 """Whether more runs would help: the held-out score of fits on fewer."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,10 +46,14 @@ def learning_curve(
     parts = [half.first(len(runs) // 4), half]
     parts = [part for part in parts if _enough(part.within(estimator.region))]
     fits = [fit(part).held_out for part in parts] + [estimator.held_out]
+    return curve_of(fits, np.array([len(part) for part in (*parts, runs)]))
+
+
+def curve_of(fits: Sequence[HeldOut], sizes: Array) -> LearningCurve:
+    """From fits on so many runs each, the most last."""
     gains = [_gains(one, min(len(other.z) for other in fits)) for one in fits]
     errors = np.array([gain.std() / np.sqrt(len(gain)) for gain in gains])
-    step_error = _paired_error(*zip(fits[-2:], gains[-2:], strict=True)) if parts else np.inf
-    sizes = np.array([len(part) for part in (*parts, runs)])
+    step_error = _paired_error(*zip(fits[-2:], gains[-2:], strict=True)) if fits[1:] else np.inf
     return LearningCurve(sizes, np.array([gain.mean() for gain in gains]), errors, step_error)
 
 

@@ -17,7 +17,7 @@ from sre_core.store.results import parameter_summary
 from sre_core.store.summary import Caution, Drift, ModelError, Outlier
 
 LIKELY = 0.5
-_LISTED, _NAMED = 100, 5
+LISTED, _NAMED = 100, 5
 """Outliers in the summary, and in a warning."""
 _MODEL_SHARE, _DRIFT_SHARE = 0.2, 0.4
 """Of the data's variance. The model must explain the first, if its error explains more than the second."""
@@ -43,16 +43,16 @@ def summarised(found: Inference, observation: Observation, cut_off: bool) -> Mod
         drift_probability=allowance.drifting,
         drift=drifts,
         lasting_noise=np.median(errors.lasting[rows]) if rows.any() else 0.0,
-        time_unit=_time_unit(observation),
+        time_unit=time_unit(observation),
         outlier_count=len(outliers),
-        outliers=outliers[:_LISTED],
+        outliers=outliers[:LISTED],
         as_declared=parameter_summary(found.declared.draws),
         as_declared_cut_off=cut_off,
         log_evidence=allowance.log_evidence,
     )
 
 
-def _time_unit(observation: Observation) -> str:
+def time_unit(observation: Observation) -> str:
     if observation.converted:
         return f"{observation.clock.unit}s"
     name = (observation.time_name or "row").casefold().removesuffix("s")

@@ -15,7 +15,6 @@ from sre_core.estimators.heads.base import Seen
 from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.runs import Runs
-from sre_core.estimators.space import Space
 from sre_core.estimators.training import Scorer
 
 _RUNS, _CELLS = 1000, 2_000_000
@@ -31,7 +30,7 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     found = misspecification(runs.series, observed, layout)
     if not isinstance(ratio, Pooled) or (model := ratio.error_model) is None or ratio.usual is None:
         return found
-    space = Space(estimator.prior, ratio.frame)
+    space = ratio.space(estimator.prior)
     surprises = model.against(Seen(layout.fill(observed), space), space.white(_few(draws)))
     return either(found, model_misfit(ratio.usual, surprises, layout))
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Container, Sequence
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from scipy.special import ndtr, softmax
 
@@ -13,7 +14,7 @@ from sre_core.checks.edge import pressing
 from sre_core.checks.panels import Disagreement
 from sre_core.checks.rounding import to_width
 from sre_core.estimators.validity import EventProbability
-from sre_core.priors.prior import unlike_prior
+from sre_core.priors.prior import as_numbers, unlike_prior
 from sre_core.sampling.posterior import FEWEST_EFFECTIVE, Posterior
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
@@ -64,6 +65,8 @@ def contraction(posterior: Posterior) -> Array:
 
 def informed(posterior: Posterior) -> Array:
     """Data can also inform a parameter by moving it, or by splitting it into modes."""
+    if not posterior.z.size:
+        return np.zeros(0, dtype=bool)
     # The largest gap between the two distribution functions. For a shift of half an sd it is 0.2.
     reshaped = stats.kstest(posterior.z, "norm", axis=0).statistic > 0.2
     return (np.abs(contraction(posterior) - 0.1) > 0.2) | (np.abs(posterior.z.mean(axis=0)) > 0.5) | reshaped
@@ -95,7 +98,7 @@ def prior_edge(
     found = []
     for name, z, limited in zip(posterior.draws.columns, posterior.z.T, bounded, strict=True):
         for side, within in (("lowest", ndtr(z)), ("highest", ndtr(-z))):
-            if side == "lowest" and name in spare:
+            if (side == "lowest" and name in spare) or posterior.draws[name].dtype == "category":
                 continue
             if (share := np.mean(within < 0.02)) > 1 / 3:
                 problem = f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior"
@@ -148,7 +151,7 @@ def timeouts(posterior: Posterior, z: Array, missing: Array) -> list[Caution]:
     shifts = np.abs(weights @ posterior.z - posterior.z.mean(axis=0)) / spread(posterior.z)
     if shifts.max() < 0.2:
         return []
-    draws = posterior.draws.iloc[:, int(shifts.argmax())]
+    draws = pd.Series(as_numbers(posterior.draws)[:, shifts.argmax()], name=posterior.draws.columns[shifts.argmax()])
     moved, mean = (to_width(value, draws.std()) for value in (weights @ draws, draws.mean()))
     message = (
         f"{missing.sum()} runs timed out or were killed, and were left out. If that happened because of their output, "

@@ -8,13 +8,14 @@ moves many values together: process noise, and μ's own error.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from sre_core.arrays import Array, log_student
+from sre_core.emulator.channels import Channels
 from sre_core.emulator.link import Link
 from sre_core.emulator.sizes import Sizes
 from sre_core.files.codec import stored
@@ -44,6 +45,31 @@ class Emulator:
 
     def __call__(self, z: Array) -> Moments:
         return Moments(self.axes(self.mean(z[:, : len(self.mean.lengths)])), *self.sizes(z))
+
+    def at(self, places: Array, rank: int, variance: float = 1.0) -> "Emulator":
+        """Of some values, in order. A place may lie between two of one channel, and may come more than once.
+
+        Errors beyond the first `rank` factors count as each value's own, and all get so many times their `variance`.
+        """
+        before, after, share = np.floor(places).astype(int), np.ceil(places).astype(int), places % 1
+
+        def read(x: Array) -> Array:
+            return (1 - share) * x[..., before] + share * x[..., after]
+
+        vectors, strengths, _ = np.linalg.svd(read(self.factors.T).T, full_matrices=False)
+        rest = np.sqrt(1 + vectors[:, rank:] ** 2 @ strengths[rank:] ** 2)
+        channel = self.sizes.channels.each(np.arange(len(self.sizes.channels.counts)))[before]
+        sizes = replace(
+            self.sizes,
+            channels=Channels(np.bincount(channel, minlength=len(self.sizes.channels.counts))),
+            axes=Affine(read(self.sizes.axes.weights), read(self.sizes.axes.bias) + np.log(rest * np.sqrt(variance))),
+        )
+        link, axes = (
+            Link(self.link.knee[before], self.link.squared[before]),
+            Affine(*map(read, vars(self.axes).values())),
+        )
+        factors = (vectors * strengths)[:, :rank] / rest[:, None]
+        return replace(self, link=link, axes=axes, sizes=sizes, factors=factors)
 
     def bind(self, x: Array) -> Callable[[Array, slice], Array]:
         """For outputs (g, values), the function from z (m, d) and some of those rows to log p(link(x) | z), (g, m)."""

@@ -32,6 +32,12 @@ def save(folder: Place, prior: Prior, parts: Mapping[str, Any]) -> None:
 
 def load(folder: Place, prior: Prior | None) -> tuple[Prior, dict[str, Any]]:
     path, arrays = folder / "estimator.json", folder / "estimator.npz"
+    if (
+        not path.exists()
+        and (folder / "summary.json").exists()
+        and "groups" in formats.read("summary", folder / "summary.json")
+    ):
+        raise InputError(f"{folder} was fitted to groups that differ, and so has no estimator for other data.")
     saved = formats.read("estimator", path)
     packed = arrays.read_bytes() if arrays.exists() else b""
     with formats.parsing(path):

@@ -18,13 +18,15 @@ class Space:
 
     prior: Prior
     frame: Gaussian
+    snapped: bool = True
 
     @classmethod
     def of(cls, z: Array, prior: Prior) -> "Space":
-        return cls(prior, Gaussian.of(coordinates(z, prior)))
+        """Not snapped, so that a parameter with one value in all the runs still has a spread."""
+        return cls(prior, Gaussian.of(coordinates(z, prior, snapped=False)))
 
     def white(self, z: Array) -> Array:
-        return self.frame.whiten(coordinates(z, self.prior))
+        return self.frame.whiten(coordinates(z, self.prior, self.snapped))
 
     def z(self, white: Array) -> Array:
         """The inverse of `white`."""
@@ -35,18 +37,20 @@ class Space:
         return self.frame.mean + white @ self.frame.root
 
 
-def coordinates(z: Array, prior: Prior) -> Array:
+def coordinates(z: Array, prior: Prior, snapped: bool = True) -> Array:
     """z, or Φ(z) for a parameter with two bounds.
 
     Such a parameter levels off as z grows, and so does the simulator. In Φ(z) it is smooth and free of
-    long tails, where a regression would have to extrapolate.
+    long tails, where a regression would have to extrapolate. A discrete value has one place, or a smooth fit would
+    blur it into its neighbours.
     """
+    z = prior.snapped(z) if snapped else z
     return np.where(prior.bounded, ndtr(z), z)
 
 
 def smooth_inputs(z: Array, prior: Prior) -> Array:
     """`coordinates`, but a discrete parameter's own value: in z, the output would be a staircase."""
-    found = coordinates(z, prior)
+    found = coordinates(z, prior, snapped=False)
     return np.where(prior.discrete, prior.from_normal(z), found) if any(prior.discrete) else found
 
 
@@ -57,7 +61,7 @@ def curves(prior: Prior) -> Curves:
     """
     grid, found = np.linspace(-4, 4, 257), list[Any]()
     for k, axis in enumerate(np.eye(len(prior))):
-        c, theta = coordinates(z := np.outer(grid, axis), prior)[:, k], prior.from_normal(z)[:, k]
+        c, theta = coordinates(z := np.outer(grid, axis), prior, False)[:, k], prior.from_normal(z)[:, k]
         lines = [c]
         for values in (theta, *([np.log(theta)] if theta.min() > 0 else []), grid):
             is_finite = np.abs(values).max() < 1e100 and np.ptp(values) > 0

@@ -28,6 +28,8 @@ def _today(value: Any, scaling: Any) -> Any:
     if kind == "pooled" and fields["declared"]:
         fields["heads"] = [*fields["heads"], fields["declared"]]
         fields["weights"] = [*fields["weights"], {"values": [fields["declared_weight"]]}]
+    if kind == "pooled":
+        fields["snapped"] = False
     if kind in ("autoregression head", "trajectory head"):
         fields["scaling"] = scaling
     kept = {

@@ -162,7 +162,7 @@ def _channel(observation: Observation, c: int, section: ChannelSection) -> Chann
 
 def _require_possible(channel: Channel, observation: Observation, c: int) -> None:
     """Data that the noise can never give have no posterior."""
-    section, y = channel.section, observation.values[:, :, c]
+    section, y = channel.section, observation.measurements[:, :, c]
     if section.noise == "lognormal":
         impossible, wanted = y <= 0, 'values above 0; write a smaller one as a bound, such as "<0.5"'
     elif section.noise == "normal":
@@ -172,12 +172,13 @@ def _require_possible(channel: Channel, observation: Observation, c: int) -> Non
         impossible = (y < 0) | (y % 1 > 0) | (y > most)
         wanted = "whole numbers from 0" + (" up" if most == np.inf else f" to {most:g}")
     if observation.censoring:  # A stand-in may be a fraction.
-        impossible &= ~np.less(*observation.censoring.intervals(observation.values))[:, :, c]
+        impossible &= ~np.less(*observation.censoring.intervals(observation.measurements))[:, :, c]
     if impossible.any():
         member, step = np.argwhere(impossible)[0]
+        whose = f" of {group!r}" if (group := observation.groups[member % len(observation.groups)]) else ""
         raise InputError(
             f'{channel.place} noise = "{section.noise}" gives {wanted}. But {observation.source} has '
-            f"{y[member, step]:g} at time {observation.when(observation.times[step])}. Correct one or the other."
+            f"{y[member, step]:g} at time {observation.when(observation.times[step])}{whose}. Correct one or the other."
             + _in_another_unit(y[impossible])
             * (section.noise != "lognormal")
         )

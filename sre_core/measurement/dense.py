@@ -68,7 +68,7 @@ def _of_function(function: Function, outputs: Sequence[Series], params: dict[str
             continue
         clocks.append(np.sort(function.times_of(table, output)))
     grid = _grid(clocks or [observation.times], observation)
-    dense = replace(function, observation=_at(observation, grid))
+    dense = replace(function, observation=marking(observation, grid))
 
     def draw(latents: Array, values: Mapping[str, Any], rng: np.random.Generator) -> Array:
         return dense.draw(latents, values, rng).mT.reshape(len(latents), -1)
@@ -93,10 +93,10 @@ def _grid(clocks: Sequence[Array], observation: Observation) -> Array:
 
 def _without_gaps(channel: Channel, grid: Array) -> Channel:
     if channel.periods is None:
-        return replace(channel, observed=_at(channel.observed, grid))
+        return replace(channel, observed=marking(channel.observed, grid))
     periods = _filled(channel.periods)
     times = periods.stop if periods.ends else periods.start
-    return replace(channel, observed=_at(channel.observed, times), periods=periods)
+    return replace(channel, observed=marking(channel.observed, times), periods=periods)
 
 
 def _filled(periods: Periods) -> Periods:
@@ -110,6 +110,13 @@ def _filled(periods: Periods) -> Periods:
     return replace(periods, start=np.sort(np.concatenate(starts)), stop=np.sort(np.concatenate(stops)))
 
 
-def _at(observation: Observation, times: Array) -> Observation:
+def marking(observation: Observation, times: Array) -> Observation:
     """Its values only mark the cells."""
-    return replace(observation, times=times, values=np.ones((1, len(times), len(observation.channels))), censoring=None)
+    return replace(
+        observation,
+        times=times,
+        values=np.ones((1, len(times), len(observation.channels))),
+        censoring=None,
+        repeats=None,
+        ragged=(),
+    )

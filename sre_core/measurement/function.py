@@ -39,7 +39,7 @@ class Function:
         for i, series in enumerate(latents):
             if series is not None:
                 with suppress(Unmeasurable):
-                    found[i] = self._one(series, {k: v[i].item() if np.ndim(v) else v for k, v in values.items()}, rng)
+                    found[i] = self._one(series, _row(values, i), rng)
         return found
 
     def require_measurable(self, latent: Series | None, values: Mapping[str, Any]) -> None:
@@ -71,3 +71,7 @@ class Function:
             )
         except Misfit as misfit:
             raise Unmeasurable(f"cannot be measured: [measurement] python {str(misfit).rstrip('.')}") from None
+
+
+def _row(values: Mapping[str, Any], i: int) -> dict[str, Any]:
+    return {name: value[i : i + 1].item() if isinstance(value, np.ndarray) else value for name, value in values.items()}

@@ -61,10 +61,11 @@ def through_noise(
     inputs: Callable[[Array], Array],
     settings: Settings,
     typical: Array,
+    factored: bool = False,
 ) -> Discrepancy:
     """For an emulator of the output before declared noise, which takes `inputs` of z. `typical` is one z.
 
-    The emulator's errors count as independent, since the drift covers what they share, and factors are costly.
+    Unless `factored`, the emulator's errors count as independent: a drift covers what they share, at less cost.
     """
     families = [str(one.family) for one in noise]
     floored = [
@@ -85,7 +86,8 @@ def through_noise(
         k = np.hstack([np.broadcast_to(k, (len(z), 1)) for _, k in given])
         own = zip(families, found, given, floored, strict=True)
         variance = np.hstack([_noise(family, eta, k) if floor else 0 * eta for family, (eta, _), (_, k), floor in own])
-        return Curves(centre, np.ones_like(centre), sd, variance, shared[:, 0], factors[:, :0], k)
+        sd, kept = (sd / sds, factors) if factored else (sd, factors[:, :0])
+        return Curves(centre, np.ones_like(centre), sd, variance, shared[:, 0], kept, k)
 
     cells = _cells(*_bounds(panel, layout), layout, families, [scale.unit for scale in scales])
     return Discrepancy(cells, curves, ErrorPrior(scales, layout.times, any(floored)), np.hstack(values))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sre_core.predictions.quantities import Quantity
 from sre_core.predictions.scenarios import Scenario
 from sre_core.predictions.scoring import estimate_of
 from sre_core.predictions.states import States
-from sre_core.predictions.validation import Validation
+from sre_core.predictions.validation import Validation, scores
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon, date_of
 from sre_core.series.observation import Observation
@@ -26,7 +27,7 @@ from sre_core.store.summary import (
     ScenarioSummary,
 )
 
-_SHOWN_TIMES, _SHOWN_SERIES = 6, 4
+_SHOWN_TIMES, SHOWN_SERIES = 6, 4
 """Of a forecast, in the summary. The files have them all."""
 
 
@@ -44,6 +45,7 @@ class Answers:
     are_usual: bool = False
     """Whether the quantities are only those that scenarios get when the study names none."""
 
+    @cached_property
     def files(self) -> dict[str, pd.DataFrame]:
         found = {"forecast_scores.csv": self.scores} if len(self.scores) else {}
         if self.validation:
@@ -66,7 +68,7 @@ class Answers:
     def summarised(self) -> dict[str, Any]:
         """Fields of a `Summary`: only those that there is an answer for."""
         parts = {
-            "validation": self.validation and self.validation.scores(),
+            "validation": self.validation and scores([self.validation]),
             "forecast": self.forecast and self.horizon and _forecast(self.forecast, self.horizon),
             "earlier_forecasts": {
                 channel: EarlierForecasts(values=(self.scores["channel"] == channel).sum(), **dict(record))
@@ -94,7 +96,7 @@ def _forecast(forecast: Forecast, horizon: Horizon) -> ForecastSummary:
 
 def _shown(forecast: Forecast, horizon: Horizon) -> Iterator[ForecastValue]:
     observation = horizon.observation
-    for group, paths in zip(observation.groups[:_SHOWN_SERIES], forecast.paths, strict=False):
+    for group, paths in zip(observation.groups[:SHOWN_SERIES], forecast.paths, strict=False):
         for c, channel in enumerate(observation.channels):
             rows = np.flatnonzero(horizon.future[:, c])
             evenly = np.linspace(0, len(rows) - 1, min(len(rows), _SHOWN_TIMES)).round().astype(int)

@@ -1,5 +1,6 @@
 """Scoring a forecast of the rows that were kept out of the fit."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,17 +47,26 @@ class Validation:
                 )
         return pd.concat(frames, ignore_index=True)
 
-    def scores(self) -> dict[str, Validated]:
+    def cases(self) -> dict[str, Array]:
+        """By channel, a column for each value: itself, the least and most that it stands for, and its draws."""
         later = self.later
-        low, high = later.censoring.intervals(later.values) if later.censoring else (later.values, later.values)
-        found = {}
-        for c, seen in self._channels():
-            draws = np.hstack(list(self.paths[:, :, seen, c]))
-            found[later.channels[c]] = _scored(draws, *(part[:, seen, c].ravel() for part in (later.values, low, high)))
-        return found
+        ends = later.censoring.intervals(later.values) if later.censoring else (later.values, later.values)
+        return {
+            later.channels[c]: np.r_[
+                [x[:, seen, c].ravel() for x in (later.values, *ends)], np.hstack(list(self.paths[:, :, seen, c]))
+            ]
+            for c, seen in self._channels()
+        }
 
     def _channels(self) -> list[tuple[int, Array]]:
         return [(c, seen) for c, seen in enumerate(self.later.layout.mask.T) if seen.any()]
+
+
+def scores(parts: Sequence[Validation]) -> dict[str, Validated]:
+    """Over all the series of all the parts, which have as many draws each."""
+    cases = [one.cases() for one in parts]
+    joined = {name: np.hstack([own[name] for own in cases if name in own]) for one in cases for name in one}
+    return {name: _scored(rows[3:], *rows[:3]) for name, rows in joined.items()}
 
 
 def _scored(draws: Array, y: Array, low: Array, high: Array) -> Validated:

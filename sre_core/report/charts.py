@@ -15,6 +15,8 @@ Shape: TypeAlias = Literal["area", "line", "dashes", "bar", "dots", "specks", "r
 _SIDE = 1000
 """Marks lie on a grid of this many steps each way, which is finer than a chart's pixels."""
 _MARGIN = 0.04
+_NAME = 16
+"""Characters of a row's name."""
 
 
 class Axis(NamedTuple):
@@ -27,6 +29,15 @@ class Axis(NamedTuple):
     first: float = 0
     spacing: float = 0
     """Of dated data, so that weekly values get labels on their own days."""
+    names: tuple[str, ...] = ()
+    """Of the rows at 0, 1, …, if it is an upright axis of those."""
+
+    @classmethod
+    def naming(cls, names: Iterable[object]) -> "Axis":
+        labels = tuple(
+            text if len(text) <= _NAME else f"{text[: _NAME // 2]}…{text[1 - _NAME // 2 :]}" for text in map(str, names)
+        )
+        return cls(-0.7, len(labels) - 0.3, "none", names=labels)
 
     @classmethod
     def around(cls, values: Iterable[ArrayLike], scale: Scale = "number", label: str = "") -> "Axis":

@@ -24,6 +24,9 @@ def _resemblance(summary: Summary) -> Check:
     question = "Do the data look like the model's runs?"
     how = "Their range, jumps, noise and course were compared with those of the runs"
     p_value = f"(p = {summary.checks.misspecification_p:.2g})"
+    if groups := summary.groups:
+        how = "Each group's data were compared with the fitted model's"
+        p_value = f"(the worst is {groups.worst}, with a misfit of {groups.misfit[groups.worst]:.1f})"
     if "misspecified" in summary.codes:
         return Check(question, "bad", "No", f"{how}, and they stand out.")
     if summary.model_error and summary.model_error.probability > LIKELY and "heterogeneous" not in summary.codes:
@@ -63,6 +66,8 @@ def _coverage(summary: Summary) -> Check:
             f" With the runs taken {panels.size} at a time, as a panel, 90% intervals did so in "
             f"{panels.coverage_90:.0%} of {panels.tests} tests."
         )
+    elif summary.groups:
+        text += " That tests one group at a time, each with its own gaps."
     elif (series := summary.observation.series) > 1:
         text += f" That tests one series at a time; errors can add up over the {series} of this panel."
     text += " This covers the last round's region only, not the whole prior." * (not summary.serves_any_observation)
@@ -115,6 +120,6 @@ def _budget(summary: Summary) -> Check:
         return Check(question, "neutral", "This check shows no gain", text)
     text = "The score on held-out runs is still rising."
     if nats := checks.nats_from_doubling:
-        narrowing = -math.expm1(-nats / len(summary.parameters))
+        narrowing = -math.expm1(-nats / len(checks.recovery_r2))
         text += f" Twice as many runs should narrow a typical interval by about {narrowing:.0%}."
     return Check(question, "neutral", "Yes", text)

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from sre_core.arrays import Array
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import Calibration
 from sre_core.checks.misspecification import Misspecification
@@ -39,7 +40,7 @@ def figures(study: Study, inference: Inference, found: Assessment, answers: Answ
         *of_fit(study.observation, found.predictive, found.misspecification, inference),
         *of_parameters(study.prior, inference.posterior, found.calibration),
         diagnostics.learning(found.learning.runs, found.learning.scores, found.learning.errors),
-        *of_answers(study.observation, answers.files().get),
+        *of_answers(study.observation, answers.files.get),
     ]
 
 
@@ -61,12 +62,20 @@ def of_fit(observation: Observation, bands: Predictive, odd: Misspecification | 
 
 def of_parameters(prior: Prior | None, drawn: Posterior, calibration: Calibration) -> list[Figure]:
     """The prior is None if it was code that is no longer at hand."""
-    names = list(drawn.draws)
-    found = [parameters.pairs(drawn.draws), diagnostics.coverage(calibration), diagnostics.ranks(names, calibration)]
+    sample = None if prior is None else prior.sample(_PRIOR_DRAWS // len(prior), 0)
+    return [*of_posterior(drawn, sample), *of_trials(list(drawn.draws), prior, calibration)]
+
+
+def of_posterior(drawn: Posterior, prior: Array | None) -> list[Figure]:
+    """Given the prior's draws."""
+    return [parameters.marginals(drawn, prior), parameters.pairs(drawn.draws)]
+
+
+def of_trials(names: Sequence[str], prior: Prior | None, calibration: Calibration) -> list[Figure]:
+    found = [diagnostics.coverage(calibration), diagnostics.ranks(names, calibration)]
     if prior is None:
-        return [parameters.marginals(drawn, None), *found]
-    recovery = diagnostics.recovery(names, *map(prior.from_normal, (calibration.truth, calibration.estimate)))
-    return [parameters.marginals(drawn, prior.sample(_PRIOR_DRAWS // len(prior), 0)), *found, recovery]
+        return found
+    return [*found, diagnostics.recovery(names, *map(prior.from_normal, (calibration.truth, calibration.estimate)))]
 
 
 def render(folder: RunFolder, summary: Summary, drawn: Sequence[Figure], notes: Sequence[str] = ()) -> str:

@@ -14,7 +14,7 @@ from sre_core.checks.rounding import estimate
 from sre_core.checks.warnings import contraction, informed
 from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, size_for
 from sre_core.sampling.posterior import Posterior
-from sre_core.store.summary import Summary
+from sre_core.store.summary import Estimate, Summary
 
 _BINS, _PAIR_BINS, _WHOLE_BINS = 80, 40, 40
 _PAIRS = 8
@@ -24,6 +24,9 @@ def marginals(posterior: Posterior, prior: Array | None) -> Figure:
     """`prior` holds draws, unless it was code that is no longer at hand."""
     charts, shrunk, learnt = [], contraction(posterior), informed(posterior)
     for i, (name, column) in enumerate(posterior.draws.items()):
+        if column.dtype == "category":
+            charts.append(_choice(str(name), column, None if prior is None else prior[:, i]))
+            continue
         draws = column.to_numpy(float)
         samples = {"model inner": draws} if prior is None else {"prior": prior[:, i], "model inner": draws}
         x = _span(draws, None if prior is None else prior[:, i])
@@ -46,8 +49,21 @@ def marginals(posterior: Posterior, prior: Array | None) -> Figure:
     return Figure("posterior", "Each parameter", caption, size_for(charts), legend, charts)
 
 
+def _choice(name: str, draws: pd.Series, prior: Array | None) -> Chart:
+    """A bar for each value, the first at the top."""
+    count, codes = len(draws.cat.categories), draws.cat.codes.to_numpy()
+    chart = Chart(name, Axis(0, 1, "percent"), Axis.naming(draws.cat.categories[::-1]), [], "probability")
+    for tone, values, half in (("prior", prior, 0.4), ("model inner", codes, 0.25)):
+        shares = enumerate(
+            [] if values is None else np.bincount(values.astype(int), minlength=count)[::-1] / len(values)
+        )
+        chart.add("area", tone, *(([0, p, p, 0], place + half * np.array([-1, -1, 1, 1])) for place, p in shares))
+    return chart
+
+
 def pairs(draws: pd.DataFrame) -> Figure:
     """Those that depend most on each other, since a grid of all of them is unreadable beyond a few parameters."""
+    draws = draws.select_dtypes(exclude="category")
     values, ranked = draws.to_numpy(float), draws.rank().to_numpy() / len(draws)
     every = list(combinations(np.flatnonzero(np.ptp(values, axis=0)).tolist(), 2))
     charts = []
@@ -66,8 +82,12 @@ def pairs(draws: pd.DataFrame) -> Figure:
 
 def history(summaries: Sequence[Summary]) -> Figure:
     charts = []
-    for name, latest in summaries[-1].parameters.items():
-        known = {i: one.parameters[name] for i, one in enumerate(summaries, 1) if name in one.parameters}
+    for name, latest in summaries[-1].shared.items():
+        if not isinstance(latest, Estimate):
+            continue
+        known = {
+            i: found for i, one in enumerate(summaries, 1) if isinstance(found := one.parameters.get(name), Estimate)
+        }
         numbers, (low, middle, high) = (
             list(known),
             ([getattr(one, q) for one in known.values()] for q in ("q05", "q50", "q95")),

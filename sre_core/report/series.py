@@ -25,7 +25,7 @@ _DECADES = 4
 """Data that span more get a logarithmic axis."""
 _HEADROOM = 2
 """A band's tails may stretch an axis by so many times the span of the data and the band's middle half."""
-_DATA = [
+DATA = [
     *(Key(shape, "data", "observed") for shape in ("dots", "specks")),
     Key("down", "data", "less than"),
     Key("up", "data", "more than"),
@@ -49,11 +49,11 @@ def fit(
     for c, (name, band) in enumerate(zip(observation.channels, predictive.bands, strict=True)):
         seen = observation.layout.mask[:, c]
         times, values = observation.times[seen], observation.values[:, seen, c]
-        chart = Chart(name, x, _height(values, [band]), [], _held(observation, c, band))
+        chart = Chart(name, x, height(values, [band]), [], _held(observation, c, band))
         fan(chart, observation, band, "model")
         if len(times) == 1 < len(band.times):
             fan(chart, observation, Band(times, _at(band, times)), "model")
-        _observed(chart, observation, c, slice(None), seen, most)
+        observed(chart, observation, c, seen, most)
         if odd and odd.flagged and c == odd.channel and len(odd.times) < min(len(times), _DOTS):
             marked = np.flatnonzero(np.isin(times, odd.times))
             # Of a panel, the series that lies furthest from the others.
@@ -69,27 +69,27 @@ def fit(
     caption += f" The dots are all {len(observation.values)} series together." * (len(observation.values) > 1)
     if len(observation.values) * observation.layout.mask.sum(axis=0).max() > most:
         caption += f" Only a sample of {most} values is shown, with the extremes."
-    legend = used([*_DATA, *band_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
+    legend = used([*DATA, *band_keys("model", "nearest runs" if predictive.basis == "nearest" else "model")], charts)
     return Figure("fit", "The model against the data", caption, "wide", legend, charts)
 
 
 def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
     """From the content of `forecast.csv`."""
     frame, charts = frame[(frame["scenario"] == BASELINE) & frame["quantile"].isin(QUANTILES)], []
-    cells = list(product(range(len(observation.groups)), frame["channel"].unique()))
-    for member, name in cells[:CHARTS]:
-        group, c = observation.groups[member], observation.channels.index(name)
-        own = frame[(frame["channel"] == name) & (frame.get("group", group) == group)]
-        rows, band = _recent(observation, c, own["time"].nunique()), _band(own)
-        x = time_axis(observation, np.r_[observation.times[rows], band.times])
-        chart = Chart(f"{group} {name}".strip(), x, _height(observation.values[member, rows, c], [band]), [])
-        _end_of_data(chart, observation, rows)
+    cells = list(frame.groupby([key for key in ("group", "channel") if key in frame], sort=False))
+    for (*group, name), own in cells[:CHARTS]:
+        member = observation.members[str(group[0]) if group else observation.groups[0]]
+        c = member.channels.index(str(name))
+        rows, band = _recent(member, c, own["time"].nunique()), _band(own)
+        x = time_axis(observation, np.r_[member.times[rows], band.times])
+        chart = Chart(f"{member.groups[0]} {name}".strip(), x, height(member.values[0, rows, c], [band]), [])
+        _end_of_data(chart, member, rows)
         fan(chart, observation, band, "model")
-        _observed(chart, observation, c, slice(member, member + 1), rows, _LEAST_SPECKS)
+        observed(chart, member, c, rows, _LEAST_SPECKS)
         charts.append(chart)
     caption = "The latest data, and what is likely to be reported after them." + _first(len(cells))
     return Figure(
-        "forecast", "Forecast", caption, "wide", used([*_DATA, *band_keys("model", "forecast")], charts), charts
+        "forecast", "Forecast", caption, "wide", used([*DATA, *band_keys("model", "forecast")], charts), charts
     )
 
 
@@ -104,13 +104,16 @@ def validation(observation: Observation, frame: pd.DataFrame) -> Figure:
         )
         thinned, held = slice(None, None, 1 + len(own) // POINTS), ((q[0] <= y) & (y <= q[2])).sum()
         band, shown = Band(times[thinned], q[[0, 1, 1, 1, 2], thinned]), _sample(y, _SPECKS)
-        x, note = time_axis(observation, np.r_[observation.times[-1], times]), f"{held} of {len(y)} in the 90% band"
-        charts.append(chart := Chart(" ".join(map(str, names)), x, _height(y, [band]), [], note))
+        x, note = (
+            time_axis(observation, np.r_[min(observation.times[-1], times[0]), times]),
+            f"{held} of {len(y)} in the 90% band",
+        )
+        charts.append(chart := Chart(" ".join(map(str, names)), x, height(y, [band]), [], note))
         fan(chart, observation, band, "model", inner=False)
         chart.add("dots" if len(y) <= _DOTS else "specks", "data", (places(observation, times[shown]), y[shown]))
     caption = "The rows that the fit never saw, against their forecast from the rows before them."
     caption += _first(len(cells), "validation.csv")
-    legend = used([*_DATA, *band_keys("model", "forecast")], charts)
+    legend = used([*DATA, *band_keys("model", "forecast")], charts)
     return Figure("validation", "Held-out data", caption, "wide", legend, charts)
 
 
@@ -122,7 +125,7 @@ def states(observation: Observation, frame: pd.DataFrame) -> Figure:
         band = _band(own)
         charts.append(
             chart := Chart(
-                " ".join(map(str, names)), time_axis(observation, band.times), _height(np.empty(0), [band]), []
+                " ".join(map(str, names)), time_axis(observation, band.times), height(np.empty(0), [band]), []
             )
         )
         fan(chart, observation, band, "model")
@@ -139,7 +142,7 @@ def scenarios(observation: Observation, frame: pd.DataFrame) -> Figure:
     cells = list(product(frame.groupby([key for key in ("group", "channel") if key in frame], sort=False), names))
     for (labels, own), name in cells[:CHARTS]:
         bands = [_band(own[own["scenario"] == key]) for key in (BASELINE, name)]
-        x, y = time_axis(observation, bands[0].times), _height(np.empty(0), bands)
+        x, y = time_axis(observation, bands[0].times), height(np.empty(0), bands)
         charts.append(chart := Chart(f"{' '.join(map(str, labels))}: {name}", x, y, []))
         for band, tone in zip(bands, ("model", "other"), strict=True):
             fan(chart, observation, band, tone, inner=False)
@@ -189,7 +192,7 @@ def _end_of_data(chart: Chart, observation: Observation, rows: Array) -> None:
     chart.add("dashes", "faint", (places(observation, observation.times[rows][-1:]), ends))
 
 
-def _height(data: Array, bands: Sequence[Band]) -> Axis:
+def height(data: Array, bands: Sequence[Band]) -> Axis:
     core = np.concatenate([data.ravel(), *(band.quantiles[1:-1].ravel() for band in bands)])
     tails = np.concatenate([band.quantiles[[0, -1]].ravel() for band in bands])
     if data.size and 0 < data.min() < data.max() / 10**_DECADES:
@@ -222,9 +225,12 @@ def bounds(observation: Observation, c: int) -> tuple[Array, Array]:
     return low[:, :, c], high[:, :, c]
 
 
-def fan(chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True) -> None:
+def fan(
+    chart: Chart, observation: Observation, band: Band, tone: str, inner: bool = True, is_whole: bool = False
+) -> None:
+    """A band that `is_whole` has no gaps, however uneven its times."""
     x, q = places(observation, band.times), band.quantiles
-    parts = pieces(band.times)
+    parts = [np.arange(len(x))] if is_whole else pieces(band.times)
     long, single = [rows for rows in parts if len(rows) > 1], [rows for rows in parts if len(rows) == 1]
     for name, low, high in [(tone, q[0], q[4]), (f"{tone} inner", q[1], q[3])][: 1 + inner]:
         chart.add("area", name, *((np.r_[x[rows], x[rows[::-1]]], np.r_[low[rows], high[rows[::-1]]]) for rows in long))
@@ -242,11 +248,11 @@ def pieces(times: Array) -> list[Array]:
     return np.split(np.arange(len(times)), 1 + np.flatnonzero(even & (steps > 1.5 * usual)))
 
 
-def _observed(chart: Chart, observation: Observation, c: int, members: slice, rows: Array, most: int) -> None:
+def observed(chart: Chart, observation: Observation, c: int, rows: Array, most: int) -> None:
     """A censored value is a triangle at its bound, which points to where the value lies."""
-    low, high = (ends[members, rows].T for ends in bounds(observation, c))
+    low, high = (ends[:, rows].T for ends in bounds(observation, c))
     x = np.repeat(places(observation, observation.times[rows]), low.shape[1])
-    kept = _sample(observation.values[members, rows, c].T.ravel(), most)
+    kept = _sample(observation.values[:, rows, c].T.ravel(), most)
     x, low, high = x[kept], low.ravel()[kept], high.ravel()[kept]
     exact, above = low == high, np.isinf(high)
     chart.add("dots" if len(x) <= _DOTS else "specks", "data", (x[exact], low[exact]))

@@ -5,8 +5,10 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from sre_core.checks.rounding import estimate, significant, to_width
+from sre_core.priors.columns import column_of
 from sre_core.report.verdict import plain, verdict
 from sre_core.store.summary import (
+    Chosen,
     ComparedModels,
     Coverage,
     EarlierForecasts,
@@ -14,6 +16,7 @@ from sre_core.store.summary import (
     EstimatedQuantity,
     ForecastSummary,
     ForecastValue,
+    GroupsSummary,
     ModelError,
     QuantitySummary,
     ScenarioSummary,
@@ -23,7 +26,7 @@ from sre_core.store.summary import (
 )
 
 _INTERVAL = ("5%", "median", "95%")
-_OUTLIERS = 10
+_OUTLIERS, _GROUPS, _EACH = 10, 20, 3
 
 
 class Table(NamedTuple):
@@ -34,16 +37,58 @@ class Table(NamedTuple):
     note: str
 
 
-def posterior(parameters: Mapping[str, Estimate]) -> Table:
-    rows = [(name, *estimate(one).values()) for name, one in parameters.items()]
+def posterior(parameters: Mapping[str, Estimate | Chosen]) -> Table:
+    """Without the choices."""
+    rows = [(name, *estimate(one).values()) for name, one in parameters.items() if isinstance(one, Estimate)]
     note = "Each parameter lies between its 5% and 95% values with probability 0.9. Figures are rounded to that width."
     return Table("posterior", "Posterior", ("parameter", "mean", "sd", *_INTERVAL), rows, note)
+
+
+def choices(parameters: Mapping[str, Estimate | Chosen]) -> list[Table]:
+    """One, if there are any."""
+    chosen = {name: one.probabilities for name, one in parameters.items() if isinstance(one, Chosen)}
+    rows = [(name, value, f"{chance:.3f}") for name, chances in chosen.items() for value, chance in chances.items()]
+    note = "The other parameters' figures are over all the values, each as far as it is likely."
+    return [Table("choices", "Choices", ("parameter", "value", "probability"), rows, note)] * bool(rows)
+
+
+def of_parameters(summary: Summary) -> list[Table]:
+    return [
+        posterior(summary.shared),
+        *choices(summary.shared),
+        *([_groups(summary, summary.groups)] if summary.groups else []),
+    ]
+
+
+def in_brief(one: Estimate | Chosen) -> str:
+    """The median and the 90% interval; or the likeliest value and its probability."""
+    if isinstance(one, Estimate):
+        return "{1} ({0} to {2})".format(*_interval(one))
+    return "{} ({:.2f})".format(*max(one.probabilities.items(), key=itemgetter(1)))
+
+
+def _groups(summary: Summary, groups: GroupsSummary) -> Table:
+    names = (
+        list(groups.misfit) if len(groups.misfit) <= _GROUPS else sorted(groups.misfit, key=lambda g: -groups.misfit[g])
+    )
+    each = groups.each[:_EACH]
+    rows = [
+        (group, *(in_brief(summary.parameters[column_of(name, group)]) for name in each), f"{groups.misfit[group]:.1f}")
+        for group in names[:_GROUPS]
+    ]
+    note = (
+        "Medians and 90% intervals. " * bool(each)
+        + f"The model fits {groups.worst} worst; a misfit of about 1 or less is sound."
+    )
+    note += f" These are the {_GROUPS} that it fits worst, of {len(names)}." * (len(names) > _GROUPS)
+    note += " summary.json has the other parameters." * (len(groups.each) > _EACH)
+    return Table("groups", "Groups", ("group", *each, "misfit"), rows, note)
 
 
 def tables(summary: Summary) -> Iterator[Table]:
     """The posterior, and then the answers to the study's other questions."""
     doubt = " It rests on a posterior that cannot be trusted yet." * (verdict(summary)[0] == "bad")
-    yield posterior(summary.parameters)
+    yield from of_parameters(summary)
     error = None if "misspecified" in summary.codes else summary.model_error
     if error and (error.drift or error.outliers):
         yield _as_declared(error)

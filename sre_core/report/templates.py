@@ -41,7 +41,7 @@ def template(name: str) -> Template:
 def _environment() -> Environment:
     loader = PackageLoader("sre_core.report", "")
     found = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    found.globals["frame"] = frame
+    found.globals |= {"frame": frame, "named_row": ticks.NAMED_ROW}
     found.filters["percent"] = lambda share: f"{round(100 * share, 1):g}%"
     found.filters["at_flags"] = _at_flags
     return found

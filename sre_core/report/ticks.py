@@ -20,6 +20,7 @@ CHARACTER = 7.7
 """Pixels. The widest common font, DejaVu Sans, takes this for a digit of a label."""
 _GAP, _LEAST_STEP, _ROW = 10, 40, 27
 """Pixels between labels side by side, between their centres, and between those above each other."""
+NAMED_ROW = 15
 _DAY = 86_400
 _COUNTS = (30, 20, 14, 10, 7, 5, 4, 3, 2, 1)
 """Of steps along an axis. Neighbours differ by at most a factor of two, so that no round step is skipped."""
@@ -55,6 +56,9 @@ def across(axis: Axis, room: float, before: float, after: float) -> list[Tick]:
 
 
 def upward(axis: Axis, room: float) -> list[Tick]:
+    if axis.names:
+        rows = list(enumerate(axis.names))[:: -math.ceil(NAMED_ROW * len(axis.names) / room)]
+        return [Tick(float(axis.share(place)), name) for place, name in rows]
     return _best(_choices(axis), lambda ticks: all(room * (b.share - a.share) >= _ROW for a, b in pairwise(ticks)))
 
 

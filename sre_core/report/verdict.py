@@ -37,6 +37,7 @@ _TITLES = {
     "failures": "Many runs fail",
     "unmeasurable": "Some runs cannot be measured",
     "prior_coverage": "Part of the prior has hardly any runs",
+    "unreached": "Some values were left out",
     "horizon": "The forecast stops short",
     "states": "A hidden state is in doubt",
     "forecast": "The forecast is in doubt",
@@ -114,6 +115,12 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
     if code == "unused_parameter":
         advice = "Pass the parameter to the simulator, or delete it from the prior. Then start again in a new folder."
         return NextStep(advice, commands.run(summary, f"{folder}-mended"), {})
+    if code == "heterogeneous" and summary.groups:
+        return NextStep(
+            "Give that parameter each = true in the study. Then run again, which keeps the runs.",
+            commands.run(summary, folder),
+            {},
+        )
     if code in _EDITS:
         return NextStep(_EDITS[code], commands.run(summary, folder), {})
     if code == "timeouts" or (code == "failures" and "time out" in message):
@@ -136,7 +143,7 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
 def _improvement(summary: Summary, folder: object) -> NextStep:
     if summary.checks.more_runs_would_help is not False:
         return _extension(summary, folder, "For a sharper answer, raise", aimed=False)
-    if _has_simulator(summary) and "predictive" not in commands.options(summary):
+    if _has_simulator(summary) and not summary.groups and "predictive" not in commands.options(summary):
         advice = f"Confirm the fit with {_FRESH_RUNS} fresh runs at posterior draws."
         return _rerun(summary, folder, advice, predictive=_FRESH_RUNS)
     return NextStep("No more runs are needed. Use the draws in posterior.csv.", "", {})
@@ -150,7 +157,7 @@ def _extension(summary: Summary, folder: object, start: str, aimed: bool) -> Nex
         command = commands.shell("design", path, out="more-runs.csv", after=folder, budget=budget)
         return NextStep(f"{advice}: export the new ones, make them and import them.", command, {})
     if aimed and now["rounds"] == 1:
-        rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary.parameters)))
+        rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary.checks.recovery_r2)))
         advice += f", in {rounds} rounds that aim at the data. The stored runs are kept."
         return _rerun(summary, folder, advice, budget=budget, rounds=rounds)
     return _rerun(summary, folder, f"{advice}. The stored runs are kept.", budget=budget)

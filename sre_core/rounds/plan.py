@@ -42,6 +42,11 @@ class Plan:
     """For a scenario: the values that the simulator gets in place of the study's. The baseline has none."""
     shift: int = 0
     """For imported runs: how far their indices were moved, because their own were taken."""
+    groups: Array | None = None
+    """Each run's, if the simulator is told it."""
+
+    def group(self, row: int) -> str:
+        return "" if self.groups is None else str(self.groups[row])
 
     @property
     def label(self) -> str:
@@ -50,10 +55,12 @@ class Plan:
         return f"round {self.round}" if self.purpose == "fit" else f"{self.purpose} runs"
 
     def take(self, rows: Array) -> "Plan":
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ROWS})
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, groups=groups, **{name: getattr(self, name)[rows] for name in _ROWS})
 
     def to_json(self) -> dict[str, Any]:
         about = {name: getattr(self, name) for name in ("round", "purpose", *_ABOUT)}
+        about |= {} if self.groups is None else {"groups": self.groups.tolist()}
         return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
     @classmethod
@@ -62,6 +69,7 @@ class Plan:
         indices, seeds = (np.array(stored[name], dtype=int).reshape(n) for name in ("indices", "seeds"))
         theta, z = (np.array(stored[name], dtype=float).reshape(n, parameters) for name in ("theta", "z"))
         about, proposal = {name: stored[name] for name in _ABOUT}, codec.decode(stored["proposal"], {})
+        about |= {"groups": np.array(stored["groups"], dtype=object).reshape(n)} if "groups" in stored else {}
         return cls(int(stored["round"]), stored["purpose"], indices, seeds, theta, z, proposal, **about)
 
 

@@ -24,7 +24,7 @@ from sre_core.rounds.plan import UNFITTED, Plan
 from sre_core.run.preflight import advice
 from sre_core.run.simulating.records import Job, Recorder
 from sre_core.run.simulating.unmeasurable import Refusals
-from sre_core.series.labelled import EndedEarly, Misfit, Series
+from sre_core.series.labelled import EndedEarly, Misfit
 from sre_core.series.values.absurd import are_absurd, bounds, extremes
 from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
@@ -73,6 +73,7 @@ class Experiment:
         """What rounds are aimed at: these data, as measured in this way, and on these dates if the runs have any."""
         study = self.study
         dates = hashlib.sha256(study.observation.clock.key().encode()).hexdigest()[:8] if self.is_dated else ""
+        dates += hashlib.sha256(repr(list(study.members)).encode()).hexdigest()[:8] * study.is_grouped
         return f"{study.observation.digest}{dates}-{study.measurement_digest}".removesuffix("-")
 
     @property
@@ -112,17 +113,18 @@ class Experiment:
         return Recorder(self.study, self.study.labels(**self.folder.manifest["labels"]))
 
     def call(self, job: Job) -> Call:
-        params = self.study.simulated.as_dict(np.array(job.theta)) | dict(job.changes or {})
-        return Call(job.index, params, job.seed, job.timeout)
+        return Call(job.index, self.study.params(job.theta, job.group, job.changes), job.seed, job.timeout)
 
     def job_of(self, record: Record) -> Job:
         """The one that makes it again."""
         changes = next(plan.changes for plan in self.folder.plans if plan.round == record.round)
-        return Job(record.index, record.round, record.purpose, record.seed, record.theta, self.study.timeout, changes)
+        about = record.index, record.round, record.purpose, record.seed, record.theta
+        return Job(*about, self.study.timeout, changes, record.group)
 
     def successes(self) -> list[Record]:
         """Of the model as it stands, and so not a scenario's."""
-        return [record for record in self.records.values() if record.status == "ok" and record.purpose != "scenario"]
+        known = (record for record in self.records.values() if self.study.knows(record.group))
+        return [record for record in known if record.status == "ok" and record.purpose != "scenario"]
 
     @cached_property
     def refusals(self) -> Refusals:
@@ -131,12 +133,12 @@ class Experiment:
             refusals.add(record)
         return refusals
 
-    def advice(self, series: Series | None = None) -> list[Caution]:
-        """From the output of one run that succeeded: by default, the first that is stored."""
-        series = series or self.successes()[0].series
-        assert series
+    def advice(self, record: Record | None = None) -> list[Caution]:
+        """From one run that succeeded: by default, the first that is stored."""
+        record = record or self.successes()[0]
+        assert record.series
         ignored = self.folder.manifest.get("ignores_seed")
-        found = [*advice.about_command(self.study), *advice.about_times(self.study, series)]
+        found = [*advice.about_command(self.study), *advice.about_times(self.study.member(record.group), record.series)]
         return found + (advice.no_noise(self.study) if ignored else [])
 
     @cached_property
@@ -146,7 +148,9 @@ class Experiment:
 
     def round_of(self, plan: Plan) -> Round:
         if plan.round not in self._seen:
-            self._seen[plan.round] = Round.of(plan, self.study.simulated, self._priors)
+            one, known = Round.of(plan, self.study.simulated, self._priors), np.ones(len(plan.z), dtype=bool)
+            known[:] = [self.study.knows(plan.group(row)) for row in range(len(known))]
+            self._seen[plan.round] = replace(one, inside=one.inside & known, z=one.z[known[one.inside]])
         return self._seen[plan.round]
 
     @property
@@ -177,8 +181,9 @@ class Experiment:
     def review(self) -> None:
         """Refuse an observation that the stored runs do not cover, and rescue runs that a corrected study can use."""
         any_succeeded = self.folder.has_success()
-        self.runs()
-        stale = [record for record in self.records.values() if record.status in ("shape", "nonfinite")]
+        if not self.study.is_grouped:  # A group's runs need not cover the others' times.
+            self.runs()
+        stale = [r for r in self.records.values() if r.status in ("shape", "nonfinite") and self.study.knows(r.group)]
         reviewed = [self.recorder.review(record, any_succeeded) for record in stale]
         self.folder.simulations.put(new for new, old in zip(reviewed, stale, strict=True) if new.status != old.status)
         if not self.folder.has_success():
@@ -208,14 +213,16 @@ class Experiment:
     def _extremes_of(self, record: Record) -> Array:
         """Before any noise; but a user's function is tried once, with its parameters at the centre of their prior."""
         if self._extremes.get(record.index, (None,))[0] is not record:
-            study, mask = self.study, self.study.observation.layout.mask
+            study, names = self.study.member(record.group), self.study.observation.channels
+            mask, found = study.observation.layout.mask, np.zeros((2, len(names)))
             try:
                 if not isinstance(data := self.latent(record), np.ndarray):
                     values = study.centre | study.simulated.as_dict(np.array(record.theta))
                     data = study.measurement.draw(np.array([data]), values, np.random.default_rng(0))[0]
             except InputError:  # Whoever needs the run says what is wrong with it.
                 data = np.full(mask.shape, np.nan)
-            self._extremes[record.index] = record, extremes(data, mask)
+            found[:, [names.index(name) for name in study.observation.channels]] = extremes(data, mask)
+            self._extremes[record.index] = record, found
         return self._extremes[record.index][1]
 
     def _stored(self, rounds: Sequence[Round] | None) -> list[tuple[Record, Array]]:
@@ -243,7 +250,7 @@ class Experiment:
 
     def latent(self, record: Record) -> Any:
         """What the measurement makes of a run, before it draws anything."""
-        measurement, policy = self.study.measurement, self.study.inference.ended_early
+        measurement, policy = self.study.member(record.group).measurement, self.study.inference.ended_early
         try:
             return measurement.latent(None if record.status == "shape" else record.series, policy)
         except Misfit as misfit:
@@ -262,13 +269,15 @@ class Experiment:
         """Changes whenever the posterior could."""
         inference = self.study.inference
         keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {"budget", "predictive", "rounds"}
-        content = (
+        content: tuple[Any, ...] = (
             self.target,
             inference.model_dump(include=keys),
             self.study.rounds == 1,
             len(self.folder.manifest["accepted"]),
             [(record.index, record.status) for record, _ in self.stored_runs()],
         )
+        if self.study.is_grouped:  # No run need change with the population's prior.
+            content += ([f"{q:.5g}" for own in self.study.prior.quantiles().values() for q in own],)
         # Formats 1 and 2 took the model as exact. A result that is no longer the same needs runs of its own.
         overturned = "overturned" * self.folder.manifest.get("overturned", False)
         return hashlib.sha256((repr(content) + overturned).encode()).hexdigest()[:16]

@@ -16,12 +16,15 @@ from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
 from sre_core.files.places import Place
+from sre_core.report import page
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import Plan
-from sre_core.run.concluding import reporting
-from sre_core.run.concluding.predicting import answer
+from sre_core.run.concluding.predicting import Questions, answer
 from sre_core.run.concluding.redrawing import stored_figures
+from sre_core.run.concluding.summary import Concluded
 from sre_core.run.experiment import Experiment
+from sre_core.run.grouped.concluding import conclude as conclude_groups
+from sre_core.run.grouped.policy import AmongGroups, TopUpGroups
 from sre_core.run.opening.folder import opened
 from sre_core.run.opening.up_to_date import up_to_date
 from sre_core.run.planning import scenarios
@@ -34,7 +37,7 @@ from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import Executor
 from sre_core.run.stages import Stages
 from sre_core.sampling.posterior import Posterior
-from sre_core.store.results import read_summary, write_history
+from sre_core.store.results import earlier_forecasts, read_summary, write_history
 from sre_core.store.summary import Summary
 from sre_core.study.study import Study
 
@@ -46,7 +49,7 @@ def calibrate(
     observer: Observer,
     retry_failed: bool = False,
     accept_changes: bool = False,
-    policy: Callable[[Experiment], Policy] = InRounds,
+    policy: Callable[[Experiment], Policy] | None = None,
 ) -> Summary:
     """Resume or extend whatever the folder holds, and give the result's summary."""
     questions.still_ahead(study)
@@ -56,7 +59,10 @@ def calibrate(
             observer.finished(summary, stored_figures(experiment.folder, summary) or [])
             return summary
         spend_budget(stages, retry_failed, policy=policy)
-        summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
+        if study.is_grouped:
+            summary = conclude_groups(stages, retry_failed)
+        else:
+            summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
         if (experiment.folder.path / "history.csv").exists():
             write_history(experiment.folder.path)
         return summary
@@ -82,11 +88,15 @@ def update(
         if previous and (previous.result, previous.questions or "") == state:
             write_history(folder.path)
             return None
-        estimator = stages.fit("stored runs")
         moved = previous and previous.observation.digest != study.observation.digest
-        if moved and _follow(stages, TopUp(experiment, estimator, top_up), whole_horizon=False):
-            estimator = stages.fit("top-up")
-        summary = _conclude(stages, estimator, retry_failed)
+        if study.is_grouped:
+            _follow(stages, TopUpGroups(experiment, top_up if moved else 0), whole_horizon=False)
+            summary = conclude_groups(stages, retry_failed)
+        else:
+            estimator = stages.fit("stored runs")
+            if moved and _follow(stages, TopUp(experiment, estimator, top_up), whole_horizon=False):
+                estimator = stages.fit("top-up")
+            summary = _conclude(stages, estimator, retry_failed)
         write_history(folder.path)
         return summary
 
@@ -95,13 +105,17 @@ def spend_budget(
     stages: Stages,
     retry_failed: bool = False,
     whole_horizon: bool = True,
-    policy: Callable[[Experiment], Policy] = InRounds,
+    policy: Callable[[Experiment], Policy] | None = None,
 ) -> None:
     """Finish the rounds that are planned, and then make those that the policy asks for."""
     experiment = stages.experiment
     require_runs(experiment)
-    _follow(stages, policy(experiment), whole_horizon, experiment.rounds, retry_failed)
+    _follow(stages, (policy or _in_rounds)(experiment), whole_horizon, experiment.rounds, retry_failed)
     _require_answerable(experiment, whole_horizon)
+
+
+def _in_rounds(experiment: Experiment, at_least: int = 0) -> InRounds:
+    return (AmongGroups if experiment.study.is_grouped else InRounds)(experiment, at_least)
 
 
 def _follow(
@@ -137,7 +151,7 @@ def begin(stages: Stages, count: int) -> None:
     require_runs(experiment)
     if not experiment.study.program:
         return
-    if not experiment.rounds and (plan := InRounds(experiment, at_least=count).next_batch(Known(stages))):
+    if not experiment.rounds and (plan := _in_rounds(experiment, count).next_batch(Known(stages))):
         experiment.folder.add(plan)
     with stages.simulating():
         stages.start(experiment.rounds[:1], only=experiment.rounds[0].indices[:count].tolist())
@@ -147,7 +161,7 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
     with opened(study, out) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts()
-        policy, rounds = InRounds(experiment), budgeted(experiment)
+        policy, rounds = _in_rounds(experiment), budgeted(experiment)
         if rounds and rounds[-1].native and not experiment.stored_runs(rounds[-1:]):
             return rounds[-1].plan
         if not (plan := policy.next_batch(Known(stages))):
@@ -167,20 +181,23 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
     posterior = inference.posterior
     _note_overturned(experiment, inference)
     with stages.simulating():  # All at once, so that no worker waits for the slowest run of one round.
-        stages.start(
-            [*_predictive_rounds(experiment, posterior), *scenarios.rounds(experiment, posterior)], retry_failed
+        fresh = _predictive_rounds(experiment, posterior)
+        changed = scenarios.rounds(
+            experiment, lambda draws: (posterior.scattered(draws)[:, experiment.problem.columns], None)
         )
+        stages.start([*fresh, *changed], retry_failed)
     found = stages.check(estimator, inference)
-    predict = partial(answer, experiment, inference)  # A stage of its own only for a study that asks for something.
+    predict = partial(
+        answer, Questions(experiment, inference), earlier_forecasts(experiment.folder.path, study.observation.digest)
+    )
+    # A stage of its own only for a study that asks for something.
     answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else predict()
-    found = replace(found, warnings=[*found.warnings, *cautions])
-
-    def report() -> Summary:
-        summary, figures = reporting.store(experiment, estimator, inference, found, answers, stages.seconds)
-        stages.observer.finished(summary, figures)
-        return summary
-
-    return stages.observer.stage("report", "", report)
+    found, declared = (
+        replace(found, warnings=[*found.warnings, *cautions]),
+        inference.declared.draws if inference.allowance else None,
+    )
+    figures = partial(page.figures, study, inference, found, answers)
+    return stages.report(Concluded(posterior, posterior.draws, declared, found, answers, figures, estimator))
 
 
 def _note_overturned(experiment: Experiment, inference: Inference) -> None:

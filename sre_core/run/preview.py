@@ -10,6 +10,9 @@ from sre_core.files import atomic
 from sre_core.files.places import Place
 from sre_core.report import plots
 from sre_core.run import loop
+from sre_core.run.grouped.fitting import Fitter
+from sre_core.run.grouped.grid import Grid
+from sre_core.run.grouped.members import Members
 from sre_core.run.opening.folder import opened
 from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import Executor
@@ -36,12 +39,20 @@ def preview(study: Study, out: str | Place, executor: Executor, observer: Observ
     with opened(study, out) as experiment:
         loop.begin(stages := Stages(experiment, executor, observer), count)
         rounds = [one for one in experiment.rounds if one.plan.target is None]
-        series = (runs := experiment.runs(rounds).first(count)).series[study.observation.layout.valid(runs.series)]
+        if study.is_grouped:  # The longest series, against the runs that reach its end.
+            fitter = Fitter(experiment, Grid.of(study))
+            shown = Members(fitter).of(list(study.members.values()).index(study.member()))
+        else:
+            shown = experiment
+        observation, made = shown.study.observation, experiment.stored_runs(rounds)
+        series = (runs := shown.runs(rounds).first(count)).series[observation.layout.valid(runs.series)]
         if not len(series):
             said = "".join(f" {caution.message}" for caution in experiment.refusals.cautions())
             raise InputError(f"{experiment.folder.path} holds no valid run from the prior; see `sre status`.{said}")
         picture = experiment.folder.path / "prior_runs.png"
-        atomic.write_bytes(picture, plots.prior_runs(study.observation, series))
-        found = [*outside_runs(series, study.observation), *experiment.advice(), *experiment.refusals.cautions()]
-        seconds = float(np.mean([record.seconds for record, _ in experiment.stored_runs(rounds)]))
-        return Preview(len(runs), len(series), seconds, picture, [one for one in found if one.code not in stages.told])
+        atomic.write_bytes(picture, plots.prior_runs(observation, series))
+        found = [*outside_runs(series, observation), *experiment.advice(), *experiment.refusals.cautions()]
+        seconds = float(np.mean([record.seconds for record, _ in made]))
+        counts = min(len(made), count), sum(record.status == "ok" for record, _ in made[:count])
+        counts = counts if study.is_grouped else (len(runs), len(series))
+        return Preview(*counts, seconds, picture, [one for one in found if one.code not in stages.told])

@@ -18,6 +18,8 @@ from sre_core.store.results import LINEAGE, read_draws, read_summary, require_su
 from sre_core.store.summary import Summary
 from sre_core.store.tables import optional_table
 
+_DECLARED = "posterior_as_declared.csv"
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
@@ -46,13 +48,13 @@ class Result:
         figures = stored_figures(stored, summary)
         return cls(
             path,
-            read_draws(path, list(summary.parameters)),
-            stored.simulations.to_frame(),
+            read_draws(path, summary.parameters),
+            _runs(stored),
             optional_table(path / "forecast.csv"),
             optional_table(path / "quantities.csv"),
             optional_table(path / "validation.csv"),
             optional_table(path / "states.csv"),
-            optional_table(path / "posterior_as_declared.csv", texts=()),
+            read_draws(path, summary.parameters, _DECLARED) if (path / _DECLARED).exists() else None,
             summary,
             None if figures is None else [*figures, *page.of_failures(stored, summary)],
             optional_table(path / LINEAGE),
@@ -74,12 +76,13 @@ class Result:
         return verdict(self._summary)[1]
 
     def to_arviz(self) -> Any:
-        """The draws as ArviZ's chains."""
-        return as_arviz(self.draws, None if self._lineage is None else self._lineage["row"].to_numpy())
+        """The draws as ArviZ's chains. A parameter with `each` has the dimension `group`."""
+        lineage, groups = None if self._lineage is None else self._lineage["row"].to_numpy(), self._summary.groups
+        return as_arviz(self.draws, lineage, *((groups.each, list(groups.misfit)) if groups else ()))
 
     def __repr__(self) -> str:
-        posterior = tables.posterior(self._summary.parameters)
-        table = pd.DataFrame(posterior.rows, columns=posterior.header).to_string(index=False)
+        shown = (pd.DataFrame(one.rows, columns=one.header) for one in tables.of_parameters(self._summary))
+        table = "\n".join(one.to_string(index=False) for one in shown)
         warnings = [f"Warning ({warning.code}): {warning.message}" for warning in self._summary.warnings]
         return "\n".join([table, f"{self.verdict}.", *warnings, f"Folder: {self.folder}"])
 
@@ -92,3 +95,9 @@ class Result:
             return []
         stored = RunFolder(self.folder)
         return [*redrawn(stored, latest)[0], *page.of_failures(stored, latest)]
+
+
+def _runs(folder: RunFolder) -> pd.DataFrame:
+    """A choice is stored as its place among the values."""
+    runs, choices = folder.simulations.to_frame(), folder.manifest["identity"].get("choices", {})
+    return runs.assign(**{name: runs[name].map(dict(enumerate(values))) for name, values in choices.items()})

@@ -20,7 +20,9 @@ from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.room import short_of_memory
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import Plan
+from sre_core.run.concluding import reporting
 from sre_core.run.concluding.assessing import assess
+from sre_core.run.concluding.summary import Concluded
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
 from sre_core.run.planning.aiming import proposal_for
@@ -34,6 +36,7 @@ from sre_core.run.simulating.dispatching import Dispatcher, jobs
 from sre_core.run.simulating.executor import Executor
 from sre_core.run.simulating.records import Job
 from sre_core.store.simulations import Record
+from sre_core.store.summary import Summary
 
 _FEW_BLOCKS = 3
 """So many are computed sooner here than by workers that must first finish a run."""
@@ -146,6 +149,14 @@ class Stages:
         fit = partial(fit_runs, problem, mapper=self.executor.map, near=estimator.near)
         return self.timed("check", "", partial(assess, self.experiment, estimator, inference, fit))
 
+    def report(self, result: Concluded) -> Summary:
+        def work() -> Summary:
+            summary, figures = reporting.store(self.experiment, result, self.seconds)
+            self.observer.finished(summary, figures)
+            return summary
+
+        return self.observer.stage("report", "", work)
+
     def _blocks(self, kernel: Callable[..., Any], paths: Iterable[tuple[Any, ...]]) -> Iterable[Any]:
         blocks, on_cpu = list(paths), self.experiment.problem.options.backend != "cuda"
         here = self._dispatcher and self._dispatcher.busy and on_cpu and len(blocks) <= _FEW_BLOCKS
@@ -165,7 +176,8 @@ class Stages:
     def _advise(self, record: Record) -> None:
         require_memory(self.experiment.study, record.series.values.size if record.series else 0)
         meaning.require_of_runs(self.experiment.study, [record])
-        for caution in [*self.experiment.advice(record.series), *advice.about_horizon(self.experiment.study, record)]:
+        own = self.experiment.study.member(record.group)
+        for caution in [*self.experiment.advice(record), *advice.about_horizon(own, record)]:
             if caution.code not in self.told:
                 self.told.add(caution.code)
                 self.observer.warn(caution.code, caution.message)

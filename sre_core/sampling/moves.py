@@ -35,7 +35,7 @@ class Moves:
         for part in np.array_split(np.arange(n), _PARTS):
             # Fitted to the others: a shape that a particle had a say in would draw it towards the middle.
             rows = part[kinds[part] < len(_RENEWALS)]
-            moved[rows], correction[rows] = _renewed(z[rows], np.delete(z, part, axis=0), sizes[rows, 0], rng)
+            moved[rows], correction[rows] = renewed(z[rows], np.delete(z, part, axis=0), sizes[rows, 0], rng)
         return moved, correction, kinds
 
     def learn(self, kinds: Array, distances: Array) -> None:
@@ -44,7 +44,7 @@ class Moves:
         self.shares = _LEAST_SHARE + (1 - _KINDS * _LEAST_SHARE) * merits / merits.sum()
 
 
-def _renewed(z: Array, others: Array, s: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+def renewed(z: Array, others: Array, s: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """w′ = √(1 − s²)·w + s·ε / √τ, where `others` are white (Cotter et al., 2013); and the log ratio of proposals.
 
     τ is the Student-t's hidden precision, drawn given w; for s = 1 it is drawn afresh, and so w′ is independent of w.

@@ -50,8 +50,7 @@ class Posterior:
         return Posterior(self.draws.iloc[:count], self.z[:count], worth, self.converged, lineage)
 
     def rows(self, numbers: Array) -> Array:
-        """These places in an order that suits any number of draws."""
-        return numbers * _STRIDE % len(self.z)
+        return scattered_rows(numbers, len(self.z))
 
     def scattered(self, numbers: Array) -> Array:
         return self.z[self.rows(numbers)]
@@ -59,6 +58,11 @@ class Posterior:
     def to_arviz(self) -> Any:
         """The draws as ArviZ's chains."""
         return as_arviz(self.draws, self.lineage)
+
+
+def scattered_rows(numbers: Array, count: int) -> Array:
+    """These places among so many draws, in an order that suits any number of them."""
+    return numbers * _STRIDE % count
 
 
 def particles_for(series: int, parameters: int) -> int:
@@ -120,9 +124,8 @@ def _drawn(population: Population, prior: Prior, rng: np.random.Generator, draws
     picks = rng.permutation(len(copies) * len(population.z))[:draws]
     z, (copy, particle) = np.concatenate(copies)[picks], np.divmod(picks, len(population.z))
     lineage = np.lexsort((copy, particle, population.families[particle]))
-    frame = pd.DataFrame(prior.from_normal(z[:, : len(prior)]), columns=list(prior.names))
-    whole = {name: int for name, is_whole in zip(prior.names, prior.whole, strict=True) if is_whole}
-    return Posterior(frame.astype(whole), z, min(effective, draws), population.arrived, lineage)
+    frame = prior.frame(prior.from_normal(z[:, : len(prior)]))
+    return Posterior(frame, z, min(effective, draws), population.arrived, lineage)
 
 
 def _worth(copies: Array, population: Population) -> float:

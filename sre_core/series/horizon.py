@@ -27,6 +27,8 @@ class Horizon:
     def of(cls, observation: Observation, until: float | None, steps: int | None) -> "Horizon | None":
         """Up to a time, or for so many steps of the densest channel. With neither, for the blank rows."""
         mask, old, clock = observation.layout.mask, observation.times, observation.clock
+        if mask.sum(axis=0).max() < 2 and observation.groups != ("",):  # A group may have no spacing to go on.
+            return None
         blank = np.array(observation.blank_times if until is None and steps is None else ())
         if steps:
             until = _later(old[mask[:, mask.sum(axis=0).argmax()]], clock, steps)[-1]

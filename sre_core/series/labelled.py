@@ -111,7 +111,7 @@ def _clock(series: Series, observation: Observation) -> Array:
 
 def _slack(wanted: Array) -> float:
     """How far apart two times may be and still be the same, as after rounding in a file."""
-    return 1e-3 * float(np.diff(wanted).min())
+    return 1e-3 * float(np.diff(wanted).min() if len(wanted) > 1 else 1e-3 * abs(wanted[0]))
 
 
 def _positions(times: Array, wanted: Array) -> tuple[Array, Array]:

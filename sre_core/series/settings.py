@@ -1,9 +1,9 @@
-"""The keys of [observed] and [validation]."""
+"""The keys of [observed], [inputs] and [validation]."""
 
 from datetime import date, datetime
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sre_core.files.section import Section
 
@@ -26,18 +26,40 @@ class TextFormat(Section):
     sheet: str | None = None
 
 
-class ObservedSection(TextFormat):
-    file: str
+class TableSection(TextFormat):
+    """Which of a table's rows and columns are what."""
+
     time: str | list[str] | None = None
-    channels: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
     group: str | None = None
     origin: datetime | date | float | None = None
-    unit: Unit = "day"
     start: Moment | None = None
     end: Moment | None = None
     where: dict[str, Label | list[Label]] | None = None
     variable: str | None = None
     value: str | None = None
+
+
+class InputsSection(TableSection):
+    file: str | None = None
+    columns: list[str] | None = Field(default=None, min_length=1)
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not (self.file or self.columns):
+            raise ValueError("give the `columns` of the observation's file that are inputs, or another `file`")
+        return self
+
+    def beside(self, observed: "ObservedSection") -> "InputsSection":
+        """With the observation's keys where it has none: all of them in the same file, and else its `group`."""
+        lent = {"group"} if self.file not in (None, observed.file) else set(TableSection.model_fields)
+        keys = observed.model_dump(include=lent - {"origin", "start", "end"}, exclude_none=True)
+        return InputsSection(**keys | self.model_dump(exclude_none=True))
+
+
+class ObservedSection(TableSection):
+    file: str
+    channels: list[str] | dict[str, str] | None = Field(default=None, min_length=1)
+    unit: Unit = "day"
 
     @property
     def time_names(self) -> list[str] | None:

@@ -25,12 +25,14 @@ from sre_core.simulators.blame import describe_exit, disk_trouble, unusable
 from sre_core.simulators.calling import plain_output, random_state, seed_globals
 from sre_core.simulators.keeper import fork_and_keep, signal_pipe
 from sre_core.simulators.loading import load, one_line, unpickle
-from sre_core.simulators.placeholders import fill, unused_parameters
+from sre_core.simulators.placeholders import fill
 from sre_core.simulators.program import Outcome, Program
+from sre_core.simulators.templates import filled
 from sre_core.simulators.tracing import Trace
 
 OUTPUT = Path("run", "sre-output.csv")
 """Where in the scratch folder an executable writes."""
+_INPUTS = "sre-inputs.csv"
 TOO_LONG = Outcome("shape", message=f"wrote more than the limit of {limits.OUTPUT_BYTES:,} bytes. Thin its output.")
 
 
@@ -87,7 +89,7 @@ def _prepare(program: Program, code: Path, trace: Trace) -> Callable[[dict[str, 
         if name not in program.files and not shutil.which(program.command[0]):
             raise FileNotFoundError(f"there is no program {program.command[0]!r}, beside the study or on the PATH")
         first = f"./{name}" if name in program.files else program.command[0]
-        return partial(_execute, (first, *program.command[1:]), trace)
+        return partial(_execute, program, (first, *program.command[1:]), trace)
     seed_globals(0)  # So that what a module draws on import is the same on every worker.
     # In place if possible, where it also finds the files beside it that the study does not list.
     at_home = program.is_at_home()
@@ -98,10 +100,30 @@ def _prepare(program: Program, code: Path, trace: Trace) -> Callable[[dict[str, 
         function = load(str(program.python), Path(program.home) if at_home else code)
     if not callable(function):
         raise TypeError(f"it is a {type(function).__name__}, not a function simulate(params, rng)")
-    return partial(_call, function)
+    return partial(_call, program, function)
 
 
-def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Outcome:
+def _written(program: Program, params: dict[str, Any], seed: int) -> dict[str, Any] | Outcome:
+    """Write the run's own files. Gives the value of every placeholder, or why a template could not be filled."""
+    values = {**params, "seed": seed, "output": Path.cwd() / OUTPUT.name}
+    if program.inputs and "inputs" in program.used:
+        import pandas as pd
+
+        own = {name: params[name] for name in program.inputs}
+        table = pd.DataFrame(own, index=None if any(map(np.ndim, own.values())) else [0])
+        table.to_csv(values.setdefault("inputs", Path.cwd() / _INPUTS), index_label="time")
+    for name in program.templates:
+        try:
+            data = filled(program.files[name], values)
+        except Exception as error:
+            return Outcome("error", message=f"could not fill in the template {name}: {one_line(error)}")
+        Path(name).write_bytes(data)
+    return values
+
+
+def _call(program: Program, function: Callable[..., Any], params: dict[str, Any], seed: int) -> Outcome:
+    if isinstance(failure := _written(program, params, seed), Outcome):
+        return failure
     seed_globals(seed)
     before = random_state(rng := np.random.default_rng(seed))
     try:
@@ -118,7 +140,7 @@ def _call(function: Callable[..., Any], params: dict[str, Any], seed: int) -> Ou
         return Outcome(
             "shape", message=f"returned more than the limit of {limits.OUTPUT_VALUES:,} values. Thin its output."
         )
-    return Outcome("ok", output, seeded=random_state(rng) != before)
+    return Outcome("ok", output, seeded=random_state(rng) != before or "seed" in program.used)
 
 
 def _raised(error: BaseException) -> Outcome:
@@ -131,10 +153,11 @@ def _raised(error: BaseException) -> Outcome:
     return Outcome("killed" if killed else "error", message=one_line(error) + hint, raised=True)
 
 
-def _execute(command: tuple[str, ...], trace: Trace, params: dict[str, Any], seed: int) -> Outcome:
-    output = Path.cwd() / OUTPUT.name
-    arguments = [fill(argument, {**params, "seed": seed, "output": output}) for argument in command]
-    unused = unused_parameters(command, ["seed", "output"])
+def _execute(program: Program, command: tuple[str, ...], trace: Trace, params: dict[str, Any], seed: int) -> Outcome:
+    if isinstance(values := _written(program, params, seed), Outcome):
+        return values
+    output, arguments = values["output"], [fill(argument, values) for argument in command]
+    unused = program.unused(["seed", "output"])
     trace.ran(arguments)
     try:
         with output.open("wb") if "output" in unused else nullcontext() as file:

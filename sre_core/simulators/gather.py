@@ -7,30 +7,40 @@ from pathlib import Path
 
 from sre_core import limits
 from sre_core.errors import InputError
+from sre_core.series.inputs import Inputs
 from sre_core.simulators.modules import imported, module_files
 from sre_core.simulators.pickling import Packed
-from sre_core.simulators.placeholders import check_placeholders
+from sre_core.simulators.placeholders import check_placeholders, placeholders
 from sre_core.simulators.program import Program
 from sre_core.simulators.settings import SimulatorSection
+from sre_core.simulators.templates import names_in
 
 _SCRIPTS = (".R", ".py", ".jl", ".sh", ".nlogo")
 
 
 def gather(
-    section: SimulatorSection, home: Path, parameters: Collection[str], skipped: set[Path], packed: Packed | None = None
+    section: SimulatorSection,
+    home: Path,
+    parameters: Collection[str],
+    skipped: set[Path],
+    packed: Packed | None = None,
+    inputs: Inputs | None = None,
 ) -> Program:
-    """What `python` or `command` names, the modules beside it that Python files import, and `files`.
+    """What `python` or `command` names, the modules beside it that Python files import, `files` and `templates`.
 
     `packed` is the simulator, if it was given as an object. `skipped` are the study's own files.
     """
     python, command, paths = None, None, list[Path]()
+    known = [*parameters, *([*inputs.names, "inputs"] if inputs else []), "seed", "output"]
     if packed:
         python = packed.label
     elif section.python:
         python, paths = _python(section.python, home)
     else:
-        command, paths = _command(section, home, parameters)
-    files = {_name(path, home): path for path in paths} | (packed.files if packed else {})
+        check_placeholders(section.command or (), known, inputs.varying if inputs else ())
+        command, paths = _command(section, home)
+    templates = {_name(path := _existing(home, "templates", name), home): path for name in section.templates or ()}
+    files = {_name(path, home): path for path in paths} | templates | (packed.files if packed else {})
     for path in paths:
         root = _root(path, home)
         files |= {_name(found, root): found for found in imported(path, [path.parent, root])}
@@ -47,7 +57,9 @@ def gather(
     except OSError as error:
         raise InputError(f"[simulator] cannot read {error.filename}: {error.strerror}.") from None
     executables = frozenset(name for name, path in files.items() if os.access(path, os.X_OK))
-    program = Program(python, command, contents, executables, str(home))
+    used = placeholders(command or ()).union(*(names_in(name, contents[name], known) for name in templates))
+    program = Program(python, command, contents, executables, str(home), templates=tuple(templates))
+    program = replace(program, used=frozenset(used), inputs=inputs.names if inputs else ())
     if packed:
         return replace(program, pickled=packed.data, search_path=packed.search_path, captured=packed.digests)
     return program
@@ -62,10 +74,9 @@ def _python(reference: str, home: Path) -> tuple[str, list[Path]]:
     return f"{_name(path, home)}:{function}", [path]
 
 
-def _command(section: SimulatorSection, home: Path, parameters: Collection[str]) -> tuple[tuple[str, ...], list[Path]]:
+def _command(section: SimulatorSection, home: Path) -> tuple[tuple[str, ...], list[Path]]:
     """The command as a worker will use it, and the files that it names."""
     assert section.command
-    check_placeholders(section.command, parameters)
     listed = {Path(entry).name for entry in section.files or ()}
     command, paths = [], []
     for position, argument in enumerate(section.command):

@@ -12,18 +12,27 @@ _BRACES = re.compile(r"(?P<doubled>\{\{|\}\})|\{(?P<name>[^{}]+)\}|[{}]")
 
 
 def fill(argument: str, values: Mapping[str, object]) -> str:
-    texts = {name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in values.items()}
-    return _BRACES.sub(lambda match: texts[match["name"]] if match["name"] else match[0][0], argument)
+    return _BRACES.sub(lambda match: as_text(values[match["name"]]) if match["name"] else match[0][0], argument)
 
 
-def unused_parameters(command: Sequence[str] | None, names: Collection[str]) -> list[str]:
-    """The names that an executable never gets. A Python simulator, which has no command, gets them all."""
-    used = {match["name"] for argument in command or () for match in _BRACES.finditer(argument)}
-    return [name for name in names if name not in used] if command else []
+def as_text(value: object) -> str:
+    """A list's items are joined by commas."""
+    if isinstance(value, list):
+        return ",".join(map(as_text, value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def check_placeholders(command: Sequence[str], parameters: Collection[str]) -> None:
-    known = [*parameters, "seed", "output"]
+def placeholders(command: Sequence[str]) -> set[str]:
+    return {match["name"] for argument in command for match in _BRACES.finditer(argument) if match["name"]}
+
+
+def check_placeholders(command: Sequence[str], known: Collection[str], varying: Collection[str] = ()) -> None:
+    """`varying` are inputs that change over time."""
+    if series := sorted(placeholders(command) & set(varying)):
+        raise InputError(
+            f"[simulator] command has {{{series[0]}}}, but that input varies over time. Pass {{inputs}}, the path of a "
+            "CSV file with the time and every input."
+        )
 
     def escaped(match: re.Match[str]) -> str:
         is_right = match["doubled"] or match["name"] in known

@@ -1,7 +1,7 @@
 """A simulator as something that can be sent to a worker: how to call it, and its files."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +23,16 @@ class Program:
     """Where the caller's process finds the user's own modules."""
     captured: Mapping[str, str] = field(default_factory=dict)
     """Digests of the code and values in `pickled`."""
+    templates: tuple[str, ...] = ()
+    """Those of the files that are filled in for each run."""
+    used: frozenset[str] = frozenset()
+    """The names that the command and the templates ask for."""
+    inputs: tuple[str, ...] = ()
+
+    def unused(self, names: Collection[str]) -> list[str]:
+        """Those that an executable never gets. A Python simulator gets them all."""
+        gets = {*self.used, *(self.inputs if "inputs" in self.used else ())}
+        return [name for name in names if name not in gets] if self.command else []
 
     def digests(self) -> dict[str, str]:
         return {name: hashlib.sha256(data).hexdigest() for name, data in sorted(self.files.items())}

@@ -34,6 +34,7 @@ class SimulatorSection(TextFormat):
     command: list[str] | None = Field(default=None, min_length=1)
     timeout: float | None = Field(default=None, gt=0)
     files: list[str] | None = None
+    templates: list[str] | None = None
     times: Times | None = None
     channels: list[str] | None = None
     time: str | None = None

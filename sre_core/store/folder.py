@@ -64,6 +64,10 @@ class RunFolder:
         planned = (index for plan in self.plans if plan.purpose in BUDGETED for index in plan.indices.tolist())
         return len(stored | (under_way and under_way & set(planned)))
 
+    def groups(self) -> set[str]:
+        """Those that runs were made for; "" stands for none."""
+        return {record.group for record in self.simulations.records.values()}
+
     def has_success(self) -> bool:
         return any(record.status == "ok" for record in self.simulations.records.values())
 

@@ -1,9 +1,10 @@
 """The files that a finished study leaves, and the archive of those that they replace."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
@@ -11,7 +12,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats, s3
 from sre_core.files.places import Place, find
-from sre_core.store.summary import Estimate, Summary
+from sre_core.store.summary import Chosen, Estimate, Summary
 from sre_core.store.tables import damaged, read_table, write_table
 
 LINEAGE = "posterior_lineage.csv"
@@ -31,15 +32,24 @@ _TABLES = (
 _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", LINEAGE, *_TABLES)
 
 
-def read_draws(folder: Place, names: Sequence[str]) -> pd.DataFrame:
-    if len((draws := read_table(folder / "posterior.csv", texts=())).columns) != len(names):
-        raise damaged(folder / "posterior.csv")
-    return draws.set_axis(list(names), axis=1)
+def read_draws(folder: Place, parameters: Mapping[str, Estimate | Chosen], file: str = "posterior.csv") -> pd.DataFrame:
+    chosen = {name: one for name, one in parameters.items() if isinstance(one, Chosen)}
+    if len((draws := read_table(folder / file, texts=list(chosen))).columns) != len(parameters):
+        raise damaged(folder / file)
+    draws = draws.set_axis(list(parameters), axis=1)
+    for name, one in chosen.items():
+        draws[name] = pd.Categorical.from_codes(
+            pd.Index(one.probabilities).get_indexer(draws[name]), pd.Index(one.values)
+        )
+    return draws
 
 
-def parameter_summary(draws: pd.DataFrame) -> dict[str, Estimate]:
-    def estimate(column: pd.Series) -> Estimate:
-        low, middle, high = column.quantile([0.05, 0.5, 0.95])
+def parameter_summary(draws: pd.DataFrame) -> dict[str, Estimate | Chosen]:
+    def estimate(column: pd.Series) -> Estimate | Chosen:
+        if column.dtype == "category":
+            shares = column.value_counts(normalize=True, sort=False)
+            return Chosen(values=shares.index.tolist(), probabilities={str(value): p for value, p in shares.items()})
+        low, middle, high = np.quantile(column, [0.05, 0.5, 0.95])
         return Estimate(mean=column.mean(), sd=column.std(), q05=low, q50=middle, q95=high)
 
     return {str(name): estimate(column) for name, column in draws.items()}
@@ -67,7 +77,7 @@ def require_summary(folder: Place) -> Summary:
 
 def write_results(
     folder: Place,
-    estimator: Estimator,
+    estimator: Estimator | None,
     tables: Mapping[str, pd.DataFrame],
     summary: Summary,
     page: str,
@@ -77,7 +87,10 @@ def write_results(
     previous = read_summary(folder)
     if previous and previous.result != summary.result:
         _archive(folder, f"{previous.finished.replace(':', '')}-{previous.result[:6]}")
-    estimator.save(folder)
+    if estimator:
+        estimator.save(folder)
+    for name in () if estimator else ("estimator.json", "estimator.npz"):
+        atomic.delete(folder / name)
     for name, table in tables.items():
         write_table(folder / name, table)
     for name in set(_TABLES) - set(tables):
@@ -125,11 +138,15 @@ def write_history(folder: Place) -> None:
             "last_time": summary.observation.last_time,
             "runs": summary.simulations.ok,
             "warnings": " ".join(summary.codes),
-            **{f"{name}_{key}": v for name, figures in summary.parameters.items() for key, v in figures},
+            **{f"{name}_{key}": v for name, one in summary.shared.items() for key, v in _figures(one)},
         }
         for _, summary in stored_results(folder)
     ]
     write_table(folder / "history.csv", pd.DataFrame(rows))
+
+
+def _figures(one: Estimate | Chosen) -> Iterable[tuple[str, float]]:
+    return one.probabilities.items() if isinstance(one, Chosen) else one
 
 
 def _archive(folder: Place, name: str) -> None:

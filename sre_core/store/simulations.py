@@ -30,6 +30,8 @@ COLUMNS = (*_SCALARS, "times", "channels", "series")
 LABELS = "time_labels"
 """One more column, in the files of runs that gave dates or durations."""
 
+GROUP = "group"
+"""And one in those of runs for a group."""
 OUTAGE = "outage"
 """The status of a run that failed while the machine was at fault. It is made again unasked."""
 MISSING = ("timeout", "killed", "lost", OUTAGE)
@@ -50,6 +52,7 @@ class Record:
     message: str
     theta: tuple[float, ...]
     series: Series | None
+    group: str = ""
 
     @property
     def is_made_here(self) -> bool:
@@ -169,13 +172,15 @@ def _table(records: list[Record], parameters: Sequence[str]) -> pa.Table:
     columns["series"] = pa.array([s and list(s.values.T) for s in series], pa.list_(pa.list_(pa.float64())))
     if any(s and s.labels for s in series):
         columns[LABELS] = pa.array([s and s.labels for s in series], pa.list_(pa.string()))
+    if any(record.group for record in records):
+        columns[GROUP] = pa.array([record.group for record in records], pa.string())
     return pa.table(columns, metadata={_FORMAT_KEY: str(formats.current())})
 
 
 def _records(table: pa.Table, parameters: Sequence[str]) -> list[Record]:
     if absent := [name for name in (*COLUMNS, *parameters) if name not in table.column_names]:
         raise KeyError(absent[0])
-    scalars = table.select(list(_SCALARS)).to_pylist()
+    scalars = table.select([*_SCALARS, *({GROUP} & set(table.column_names) - set(parameters))]).to_pylist()
     theta = zip(*(table[name].to_pylist() for name in parameters), strict=True)
     nested = (table[name].to_numpy() for name in ("times", "channels", "series"))
     labels = (shared(tuple(one.as_py() or ())) for one in table[LABELS]) if LABELS in table.column_names else repeat(())

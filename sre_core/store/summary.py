@@ -9,6 +9,8 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from sre_core.priors.columns import column_of
+
 
 class Part(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow")
@@ -26,6 +28,14 @@ class Estimate(Part):
     q05: float
     q50: float
     q95: float
+
+
+class Chosen(Part):
+    """A parameter that is a choice."""
+
+    values: list[bool | int | float | str]
+    probabilities: dict[str, float]
+    """Of each, as posterior.csv writes it."""
 
 
 @dataclass(frozen=True)
@@ -232,7 +242,7 @@ class ModelError(Part):
     time_unit: str
     outlier_count: int
     outliers: list[Outlier]
-    as_declared: dict[str, Estimate]
+    as_declared: dict[str, Estimate | Chosen]
     as_declared_cut_off: bool
     """Whether that posterior presses against the edge of the runs, which were aimed at the other."""
     log_evidence: float | None
@@ -265,9 +275,28 @@ class ComparedModels(Part):
         return any(warning.code == "no_model_fits" for warning in self.warnings)
 
 
+class GroupsSummary(Part):
+    each: list[str]
+    population: list[str]
+    misfit: dict[str, float]
+    """By group: how far its data lie from the fitted model's, in their sds. About 1 or less is sound."""
+    worst: str
+    data: str
+    """A digest of the observation, with its labels."""
+    log_evidence: float
+    evidence_error: float
+    is_exact: bool
+    """Whether that comes from an exact likelihood."""
+
+    @property
+    def columns(self) -> dict[str, list[str]]:
+        """Of posterior.csv, for each parameter with `each`."""
+        return {name: [column_of(name, group) for group in self.misfit] for name in self.each}
+
+
 class Summary(Part):
     format: int = 1
-    parameters: dict[str, Estimate]
+    parameters: dict[str, Estimate | Chosen]
     simulations: RunCounts
     runs_outside_prior: int = 0
     absurd_runs: int = 0
@@ -284,6 +313,7 @@ class Summary(Part):
     result: str
     """A key that changes whenever the posterior could."""
     finished: str
+    groups: GroupsSummary | None = None
     model_error: ModelError | None = None
     validation: dict[str, Validated] = Field(default_factory=dict)
     states: StatesSummary | None = None
@@ -294,6 +324,12 @@ class Summary(Part):
     seal: str = ""
     """A digest of the result's other files, and of all that they were made from."""
     comparison: ComparedModels | None = None
+
+    @property
+    def shared(self) -> dict[str, Estimate | Chosen]:
+        """The parameters without `each`."""
+        own = {name for columns in self.groups.columns.values() for name in columns} if self.groups else ()
+        return {name: one for name, one in self.parameters.items() if name not in own}
 
     @property
     def codes(self) -> list[str]:

@@ -20,7 +20,7 @@ def write_table(path: Place, table: pd.DataFrame) -> None:
     if path.suffix == ".parquet":
         atomic.write_bytes(path, table.to_parquet(index=False))
         return
-    texts = {name: column.map(_inert) for name, column in table.items() if not is_numeric_dtype(column)}
+    texts = {name: column.astype(object).map(_inert) for name, column in table.items() if not is_numeric_dtype(column)}
     safe = pd.DataFrame({**dict(table.items()), **texts}).rename(columns=_inert)
     text = safe.to_csv(index=False, lineterminator="\n")
     if re.search("[\r;\t]", text):  # The csv module leaves these bare, but a spreadsheet starts a row or cell at them.

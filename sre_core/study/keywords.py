@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sre_core.priors.prior import Prior
 from sre_core.series.tables.sources import SOURCE
 from sre_core.simulators.pickling import label
 
-_SHORT_FOR = {"observed": "file", "validation": "after", "forecast": "until"} | dict.fromkeys(
+_SHORT_FOR = {"observed": "file", "inputs": "file", "validation": "after", "forecast": "until"} | dict.fromkeys(
     ("simulator", "prior", "measurement", "quantities"), "python"
 )
 
@@ -23,6 +24,8 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The content of a study file, in which labels stand for objects; and those objects, by name."""
     content = {name: _plain(value) for name, value in given.items() if value is not None}
     objects: dict[str, Any] = {}
+    if isinstance(content.get("inputs"), list):
+        content["inputs"] = {"columns": content["inputs"]}
     for name, key in _SHORT_FOR.items():
         if name in content and not isinstance(content[name], dict | Prior):
             if name == "prior" and not isinstance(content[name], str):
@@ -44,10 +47,15 @@ def sections(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
             f"Study: observed must be a DataFrame or a path, not a {type(data).__name__}. "
             "Give it a time column, and a column for each channel."
         )
-    for section, key in (("observed", "origin"), ("forecast", "until")):
+    places = {"inputs": (content.get("inputs"), "file")}
+    places |= {f"scenario {name}": (one, "inputs") for name, one in content.get("scenarios", {}).items()}
+    for name, (holder, key) in places.items():
+        if isinstance(holder, dict) and isinstance(holder.get(key), pd.DataFrame | pd.Series):
+            objects[name], holder[key] = _frame(holder[key], name), f"the {name} DataFrame"
+    for section, key in (("observed", "origin"), ("inputs", "origin"), ("forecast", "until")):
         with suppress(KeyError, TypeError, ValueError):  # TOML writes a date without quotes; Python cannot.
             content[section][key] = datetime.fromisoformat(content[section][key])
-    for section, key in (("observed", "start"), ("observed", "end"), ("validation", "after")):
+    for section, key in (*product(("observed", "inputs"), ("start", "end")), ("validation", "after")):
         with suppress(KeyError, TypeError, ValueError):  # Here a date alone means its whole day.
             text = content[section][key]
             content[section][key] = (date if len(text) <= len("2024-01-31") else datetime).fromisoformat(text)
@@ -65,14 +73,12 @@ def as_prior(found: Any, source: str, fixed: Mapping[str, Any] | None = None) ->
 
 
 def _entries(prior: Prior | Mapping[str, Any]) -> Mapping[str, Any]:
-    return {**prior.distributions, **prior.fixed} if isinstance(prior, Prior) else prior
+    return prior.entries if isinstance(prior, Prior) else prior
 
 
-def _frame(data: pd.DataFrame | pd.Series) -> pd.DataFrame:
+def _frame(data: pd.DataFrame | pd.Series, what: str = "observed") -> pd.DataFrame:
     if isinstance(data, pd.Series) and data.name is None:
-        raise InputError(
-            'Study: the observed Series has no name. Give it its channel\'s, as in series.rename("cases").'
-        )
+        raise InputError(f'Study: the {what} Series has no name. Give it its column\'s, as in series.rename("cases").')
     return pd.DataFrame(data).copy()
 
 

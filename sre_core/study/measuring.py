@@ -23,7 +23,7 @@ from sre_core.simulators.output import as_series
 
 def simulators_part(prior: Prior, section: MeasurementSection) -> Prior:
     """The prior without what the measurement names."""
-    entries, named = {**prior.distributions, **prior.fixed}, section.named()
+    entries, named = prior.entries, section.named()
     for name, place in named.items():
         if name not in entries:
             raise InputError(f"{place} names {name!r}, but [prior] has only {', '.join(entries)}. Add it there.")
@@ -45,8 +45,8 @@ def _require_ranges(prior: Prior, section: MeasurementSection) -> None:
         signed = channel.noise is None or FAMILIES[channel.noise].lowest < 0
         for key, given in channel.numbers().items():
             drawn, place = np.asarray(values.get(given, given)), f"[measurement.{name}] {key} = {given!r}"  # type: ignore[arg-type]
-            if drawn.dtype.kind not in "iuf":
-                raise InputError(f"{place}: that must be a number, but [prior] fixes it at {drawn.item()!r}.")
+            if drawn.dtype.kind not in "iuf" or isinstance(prior.fixed.get(str(given)), list):
+                raise InputError(f"{place}: that must be a number, but in [prior] it is {prior.entries[str(given)]!r}.")
             if not drawn.any() or (drawn.min() < 0 and not (key == "scale" and signed)):
                 remedy = "Give its prior a lower bound of 0" if drawn.ndim else "Correct it"
                 raise InputError(f"{place}: it must be above 0, but can be {drawn.min():.3g}. {remedy}.")

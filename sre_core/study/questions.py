@@ -12,9 +12,11 @@ from pydantic import Field, model_validator
 from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.files.section import Reference, Section
-from sre_core.priors.prior import Prior, Value
+from sre_core.priors.hierarchy import Hierarchy
+from sre_core.priors.prior import Value
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon
+from sre_core.series.inputs import Inputs
 from sre_core.series.labelled import Series
 from sre_core.series.observation import Observation
 from sre_core.series.timing.dates import naive
@@ -89,26 +91,38 @@ def horizon_of(section: ForecastSection | None, observation: Observation) -> Hor
     return Horizon.of(observation, until, section.steps if section else None)  # type: ignore[arg-type]
 
 
-def scenarios_of(section: ScenariosSection, prior: Prior) -> dict[str, dict[str, Value]]:
-    """Each one's values, as the simulator or the measurement will get them."""
+def scenarios_of(section: ScenariosSection, hierarchy: Hierarchy, inputs: Inputs | None) -> dict[str, dict[str, Value]]:
+    """Each one's values, as the simulator or the measurement will get them; `inputs` is still a file's name."""
+    known = next(iter(inputs.groups.values())).values if inputs else {}
+    others = {name: np.ravel(value)[0].item() for name, value in known.items()} | ({"inputs": ""} if inputs else {})
     return {
-        scenario: {name: _value(f"[scenarios] {scenario}", name, value, prior) for name, value in changes.items()}
+        scenario: {name: _value(f"[scenarios] {scenario}", name, v, hierarchy, others) for name, v in changes.items()}
         for scenario, changes in section.changes.items()
     }
 
 
-def _value(place: str, name: str, value: Any, prior: Prior) -> Value:
-    if name not in (known := [*prior.names, *prior.fixed]):
+def _value(place: str, name: str, value: Any, hierarchy: Hierarchy, inputs: Mapping[str, Value]) -> Value:
+    prior, fixed = hierarchy.member, {**hierarchy.member.fixed, **inputs}
+    if name in hierarchy.population:
+        raise InputError(f"{place} sets `{name}`, which is the population's. Set one that the simulator gets.")
+    if name not in (known := [*prior.names, *fixed]):
         close = difflib.get_close_matches(name, known, 1)
         remedy = f"Did you mean `{close[0]}`?" if close else "Add it there as a fixed value, with what the data had."
-        raise InputError(f"{place} sets `{name}`, but [prior] has only {', '.join(known)}. {remedy}")
-    wanted, whole = _kind(prior.fixed.get(name, 0.0)), name in prior.names and prior.whole[prior.names.index(name)]
+        holders = "[prior] and [inputs] have" if inputs else "[prior] has"
+        raise InputError(f"{place} sets `{name}`, but {holders} only {', '.join(known)}. {remedy}")
+    if values := prior.choices.get(name):
+        if _kind(value) != _kind(values[0]) or value not in values:
+            raise InputError(f"{place}: {name} = {value!r:.80} must be one of {values}.")
+        return value
+    wanted, whole = _kind(fixed.get(name, 0.0)), name in prior.names and prior.whole[prior.names.index(name)]
     if _kind(value) != wanted or (whole and value % 1):
         raise InputError(f"{place}: {name} = {value!r:.80} must be {'a whole number' if whole else wanted}.")
-    return value if name in prior.fixed else int(value) if whole else float(value)
+    return value if name in fixed else int(value) if whole else float(value)
 
 
 def _kind(value: Any) -> str:
+    if isinstance(value, list):
+        return "a list"
     if isinstance(value, bool | str):
         return "text" if isinstance(value, str) else "true or false"
     return "a number" if isinstance(value, int | float) and np.isfinite(value) else ""

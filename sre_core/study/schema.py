@@ -10,11 +10,11 @@ from sre_core.errors import InputError
 from sre_core.estimators.settings import InferenceSection
 from sre_core.files.section import Section
 from sre_core.measurement.settings import ChannelSection, MeasurementSection
-from sre_core.series.settings import ObservedSection, ValidationSection
+from sre_core.series.settings import InputsSection, ObservedSection, ValidationSection
 from sre_core.simulators.settings import SimulatorSection
 from sre_core.study.questions import ForecastSection, QuantitiesSection, ScenariosSection, StatesSection
 
-_SECTIONS = ("simulator", "observed", "validation", "inference", "forecast", "cluster")
+_SECTIONS = ("simulator", "observed", "inputs", "validation", "inference", "forecast", "cluster")
 _MOMENTS = (["origin"], ["start"], ["end"], ["after"], ["until"])
 
 
@@ -42,6 +42,7 @@ class StudyFile(Section):
     simulator: SimulatorSection | None = None
     prior: dict[str, Any]
     observed: ObservedSection
+    inputs: InputsSection | None = None
     measurement: MeasurementSection | None = None
     validation: ValidationSection | None = None
     states: StatesSection | None = None

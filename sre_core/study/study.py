@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -19,16 +19,20 @@ from sre_core.measurement.channels import PerChannel
 from sre_core.measurement.function import Function
 from sre_core.measurement.model import Measurement
 from sre_core.measurement.settings import MeasurementSection
+from sre_core.priors.hierarchy import Hierarchy
 from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.schedule import default_rounds, least_round
 from sre_core.series.horizon import Horizon
-from sre_core.series.observation import Observation, read_observation
+from sre_core.series.inputs import Inputs, read_inputs
+from sre_core.series.observation import Observation
+from sre_core.series.reading import read_observation
+from sre_core.series.tables.table import matching
 from sre_core.simulators.gather import gather
 from sre_core.simulators.loading import load_quietly, one_line
 from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
 from sre_core.store.simulations import COLUMNS, LABELS
-from sre_core.study import keywords, measuring, questions, schema
+from sre_core.study import inputs, keywords, measuring, questions, schema
 from sre_core.study.toml_file import read_toml
 
 
@@ -39,9 +43,9 @@ class Study:
     prior: a `Prior`, or the dict to make one of.
     observed: a DataFrame or a path, or the section as a dict with either as its `file`.
 
-    `measurement`, `validation`, `states`, `forecast`, `quantities`, `scenarios` and `cluster` are those sections as
-    dicts, and other keywords are the keys of [inference]. Paths are relative to the working directory. Files are read
-    on first use, so a stored study works with only some at hand.
+    `inputs`, `measurement`, `validation`, `states`, `forecast`, `quantities`, `scenarios` and `cluster` are those
+    sections as dicts, and other keywords are the keys of [inference]. Paths are relative to the working directory.
+    Files are read on first use, so a stored study works with only some at hand.
     """
 
     path: Path | None
@@ -51,6 +55,8 @@ class Study:
     """The parts that were given as Python objects. Each is None in a study that was read from a run folder."""
     overrides: Mapping[str, Mapping[str, Any]] = {}
     """The keys of [inference] that were `given` for this run, each with what the study itself has `written`."""
+    whole: "Study | None" = None
+    """If this is one of its `members`."""
 
     def __init__(
         self,
@@ -58,6 +64,7 @@ class Study:
         prior: Any = None,
         observed: Any = None,
         *,
+        inputs: Any = None,
         measurement: Any = None,
         validation: Any = None,
         states: Any = None,
@@ -72,6 +79,7 @@ class Study:
             "simulator": simulator,
             "prior": prior,
             "observed": observed,
+            "inputs": inputs,
             "measurement": measurement,
             "validation": validation,
             "states": states,
@@ -98,10 +106,10 @@ class Study:
         if not isinstance(study, Study):
             return cls.load(study, **overrides)
         replaced = _override(content := study.spec.model_dump(exclude_unset=True, by_alias=True), overrides)
-        copy = cls._of(study.path, study.home, schema.checked(content, study.source), study.objects)
+        fresh = cls._of(study.path, study.home, schema.checked(content, study.source), study.objects)
         again = {key: {**one, "given": replaced.get(key, one)["given"]} for key, one in study.overrides.items()}
-        copy.overrides = replaced | again
-        return copy
+        fresh.overrides = replaced | again
+        return fresh
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Study":
@@ -182,23 +190,113 @@ class Study:
         return prior
 
     @cached_property
+    def hierarchy(self) -> Hierarchy:
+        return Hierarchy.of(self.prior, self._measured.named())
+
+    @cached_property
     def centre(self) -> dict[str, Any]:
         """The prior's entries at z = 0. Not kept in the prior, which a simulator may capture and be hashed with."""
-        return self.prior.as_dict(self.prior.from_normal(np.zeros((1, len(self.prior))))[0])
+        prior = self.hierarchy.member
+        return prior.as_dict(prior.from_normal(np.zeros((1, len(prior))))[0])
 
     @cached_property
     def observation(self) -> Observation:
-        data = self._object("observed") if "observed" in self.objects else self.home / self.spec.observed.file
-        return self.read(data)
+        return self.read(self._table("observed", self.spec.observed.file))
 
     def read(self, data: Any) -> Observation:
         """A file or a table, as this study's observation."""
-        return read_observation(data, self.spec.observed, self.spec.validation.after if self.spec.validation else None)
+        after, section = self.spec.validation and self.spec.validation.after, self.spec.inputs
+        return read_observation(data, self.spec.observed, after, (section and section.columns) or ())
+
+    @cached_property
+    def inputs(self) -> Inputs | None:
+        if self.whole:
+            return self.whole.inputs
+        if (section := self.spec.inputs) is None:
+            return None
+        data = self._table("inputs", section.file) if section.file else self._table("observed", self.spec.observed.file)
+        found, entries = read_inputs(data, section.beside(self.spec.observed), self.observation), self.prior.entries
+        with self._naming_itself():
+            inputs.require_own_names(found, entries, bool(self.spec.observed.group))
+        return self._spanning(found)
+
+    def _spanning(self, found: Inputs) -> Inputs:
+        for one in self.members.values() if found.varying else ():
+            inputs.require_span(found, one.observation, one.horizon if self.spec.forecast else None)
+        return found
+
+    @property
+    def names_groups(self) -> bool:
+        """Whether the simulator is told which group a run is for."""
+        return bool(self.spec.inputs and self.spec.observed.group)
+
+    @cached_property
+    def is_grouped(self) -> bool:
+        """Whether its series need a likelihood each. Those of a plain panel share one."""
+        if self.whole or not self.spec.observed.group:
+            return False
+        return self.names_groups or bool(self.prior.each or self.observation.ragged)
+
+    @cached_property
+    def members(self) -> dict[str, "Study"]:
+        """The study as each group sees it; or if it `is_grouped` not, itself."""
+        if not self.is_grouped:
+            return {"": self}
+        return {group: self.of(one) for group, one in self.observation.members.items()}
+
+    def of(self, observation: Observation) -> "Study":
+        """As one of its series sees it: with the member prior."""
+        found = Study._of(self.path, self.home, self.spec, self.objects)
+        found.whole, found.observation, found.prior = self, observation, self.hierarchy.member
+        found.simulated, found.centre = self.simulated, self.centre
+        return found
+
+    def member(self, group: str = "") -> "Study":
+        """The one that a run for this group must suit. A run for none must reach the end of every series."""
+        return self.members.get(group) or self._longest
+
+    @cached_property
+    def _longest(self) -> "Study":
+        return max(self.members.values(), key=lambda one: (one.observation.times[-1], one.observation.values.size))
+
+    def knows(self, group: str) -> bool:
+        """Whether it has the inputs of a run for this group."""
+        return not self.names_groups or group in (self.whole or self).members
+
+    def params(
+        self, theta: Sequence[float], group: str = "", changes: Mapping[str, Value] | None = None
+    ) -> dict[str, Any]:
+        """All that the simulator gets."""
+        own = {name: value for name, value in (changes or {}).items() if name != inputs.KEY or not self.inputs}
+        return self.simulated.as_dict(np.array(theta)) | own | self.given_to(group, changes)
+
+    def given_to(self, group: str = "", changes: Mapping[str, Value] | None = None) -> dict[str, Any]:
+        """A group's inputs, with a scenario's changes to them."""
+        if (found := self.inputs) is None or not self.knows(group):
+            return {}
+        if (other := (changes or {}).get(inputs.KEY)) and not (found := self._other_inputs.get(str(other))):
+            raise InputError(f"{self.source} no longer has a scenario with the inputs {other}.")
+        own = found.groups[group if self.names_groups else ""].changed(changes or {}).params()
+        return own | ({inputs.GROUP: group} if self.names_groups else {})
+
+    def check_groups(self) -> None:
+        if self.prior.each and not self.spec.observed.group:
+            raise InputError(
+                f"{self.source}: [prior] {self.prior.each[0]} has `each`, but [observed] has no `group`. Name the "
+                "column that tells the groups apart."
+            )
+        if self.is_grouped and self.inference.predictive:
+            raise InputError(f"{self.source}: `predictive` runs would be too few for each group's bands. Delete it.")
+        if self.is_grouped and self.inference.method != "signature":
+            raise InputError(
+                f'{self.source}: method = "{self.inference.method}" needs series with the same times, gaps and '
+                "parameters, and no inputs of their own. Delete `method`."
+            )
 
     @cached_property
     def simulated(self) -> Prior:
         """The simulator's part of the prior. Runs are planned and stored in its terms, whatever the measurement."""
-        prior = self.prior
+        prior = self.hierarchy.member
         with self._naming_itself():
             return measuring.simulators_part(prior, self._measured)
 
@@ -211,8 +309,15 @@ class Study:
         if reference := self._measured.python:
             measure = measuring.reading_tables(self._measure, observation)
             return Function(observation, reference, measure, self.inference.ended_early)
+        if observation.ragged:  # It only describes each channel, as the longest series that has it forms it.
+            members = sorted(self.members.values(), key=lambda one: len(one.observation.times))
+            channels = {c.name: c for one in members for c in cast(PerChannel, one.measurement).channels}
+            return PerChannel(observation, tuple(channels[name] for name in observation.channels))
+        lacking = [name for name in (self.whole or self).observation.channels if name not in observation.channels]
         with self._naming_itself():
-            return PerChannel.of(self._measured.channels, observation)
+            return PerChannel.of(
+                {k: v for k, v in self._measured.channels.items() if not matching(k, lacking)}, observation
+            )
 
     @cached_property
     def wanted(self) -> Observation:
@@ -230,6 +335,8 @@ class Study:
 
     @cached_property
     def _measure(self) -> Any:
+        if self.whole:
+            return self.whole._measure
         return self._function("measurement", str(self._measured.python), "series, params, rng")
 
     @cached_property
@@ -241,35 +348,62 @@ class Study:
 
     @cached_property
     def quantities(self) -> questions.Quantities | None:
-        if (section := self.spec.quantities) is None:
-            return None
+        if self.whole or (section := self.spec.quantities) is None:
+            return self.whole and self.whole.quantities
         return questions.Quantities(self._function("quantities", section.python, "series, params"))
 
     @cached_property
     def scenarios(self) -> dict[str, dict[str, Value]]:
         """The values that each one changes."""
-        prior, section = self.prior, self.spec.scenarios
+        if self.whole:
+            return self.whole.scenarios
+        found = {name: dict(changes) for name, changes in self._as_written.items()}
+        for scenario, (name, _) in self._scenarios_inputs.items():
+            found[scenario][inputs.KEY] = name
+        return found
+
+    @cached_property
+    def _as_written(self) -> dict[str, dict[str, Value]]:
+        parts, section = (self.hierarchy, self.inputs), self.spec.scenarios
         with self._naming_itself():
-            return questions.scenarios_of(section, prior) if section else {}
+            return questions.scenarios_of(section, *parts) if section else {}
+
+    @cached_property
+    def _scenarios_inputs(self) -> dict[str, tuple[str, Inputs]]:
+        """Each file is read as the study's own inputs are."""
+        found = {}
+        for scenario, changes in self._as_written.items():
+            if self.spec.inputs and self.inputs and (file := str(changes.get(inputs.KEY, ""))):
+                keys = {"file": file, "columns": list(self.inputs.names)}
+                section = self.spec.inputs.beside(self.spec.observed).model_copy(update=keys)
+                other = read_inputs(self._table(f"scenario {scenario}", file), section, self.observation, some=True)
+                found[scenario] = inputs.name_of(file, other), self._spanning(self.inputs.replaced(other))
+        return found
+
+    @property
+    def _other_inputs(self) -> dict[str, Inputs]:
+        return dict((self.whole or self)._scenarios_inputs.values())
 
     @property
     def questions_digest(self) -> str:
         """Changes with the horizon, held-out rows, states, quantities' code or scenarios; empty for none."""
         function = self.quantities and measuring.code_digest(self.quantities.function)
-        asked: tuple[Any, ...] = self.horizon and self.horizon.times.tolist(), function, self.spec.scenarios
+        horizons = [time for one in self.members.values() if one.horizon for time in one.horizon.times.tolist()]
+        asked: tuple[Any, ...] = horizons or None, function, self.spec.scenarios
         asked += (later.digest,) if (later := self.observation.later) else ()
         asked += (self.spec.states,) if self.spec.states else ()
+        asked += tuple(self._other_inputs)
         return hashlib.sha256(repr(asked).encode()).hexdigest()[:16] if any(asked) else ""
 
     @cached_property
     def program(self) -> Program | None:
-        if (section := self.spec.simulator) is None:
-            return None
-        names = *self.simulated.names, *self.simulated.fixed
+        if self.whole or (section := self.spec.simulator) is None:
+            return self.whole and self.whole.program
+        names, given = [*self.simulated.entries, *[inputs.GROUP] * self.names_groups], self.inputs
         own = {self.home / self.spec.observed.file, *([self.path] if self.path else [])}
         with self._naming_itself():
             packed = pack(self._object("simulator")) if "simulator" in self.objects else None
-            return gather(section, self.home, names, own, packed)
+            return gather(section, self.home, names, own, packed, given)
 
     @cached_property
     def summary(self) -> Any:
@@ -309,6 +443,9 @@ class Study:
             yield
         except InputError as error:
             raise InputError(f"{self.source}: {error}") from None
+
+    def _table(self, name: str, file: str) -> Any:
+        return self._object(name) if name in self.objects else self.home / file
 
     def _object(self, name: str) -> Any:
         if self.objects[name] is None:

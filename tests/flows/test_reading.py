@@ -1,6 +1,6 @@
 import pandas as pd
 
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_flows.commands.reading import show_observation
 

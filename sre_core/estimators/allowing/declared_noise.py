@@ -28,9 +28,9 @@ from sre_core.sampling.tempering import temper
 
 _GLANCE = 512
 """Draws of one account, at which another is tried before it is sampled."""
-_UNLIKELY = 0.15
+UNLIKELY = 0.15
 """A drift that is less likely is left out. It would hardly move an interval, but its far tails would swell every sd."""
-_GLANCED = 0.08
+GLANCED = 0.08
 """One that is less likely at a glance is not even sampled."""
 _NEGLIGIBLE = 0.002
 """The least Bayes factor, at a glance, of outliers alone over a drift."""
@@ -54,7 +54,7 @@ class Accounts:
         """Once some value looks like an outlier, "outliers alone" is an account too, and as likely as none."""
         plain = Account(1.0, declared, self.discrepancy.prior.none(len(declared.z)))
         logs, accounts = [self._log_plain(declared.z)], [plain]
-        if (chance := self._glance(declared.z)) < _GLANCED:
+        if (chance := self._glance(declared.z)) < GLANCED:
             return inference_of(declared, accounts, self.discrepancy, rng, chance, chance, logs[0] - np.log1p(-chance))
 
         def add(errors: Callable[[Array], Errors], prior_chance: float, power: float) -> Array:
@@ -68,13 +68,13 @@ class Accounts:
         if not self.always and self._outliers_may_do(points[:_GLANCE], rng):
             add(self._outlying, 1 - DRIFT_PRIOR, 1)
         chances = softmax(logs)
-        kept = chances * np.r_[1, chances[1] >= _UNLIKELY, 1][: len(chances)]
+        kept = chances * np.r_[1, chances[1] >= UNLIKELY, 1][: len(chances)]
         accounts = [one._replace(chance=chance) for one, chance in zip(accounts, kept / kept.sum(), strict=True)]
         return inference_of(declared, accounts, self.discrepancy, rng, 1 - chances[0], chances[1], logsumexp(logs))
 
     def wide_draws(self, wide: Target, declared: Array, rng: np.random.Generator) -> Array:
         """From those of the `wide` target as declared."""
-        if self._glance(declared) < _UNLIKELY:
+        if self._glance(declared) < UNLIKELY:
             return declared
         target = replace(self, declared=wide)._target(self._drifting, DRIFT_POWER)
         points = temper(target, self._start, rng, len(declared)).z

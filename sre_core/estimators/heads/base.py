@@ -18,8 +18,6 @@ CHUNK = 32_000
 """Values that a head scores at a time, so that the work stays in the processor's cache."""
 MARGIN = 1.15
 """Regressions still hold a little way beyond the furthest run: so many times its whitened radius."""
-_STEPS, _FEWEST_RUNS = 100_000, 200
-"""So many steps fix a few coefficients well enough, if they come from enough runs to show how those vary with z."""
 
 
 @dataclass(frozen=True)
@@ -95,10 +93,6 @@ class EveryRun:
     space: Space
     hidden: Hidden | None = None
     """Of the runs in the region."""
-
-    def enough(self, steps: int) -> int:
-        """How many of the runs to learn from, if each has so many steps."""
-        return min(len(self.z), max(_FEWEST_RUNS, _STEPS // steps))
 
     def only(self, rows: Array) -> "EveryRun":
         """These runs, for a single fit."""

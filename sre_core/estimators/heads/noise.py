@@ -26,9 +26,9 @@ from sre_core.priors.prior import Prior
 from sre_core.series.layout import Layout
 from sre_core.series.values.noise import FAMILIES, Noise, normal_score
 
-_MOST_RUNS, _NEGLIGIBLE = 0.85, 0.1
+MOST_RUNS, _NEGLIGIBLE = 0.85, 0.1
 """It is exact if, in this share of the runs, its squared error is below that share of the noise's variance."""
-_DETERMINISTIC_TOP = 0.3
+DETERMINISTIC_TOP = 0.3
 """For `Recipe.top`, where all error is the emulator's. Data that the model misses a little are likelier wherever that
 error is larger, which would draw the posterior to the edge of the runs."""
 
@@ -117,11 +117,10 @@ def learn(runs: EveryRun) -> list[Fitted]:
     best = (chooser.best(part.y, links(part.y, [part.family.lowest == 0]), part.variance)[1] for part in parts)
     outputs = [Output(part.y, link, part.variance) for part, link in zip(parts, best, strict=True)]
     recipe = Recipe.of(white, outputs)
-    recipe = replace(recipe, top=_DETERMINISTIC_TOP) if hidden.deterministic else recipe
+    recipe = replace(recipe, top=DETERMINISTIC_TOP) if hidden.deterministic else recipe
     whole = recipe.fit()
-    error = float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), _MOST_RUNS))
-    # In a long series small errors add up, so together they must not exceed one value's noise per parameter.
-    is_hidden = error < np.clip(_NEGLIGIBLE * layout.mask.sum(), 1, len(hidden.columns))
+    error = float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), MOST_RUNS))
+    is_hidden = is_negligible(error, layout.mask.sum(), len(hidden.columns))
     integral = Laplace(steps=2) if is_hidden else Laplace()  # The mode then lies next to μ, where the first step ends.
     radius = MARGIN * float(np.linalg.norm(white, axis=1).max())
     head, *folds = (
@@ -131,6 +130,11 @@ def learn(runs: EveryRun) -> list[Fitted]:
     # For a deterministic simulator it is the right model however rough, and the others would only fit its error.
     alone = (is_hidden or hidden.deterministic) and len(parts) == len(hidden.noise)
     return [Fitted(head, folds, error if alone else None)]
+
+
+def is_negligible(error: float, values: int, parameters: int) -> bool:
+    """In a long series small errors add up, so together they must not exceed one value's noise per parameter."""
+    return bool(error < np.clip(_NEGLIGIBLE * values, 1, parameters))
 
 
 def _parts(

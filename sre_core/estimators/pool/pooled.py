@@ -30,6 +30,11 @@ class Pooled:
     """From series to their rows of K. A head that stands alone needs none."""
     usual: Array | None = None
     """`misfits` of the held-out runs under the `error_model`, against which to hold an observation's."""
+    snapped: bool = True
+    """As `Space` has it. Formats 1 and 2 were fitted without."""
+
+    def space(self, prior: Prior) -> Space:
+        return Space(prior, self.frame, self.snapped)
 
     @property
     def error_model(self) -> ErrorModel | None:
@@ -37,7 +42,7 @@ class Pooled:
 
     def bind(self, series: Array, prior: Prior) -> Scorer:
         kernel = [self.embedding(self.scaling(series))] if self.embedding and self.scaling else []
-        seen = Seen(series, Space(prior, self.frame), *kernel)
+        seen = Seen(series, self.space(prior), *kernel)
         scorers = [(w, head.bind(seen)) for w, head in zip(self.weights, self.heads, strict=True) if w.any()]
 
         def score(z: Array) -> Array:

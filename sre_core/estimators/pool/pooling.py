@@ -9,15 +9,14 @@ import numpy as np
 from sre_core.arrays import Array
 from sre_core.estimators.heads import classifier, curve, features, noise, step, summaries
 from sre_core.estimators.heads.base import CrossValidation, ErrorModel, EveryRun, Fitted, Learner, Likelihood, Seen
-from sre_core.estimators.held_out import HeldOut, Lines, information, is_unresolved
+from sre_core.estimators.held_out import HeldOut
+from sre_core.estimators.pool.contests import contests_of, held_out_of, lines_through, weighed
 from sre_core.estimators.pool.pooled import Pooled, misfits
 from sre_core.estimators.pool.threads import side_by_side
 from sre_core.estimators.pool.views import embed
-from sre_core.estimators.pool.weighing import MAX_WEIGHT, Contest, cross_weighed, pool_weights, without_freaks
+from sre_core.estimators.pool.weighing import Contest, without_freaks
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Trained, Training
-from sre_core.priors.gaussian import Gaussian
-from sre_core.rounds.proposal import cover
 from sre_core.series.values.scaling import Scaling
 from sre_core.series.values.stabilising import stabilising
 
@@ -40,15 +39,6 @@ HEADS: Mapping[str, Learner] = {
 """The slowest first, since they are fitted side by side."""
 _MAY_BE_EXACT = ("noise",)
 """These are learnt before the kernel is computed. If one is exact, it is used alone."""
-
-_LINES = 4
-"""Through each held-out run. With more parameters than this, the runs take turns."""
-_GRID = 0.6 * np.arange(-10, 11)
-"""Even steps, in which the sum over a line stands for its integral."""
-_OFFSETS = 0.02 * np.sinh(_GRID)
-"""The points of a line, in sds of the runs: from 0.01 to 4 each way, each about twice as far as the last."""
-_WORST_MISS = -2
-"""In nats. One bad miss must not outvote all the other runs."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +65,8 @@ def train(training: Training) -> Trained:
     if field.error is not None:
         held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
         return Trained(replace(field.ratio, weights=(np.ones(1),)), held_out, field.error)
-    weights, most = pool_weights(field.contests), MAX_WEIGHT
-    if is_unresolved(np.tensordot(weights, field.contests[1].scores, 1)):
-        weights = pool_weights(field.contests, most=(most := 1.0))
-    held_out = _held_out(training, field, cross_weighed(field.contests, weights, field.parts, most))
-    gains = np.maximum(information(held_out.logits), _WORST_MISS)
-    if gains.mean() < gains.std() / np.sqrt(len(gains)):
-        # No better than chance, so the weights only fit noise. The honest answer is the prior.
-        return Trained(field.ratio, HeldOut(held_out.z, 0 * held_out.logits))
+    weights, logits = weighed(field.contests, field.parts)
+    held_out = _held_out(training, field, logits)
     by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
     return Trained(replace(field.ratio, weights=tuple(by_head)), held_out)
 
@@ -115,7 +99,7 @@ def compete(training: Training) -> Field:
             replace(cv, seen=replace(cv.seen, kernel=kernel)),
             replace(ratio, scaling=scaling, embedding=embedding),
         )
-    axes, points, base = _lines(training.z, folds.held)
+    axes, points, base = lines_through(training.z, folds.held)
 
     def judged(name: str) -> list[tuple[str, Fitted, tuple[Array, Array]]]:
         found = enumerate(early[name] if name in early else HEADS[name](cv))
@@ -125,7 +109,7 @@ def compete(training: Training) -> Field:
     zeros = tuple(np.zeros(len(others)) for others, _ in scores)
     ratio = replace(ratio, heads=tuple(one.head for one in fits), weights=zeros, usual=_usual(cv, fits))
     others, along = (np.concatenate(parts) for parts in zip(*scores, strict=True))
-    contests = _contests(others, along, base)
+    contests = contests_of(others, along, base)
     return Field(
         ratio,
         tuple(name for name, own in zip(names, zeros, strict=True) for _ in own),
@@ -149,22 +133,7 @@ def _usual(cv: CrossValidation, fits: Sequence[Fitted]) -> Array | None:
 def _held_out(training: Training, field: Field, logits: Sequence[Array]) -> HeldOut:
     folds = training.folds()
     own = np.searchsorted(folds.cuts[1:], folds.held, "right")
-    return HeldOut(
-        training.z[folds.held], logits[0][:, 0], Lines(_OFFSETS, field.axes, logits[1], field.contests[1].base, own)
-    )
-
-
-def _contests(others: Array, along: Array, base: Array) -> tuple[Contest, Contest]:
-    others, n = others[:, :, None], len(base)
-    return (
-        _contest(others, np.diagonal(others, axis1=1, axis2=3).mT[..., None], np.zeros((n, 1, n))),
-        _contest(along, along[..., [len(_OFFSETS) // 2]], base),
-    )
-
-
-def _contest(scores: Array, own: Array, base: Array) -> Contest:
-    """Relative to each series' own z, which changes no ratio and makes single precision enough."""
-    return Contest((scores - own).clip(-1e9, 1e9).astype(np.float32), base.astype(np.float32))
+    return held_out_of(training.z[folds.held], logits, field.axes, field.contests, own)
 
 
 def _every_run(training: Training, space: Space, folds: Folds) -> EveryRun:
@@ -177,13 +146,3 @@ def _every_run(training: Training, space: Space, folds: Folds) -> EveryRun:
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
     hidden = hidden and replace(hidden, latent=hidden.latent[: near.sum()], first=hidden.first[: near.sum()])
     return EveryRun(series, z, near, used, stabilising(training.series, layout.mask), layout, space, hidden)
-
-
-def _lines(z: Array, held: Array) -> tuple[Array, Array, Array]:
-    """`Lines.axes`, the points (runs, lines, points, d), and `Lines.base`."""
-    d = z.shape[1]
-    axes = (held[:, None] * min(d, _LINES) + np.arange(min(d, _LINES))) % d
-    points = z[held, None, None] + _OFFSETS[:, None] * Gaussian.of(z).root[axes][:, :, None]
-    # A Gaussian for each mode stands in for the density that the runs were drawn from.
-    density = cover(z[:LIKELIHOOD_RUNS]).log_density(points.reshape(-1, d)).reshape(points.shape[:-1])
-    return axes, points, density - density[..., [len(_OFFSETS) // 2]] + np.log(np.cosh(_GRID))

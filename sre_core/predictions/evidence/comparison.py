@@ -75,7 +75,7 @@ def tabulate(entries: Sequence[Entry], ranking: Ranking, observation: str) -> Co
         columns=_COLUMNS,
         warnings=[Caution(code=code, message=message) for code, message in _warnings(entries, best, leads)],
         best=best,
-        method="exact likelihood" if ranking.exact else "classifier",
+        method=ranking.method,
         runs=[entry.runs for entry in entries],
         observation=observation,
     )

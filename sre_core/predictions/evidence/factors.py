@@ -50,8 +50,7 @@ class Factor:
 class Ranking:
     against_best: list[Factor]
     against_first: list[Factor]
-    exact: bool
-    """Whether every model's evidence came from an exact likelihood, and no classifier was needed."""
+    method: str
 
 
 def rank(candidates: Sequence[Candidate], observed: Array, layout: Layout) -> Ranking:
@@ -76,8 +75,8 @@ def rank(candidates: Sequence[Candidate], observed: Array, layout: Layout) -> Ra
             return between(i, 0)  # Nor does one, if the other model lies beyond it.
         return Factor(value, float(np.hypot(own.error, first.error)), own.bound or first.bound)
 
-    exact = all(one.exact for one in candidates)
-    return Ranking([between(i, best) for i in models], [against_first(i) for i in models], exact)
+    method = "exact likelihood" if all(one.exact for one in candidates) else "classifier"
+    return Ranking([between(i, best) for i in models], [against_first(i) for i in models], method)
 
 
 def log_bayes_factors(a: Candidate, b: Candidate, observed: Array, layout: Layout) -> list[Factor]:

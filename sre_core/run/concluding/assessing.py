@@ -60,6 +60,7 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         *_about_the_runs(experiment, estimator),
     ]
     return Assessment(
+        estimator.prior.names,
         calibrated,
         odd,
         predictive(experiment, posterior, experiment.predictive_rounds(), inference.error),
@@ -106,13 +107,17 @@ def _about_the_runs(experiment: Experiment, estimator: Estimator) -> list[Cautio
     study, found = experiment.study, []
     if any(plan.purpose == "import" for plan in experiment.folder.plans):
         found += warnings.poor_coverage(np.array([z for _, z in experiment.stored_runs()]), study.simulated.names)
-    found += experiment.refusals.cautions()
     if isinstance(estimator.ratio, Pooled) and estimator.ratio.embedding and estimator.ratio.embedding.rejected:
         message = (
             "These series are too rough for the increment lift, whose Gram matrix came out non-finite or indefinite. "
             "The other views were used, so nothing needs doing."
         )
         found.append(Caution("kernel", message))
+    return found + about_the_folder(experiment)
+
+
+def about_the_folder(experiment: Experiment) -> list[Caution]:
+    found = experiment.refusals.cautions()
     if damaged := find(experiment.folder.path, "damaged/*/*"):
         message = (
             f"{', '.join(path.name for path in damaged)} could not be read, "

@@ -16,7 +16,7 @@ from sre_core.measurement.dense import Dense, by_channel
 from sre_core.model_error.paths import onward
 from sre_core.predictions.outputs import emulated
 from sre_core.priors.gaussian import Gaussian
-from sre_core.priors.prior import Prior
+from sre_core.priors.prior import Prior, as_numbers
 from sre_core.rounds.design import Round
 from sre_core.run.experiment import Experiment, measuring_of
 from sre_core.sampling.posterior import Posterior
@@ -45,7 +45,7 @@ def predictive(
     stored, draws = _valid(experiment, experiment.stored_runs()), posterior.z[:, columns]
     order = np.argsort(Gaussian.of(draws).radius(np.array([z for _, z in stored])))
     stored = [stored[i] for i in order[: min(_RUNS, _paths(study.observation.layout.mask.size))]]
-    params = study.prior.as_dict(posterior.draws.to_numpy(float)[0])
+    params = study.prior.as_dict(as_numbers(posterior.draws)[0])
     dense = Dense.of(study.measurement, _outputs(stored[:_TRIED]), params, study.inference.ended_early)
     drawing = _Drawing(experiment, posterior, error, dense, np.random.default_rng([study.inference.seed, 5]))
     if len(fresh := _valid(experiment, experiment.stored_runs(extra))) >= FEWEST:
@@ -110,7 +110,7 @@ class _Drawing:
             return None if data is None else self._drifted(data, {}, self.rng, rows)
         z, columns = np.array([z for _, z in stored]), self.experiment.problem.columns
         latents = self._emulated(study.simulated, z, self._latents(stored), draws[:, columns])
-        values = study.prior.named(self.posterior.draws.to_numpy(float)[rows])
+        values = study.prior.named(as_numbers(self.posterior.draws)[rows])
         return None if latents is None else self._draw(latents, values, self.rng, rows)
 
     def _draw(

@@ -25,7 +25,8 @@ _WIDER = 1.5
 
 
 class Grounds:
-    def __init__(self, experiment: Experiment, inference: Inference) -> None:
+    def __init__(self, experiment: Experiment, inference: Inference, draws: int = _DRAWS) -> None:
+        self.draws = min(draws, _DRAWS)
         self.experiment, self.study, self.inference = experiment, experiment.study, inference
 
     def rng(self, purpose: int) -> np.random.Generator:
@@ -41,7 +42,10 @@ class Grounds:
         records = [found[i][0] for i in rows]
         theta, latents = np.array([r.theta for r in records]), np.array([experiment.latent(r) for r in records])
         runs = measuring_of(study).runs(theta, z[rows], latents, rng, Gaussian(near.mean, _WIDER * near.root))
-        draws, drifting = posterior.rows(np.arange(max(_LEAST_DRAWS, _DRAWS // len(study.observation.values)))), None
+        draws, drifting = (
+            posterior.rows(np.arange(max(_LEAST_DRAWS, self.draws // len(study.observation.values)))),
+            None,
+        )
         if error := self.inference.error:
             drifting = Drifting.of(error, study.observation, draws := repeated(draws, study.observation), rng)
         outputs = [record.series for record in records if record.series]

@@ -1,39 +1,38 @@
 """Answering a study's questions from the runs that its folder holds. Nothing here calls the simulator."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sre_core.arrays import Array
-from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.runs import Runs
 from sre_core.measurement.model import Measurement
 from sre_core.predictions import forecast, quantities, scenarios, states
 from sre_core.predictions.answers import Answers
 from sre_core.predictions.forecast import Forecast
 from sre_core.predictions.hindsight import scored
-from sre_core.predictions.quantities import Quantity, table
+from sre_core.predictions.quantities import Derive, Quantity, table
 from sre_core.predictions.scenarios import Scenario, usual_quantities
 from sre_core.predictions.situation import FEWEST, Situation
 from sre_core.predictions.validation import Validation
 from sre_core.run.concluding.grounds import Grounds
-from sre_core.run.experiment import Experiment
-from sre_core.run.planning.scenarios import outcomes
+from sre_core.run.planning.scenarios import Outcomes, records
 from sre_core.run.preflight import run_length
 from sre_core.series.horizon import Horizon
 from sre_core.series.labelled import Misfit, Series
 from sre_core.series.values.noise import Noise
-from sre_core.store.results import earlier_forecasts
 from sre_core.store.summary import Caution
 
 _LACKING = 0.1
 
 
-def answer(experiment: Experiment, inference: Inference) -> tuple[Answers, list[Caution]]:
-    """With the warnings that only the folder can give; `Answers` shows the rest."""
-    study, asked = experiment.study, Questions(experiment, inference)
+def answer(asked: "Questions", earlier: Mapping[str, pd.DataFrame]) -> tuple[Answers, list[Caution]]:
+    """With the warnings that only the folder can give; `Answers` shows the rest. `earlier` are forecasts to score."""
+    study, experiment = asked.study, asked.experiment
     horizon, cautions = run_length.usable(study, [record.series for record in experiment.successes() if record.series])
     ahead, hidden, validation = None, None, None
     if horizon:
@@ -49,7 +48,7 @@ def answer(experiment: Experiment, inference: Inference) -> tuple[Answers, list[
         cautions.append(Caution("states", f"States need {FEWEST} runs in which they are finite. Raise the budget."))
     horizon, derived = horizon if ahead else None, asked.quantities if study.quantities or study.scenarios else {}
     changed = {name: asked.scenario(changes, horizon, ahead) for name, changes in study.scenarios.items()}
-    scores = scored(earlier_forecasts(experiment.folder.path, study.observation.digest), study.observation)
+    scores = scored(earlier, study.observation)
     found = Answers(study.observation, horizon, ahead, derived, changed, scores, validation, hidden)
     return replace(found, are_usual=not study.quantities), cautions
 
@@ -77,16 +76,16 @@ class Questions(Grounds):
 
     @cached_property
     def quantities(self) -> dict[str, Quantity]:
-        derive = self.study.quantities or usual_quantities
+        derive = self._derive
         if self.paths:
             return quantities.of_paths(self.paths, derive)
         return quantities.regressed(self.situation, derive, self.exact, self.rng(7))
 
     def scenario(self, changes: dict[str, Any], horizon: Horizon | None, ahead: Forecast | None) -> Scenario:
-        (twins, rows), derive, rng = self._twins, self.study.quantities or usual_quantities, self.rng(8)
-        every, params = outcomes(self.experiment, changes, self.inference.posterior)
-        outputs, own = [every[i] for i in rows], [twins.prior.as_dict(theta) for theta in twins.runs.theta]
-        before, after = table(derive, twins.outputs, own), table(derive, outputs, [params[i] for i in rows])
+        (twins, rows), derive, rng = self._twins, self._derive, self.rng(8)
+        every, params, *_ = self.outcomes(changes)
+        outputs = [every[i] for i in rows]
+        before, after = self._baseline, table(derive, outputs, [params[i] for i in rows])
         draws, effects, paths = {}, {}, None
         for name, baseline in self.quantities.items():
             old, new = (values.get(name, np.full(len(rows), np.nan)) for values in (before, after))
@@ -106,15 +105,32 @@ class Questions(Grounds):
                 paths = ahead.seen(x, changes)
         return Scenario(changes, len(every), sum(output is None for output in every), draws, effects, paths)
 
+    def outcomes(self, changes: Mapping[str, Any]) -> Outcomes:
+        runs = records(self.experiment, changes)
+        return Outcomes.of(
+            self.study, self.study.prior, runs, self.inference.posterior.scattered(np.arange(len(runs))), changes
+        )
+
+    @cached_property
+    def _derive(self) -> Derive:
+        """The user's function gets any inputs too."""
+        derive, given = self.study.quantities or usual_quantities, self.study.given_to()
+        return lambda series, params: derive(series, given | params)
+
+    @cached_property
+    def _baseline(self) -> dict[str, Array]:
+        """The quantities of its runs."""
+        twins = self._twins[0]
+        return table(self._derive, twins.outputs, map(twins.prior.as_dict, twins.runs.theta))
+
     @cached_property
     def _twins(self) -> tuple[Situation, Array]:
         """With the baseline's runs that have valid data in place of the fit's; and which of them those are."""
-        outputs, params = outcomes(self.experiment, {}, self.inference.posterior)
+        outputs, _, theta, z = self.outcomes({})
         study, situation, rng = self.study, self.paths.situation if self.paths else self.situation, self.rng(9)
-        theta = np.array([[own[name] for name in study.prior.names] for own in params], dtype=float)
         data = study.measurement.draw(self._latents(study.measurement, outputs), study.prior.named(theta), rng)
         rows = np.flatnonzero(study.observation.layout.valid(data))
-        runs = Runs(theta, self.inference.posterior.scattered(np.arange(len(theta))), data).take(rows)
+        runs = Runs(theta, z, data).take(rows)
         return replace(situation, runs=runs, outputs=[outputs[i] for i in rows]), rows  # type: ignore[misc]
 
     def _measured(self, measurement: Measurement, outputs: Any, values: dict[str, Any]) -> tuple[Array, Array]:

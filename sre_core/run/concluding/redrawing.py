@@ -11,6 +11,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.allowing.inference import Inference
 from sre_core.files import atomic, formats
 from sre_core.predictions.evidence.lost_prior import LostPrior
+from sre_core.priors.prior import as_numbers
 from sre_core.report import diagnostics, page, parameters
 from sre_core.report.charts import Figure
 from sre_core.run.concluding.assessing import refitted
@@ -57,8 +58,13 @@ def _subject(summary: Summary) -> list[Any]:
 
 def redrawn(folder: RunFolder, summary: Summary) -> tuple[list[Figure], list[str]]:
     """As many as the folder allows, and a sentence on each thing that it does not."""
-    draws, checks = read_draws(folder.path, list(summary.parameters)), summary.checks
+    draws, checks = read_draws(folder.path, summary.parameters)[list(summary.shared)], summary.checks
     curve, rng = checks.learning_curve, np.random.default_rng(summary.study.settings["inference"]["seed"])
+    if summary.groups:
+        return [parameters.pairs(draws)], [
+            "The stored figures are gone, so only the posterior's pairs are drawn.",
+            _REMEDY,
+        ]
     try:
         stored = StoredResult(folder.path)
     except InputError:
@@ -66,7 +72,7 @@ def redrawn(folder: RunFolder, summary: Summary) -> tuple[list[Figure], list[str
         return [parameters.pairs(draws)], [lacking, _REMEDY]
     estimator, prior = stored.estimator, stored.estimator.prior
     found = calibration(estimator.held_out, rng, summary.observation.series, estimator.temperature)
-    posterior = Posterior(draws, prior.to_normal(draws.to_numpy(float), rng), checks.effective_draws, True)
+    posterior = Posterior(draws, prior.to_normal(as_numbers(draws), rng), checks.effective_draws, True)
     figures = page.of_parameters(None if isinstance(prior, LostPrior) else prior, posterior, found)
     figures.append(diagnostics.learning(np.array(curve.runs), np.array(curve.scores), 0))
     over_time, notes = _over_time(stored, posterior)

@@ -5,16 +5,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from sre_core.checks.assessment import Assessment
-from sre_core.estimators.allowing.inference import Inference
-from sre_core.estimators.estimator import Estimator
 from sre_core.files.places import Place
-from sre_core.predictions.answers import Answers
 from sre_core.report import page
 from sre_core.report.charts import Figure
 from sre_core.run.concluding import rivals
 from sre_core.run.concluding.redrawing import store_figures, write_report
-from sre_core.run.concluding.summary import summarise
+from sre_core.run.concluding.summary import Concluded, summarise
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.up_to_date import basis
 from sre_core.store.folder import RunFolder
@@ -23,25 +19,15 @@ from sre_core.store.results import LINEAGE, read_summary, require_summary, write
 from sre_core.store.summary import Summary
 
 
-def store(
-    experiment: Experiment,
-    estimator: Estimator,
-    inference: Inference,
-    found: Assessment,
-    answers: Answers,
-    seconds: Mapping[str, float],
-) -> tuple[Summary, list[Figure]]:
-    study, folder, start = experiment.study, experiment.folder, time.perf_counter()
-    posterior, figures = inference.posterior, list(page.figures(study, inference, found, answers))
-    seconds = {**seconds, "report": time.perf_counter() - start}
-    summary = summarise(experiment, estimator, posterior, found, answers, seconds)
+def store(experiment: Experiment, result: Concluded, seconds: Mapping[str, float]) -> tuple[Summary, list[Figure]]:
+    folder, start, figures = experiment.folder, time.perf_counter(), result.figures()
+    summary = summarise(experiment, result, {**seconds, "report": time.perf_counter() - start})
     html = page.render(folder, summary, figures)
     store_figures(folder, summary, figures)
-    tables = {"posterior.csv": posterior.draws, LINEAGE: pd.DataFrame({"row": posterior.lineage}), **answers.files()}
-    if inference.allowance:
-        tables["posterior_as_declared.csv"] = inference.declared.draws
+    tables = {"posterior.csv": result.draws, LINEAGE: pd.DataFrame({"row": result.posterior.lineage})}
+    tables |= result.answers.files | ({} if result.declared is None else {"posterior_as_declared.csv": result.declared})
     previous = read_summary(folder.path)
-    stored = write_results(folder.path, estimator, tables, summary, html, basis(experiment))
+    stored = write_results(folder.path, result.estimator, tables, summary, html, basis(experiment))
     rivals.withdraw(folder, previous)
     return stored, figures
 

@@ -1,7 +1,10 @@
 """Summing up a result."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
 
 from sre_core.checks import predictions, warnings
 from sre_core.checks.assessment import Assessment
@@ -9,6 +12,8 @@ from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
 from sre_core.predictions.answers import Answers
 from sre_core.predictions.evidence import observations
+from sre_core.predictions.groups import GroupAnswers
+from sre_core.report.charts import Figure
 from sre_core.report.verdict import asks_for_runs
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
@@ -19,6 +24,7 @@ from sre_core.store.folder import now
 from sre_core.store.results import parameter_summary
 from sre_core.store.summary import (
     Checks,
+    GroupsSummary,
     Learning,
     Measured,
     Observed,
@@ -29,35 +35,45 @@ from sre_core.store.summary import (
 )
 
 
-def summarise(
-    experiment: Experiment,
-    estimator: Estimator,
-    posterior: Posterior,
-    found: Assessment,
-    answers: Answers,
-    seconds: Mapping[str, float],
-) -> Summary:
-    study = experiment.study
+@dataclass(frozen=True)
+class Concluded:
+    """All that a result is written from."""
+
+    posterior: Posterior
+    """Of the parameters without `each`."""
+    draws: pd.DataFrame
+    declared: pd.DataFrame | None
+    """Of them all; and with the model taken as exact, if it was not."""
+    found: Assessment
+    answers: Answers | GroupAnswers
+    figures: Callable[[], list[Figure]]
+    estimator: Estimator | None = None
+    groups: GroupsSummary | None = None
+
+
+def summarise(experiment: Experiment, result: Concluded, seconds: Mapping[str, float]) -> Summary:
+    study, posterior, found = experiment.study, result.posterior, result.found
     summary = Summary(
         format=formats.current(),
-        parameters=parameter_summary(posterior.draws),
+        parameters=parameter_summary(result.draws),
         simulations=_counts(experiment),
         runs_outside_prior=experiment.outside(),
         absurd_runs=len(experiment.absurd()),
         warnings=[],
         checks=_checks(posterior, found),
         timings={**seconds, "simulator_total": sum(record.seconds for record in experiment.records.values())},
-        method=estimator.method,
-        serves_any_observation=estimator.region is None,
+        method=study.inference.method,
+        serves_any_observation=bool(result.estimator and result.estimator.region is None and not study.inputs),
         observation=_observed(study.observation),
         measurement=Measured(digest=study.measurement_digest, channels=study.measurement.describe()),
         questions=study.questions_digest,
         study=StoredStudy(**study.to_json()),
         result=experiment.result_key(),
         finished=now(),
-        **answers.summarised(),
+        **result.answers.summarised(),
     )
-    summary = summary.model_copy(update={"model_error": found.model_error} if found.model_error else {})
+    parts = {"model_error": found.model_error, "groups": result.groups}
+    summary = summary.model_copy(update={name: part for name, part in parts.items() if part})
     cautions = [*found.warnings, *predictions.cautions(summary)]
     # The learning curve sees only the runs' own region, and cannot overrule a check that needs runs beyond it.
     wanted = {"more_runs_would_help": True} if any(map(asks_for_runs, cautions)) else {}
@@ -82,7 +98,7 @@ def _checks(posterior: Posterior, found: Assessment) -> Checks:
         else None,
         misspecification_p=found.misspecification.p_value,
         contraction=dict(zip(names, warnings.contraction(posterior), strict=True)),
-        recovery_r2=dict(zip(names, calibration.explained(), strict=True)),
+        recovery_r2=dict(zip(found.names, calibration.explained(), strict=True)),
         effective_draws=posterior.effective_size,
         predictive_runs=found.predictive.runs,
         predictive_basis=found.predictive.basis,
@@ -96,7 +112,7 @@ def _observed(observation: Observation) -> Observed:
     return Observed(
         digest=observation.digest,
         channels=list(observation.channels),
-        series=len(observation.values),
+        series=len(observation.groups),
         points=len(observation.times),
         last_time=observation.times[-1],
         origin=date_of(0, observation.clock),

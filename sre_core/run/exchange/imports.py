@@ -1,6 +1,8 @@
 """Runs made elsewhere: the table that asks for them, and the one that brings them in."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +11,9 @@ import pandas as pd
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
-from sre_core.priors.prior import Prior, Value
+from sre_core.priors.prior import Value
 from sre_core.rounds.plan import Plan
+from sre_core.series.inputs import label_among
 from sre_core.series.labelled import Series, shared
 from sre_core.series.observation import Observation
 from sre_core.series.settings import TextFormat
@@ -21,6 +24,7 @@ from sre_core.series.tables.sources import read_table
 from sre_core.series.tables.table import SHEET, Table, matching, plain, step_instead, time_column
 from sre_core.series.timing.time_columns import Search
 from sre_core.series.timing.times import read_times
+from sre_core.simulators.placeholders import as_text
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
 
@@ -30,9 +34,25 @@ ROUNDING = 1e-4
 """Parameters that another program printed with fewer digits are still the planned ones."""
 
 
-def design_table(plan: Plan, prior: Prior) -> pd.DataFrame:
-    parameters = pd.DataFrame([prior.as_dict(values) for values in plan.theta])
-    return pd.concat([pd.DataFrame({"index": plan.indices, "seed": plan.seeds}), parameters], axis=1)
+def design_table(plan: Plan, study: Study) -> pd.DataFrame:
+    """With each run's inputs, but for those that vary over time."""
+    given = (study.params(theta, plan.group(row)) for row, theta in enumerate(plan.theta))
+    rows = [
+        {k: as_text(v) if isinstance(v, list) else v for k, v in one.items() if not isinstance(v, pd.Series)}
+        for one in given
+    ]
+    return pd.concat([pd.DataFrame({"index": plan.indices, "seed": plan.seeds}), pd.DataFrame(rows)], axis=1)
+
+
+def inputs_table(study: Study) -> pd.DataFrame | None:
+    """Those that vary, on the simulator's clock."""
+    if not (study.inputs and study.inputs.varying):
+        return None
+    parts = {
+        group: pd.DataFrame(one.params())[list(study.inputs.varying)] for group, one in study.inputs.groups.items()
+    }
+    table = pd.concat(parts, names=["group"]).reset_index()
+    return table if study.names_groups else table.drop(columns="group")
 
 
 def read_runs(
@@ -56,8 +76,15 @@ def read_runs(
     keys = [table.find(name, remedy) for name in (index_name, *prior.names)]
     needed = [table.find(name, remedy) for name in observation.channels]
     free = ["" if i in (*keys, *needed) else name for i, name in enumerate(table.names)]
-    for column in list(_fixed_columns(table, free, prior.fixed, style)):
+    groups = np.full(len(table.lines), "", dtype=object)
+    if study.names_groups:
+        own = str(study.spec.observed.group)
+        column = table.find(own if matching(own, table.names) else "group", "It must say which group each run is for.")
+        groups, free[column] = _groups(table, column, list(study.members)), ""
+    for column in list(_fixed_columns(table, free, study, groups, style)):
         free[column] = ""
+    for name, column in zip(prior.names, keys[1:], strict=True):
+        table = _coded(table, column, prior.choices[name]) if name in prior.choices else table
     search = Search(table, [i for i, name in enumerate(free) if name], table.columns[keys[0]], observation.in_parts)
     if not (time := search.named(time_names) if time_names else _time_columns(search, free, observation)):
         raise InputError(f"{path} has no time column. {remedy}")
@@ -94,8 +121,8 @@ def read_runs(
     _require(
         table,
         keys[0],
-        _rows(order, ~same | ~np.diff(theta[order], axis=0).any(axis=1)),
-        "this run's parameters change from row to row",
+        _rows(order, ~same | ~(np.diff(theta[order], axis=0).any(axis=1) | (groups[order][1:] != groups[order][:-1]))),
+        "this run's parameters or group change from row to row",
     )
     names = tuple(table.names[i] for i in channels)
     seeds, seconds = (np.nan_to_num(known[name]) for name in ("seed", "seconds"))
@@ -105,7 +132,8 @@ def read_runs(
             rows[0],
             Series(times[rows], names, values[rows, len(keys) :], shared(tuple(labels and (labels[i] for i in rows)))),
         )
-        return Record(int(index[i]), 0, int(seeds[i]), "ok", "import", seconds[i], "", tuple(theta[i].tolist()), series)
+        about = int(index[i]), 0, int(seeds[i]), "ok", "import", seconds[i], ""
+        return Record(*about, tuple(theta[i].tolist()), series, groups[i])
 
     return [record(rows) for rows in np.split(order, np.flatnonzero(~same) + 1)]
 
@@ -122,21 +150,45 @@ def _time_columns(search: Search, free: list[str], observation: Observation) -> 
     return search.completed(step_instead(free, found, search.splits([], found)))
 
 
-def _fixed_columns(table: Table, free: list[str], fixed: Mapping[str, Value], style: TextFormat) -> Iterator[int]:
-    """Those that repeat a fixed value. With another value, the run is one of another simulator."""
-    for name, value in fixed.items():
-        for column in matching(name, free):
-            if isinstance(value, bool | str):
-                spellings = {plain(str(value)), *([str(int(value))] if isinstance(value, bool) else [])}
-                # BehaviorSpace keeps the quotes around a string.
-                same = np.array(
-                    [plain(cell.strip('"')) in spellings or plain(cell) in spellings for cell in table.columns[column]]
-                )
+def _groups(table: Table, column: int, known: list[str]) -> Array:
+    cells, find = table.columns[column], label_among(known)
+    found = np.array([find(cell) or "" for cell in cells], dtype=object)
+    _require(table, column, found != "", "the study has no such group, and so not its inputs")
+    return found
+
+
+def _fixed_columns(table: Table, free: list[str], study: Study, groups: Array, style: TextFormat) -> Iterator[int]:
+    """Those that repeat a fixed value or an input. With another value, the run is one of another simulator."""
+    given = {group: study.simulated.fixed | study.given_to(group) for group in set(groups)}
+    for name, example in given[groups[0]].items():
+        for column in () if isinstance(example, pd.Series) else matching(name, free):
+            values, cells = [given[group][name] for group in groups], table.columns[column]
+            if isinstance(example, bool | str | list):
+                pairs = {pair: _is_spelt(*pair) for pair in set(zip(cells, map(as_text, values), strict=True))}
+                same = np.array([pairs[cell, as_text(value)] for cell, value in zip(cells, values, strict=True)])
             else:
-                same = np.isclose(numbers(table, [column], style)[:, 0], value, rtol=ROUNDING, atol=0)
-            same |= np.isin(table.columns[column], ["", "NA"])  # Not every mark of a gap: "none" may be a value.
-            _require(table, column, same, f"the study fixes {name} at {value!r}, so this run is not one of its runs")
+                same = np.isclose(numbers(table, [column], style)[:, 0], values, rtol=ROUNDING, atol=0)
+            same |= np.isin(cells, ["", "NA"])  # Not every mark of a gap: "none" may be a value.
+            problem = f"the study fixes {name} at {values[same.argmin()]!r}, so this run is not one of its runs"
+            _require(table, column, same, problem)
             yield column
+
+
+def _is_spelt(cell: str, text: str) -> bool:
+    """BehaviorSpace keeps the quotes around a string, and others write true as 1, or a list in brackets."""
+    spellings = {plain(text), {"true": "1", "false": "0"}.get(text)}
+    return bool({plain(cell), plain(cell.strip('"')), plain(re.sub(r"[][ ]", "", cell))} & spellings)
+
+
+def _coded(table: Table, column: int, values: list[Value]) -> Table:
+    """With each cell of a choice as its place among the values."""
+    texts, cells = list(map(as_text, values)), table.columns[column]
+    find = label_among(texts)
+    found = {cell: find(cell) or next((text for text in texts if _is_spelt(cell, text)), None) for cell in set(cells)}
+    _require(table, column, np.array([found[cell] is not None for cell in cells]), f"it is none of {values}")
+    columns = list(table.columns)
+    columns[column] = [str(texts.index(str(found[cell]))) for cell in cells]
+    return replace(table, columns=columns)
 
 
 def _rows(order: Array, fine: Array) -> Array:

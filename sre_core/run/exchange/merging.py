@@ -78,10 +78,12 @@ def _reviewed(experiment: Experiment, records: list[Record]) -> list[Record]:
 
 def _plans_of(records: list[Record], plans: list[Plan]) -> Iterator[Plan | None]:
     wanted = {
-        index: (plan, theta) for plan in plans for index, theta in zip(plan.indices.tolist(), plan.theta, strict=True)
+        (index, plan.group(row)): (plan, plan.theta[row])
+        for plan in plans
+        for row, index in enumerate(plan.indices.tolist())
     }
     for record in records:
-        plan, theta = wanted.get(record.index, (None, np.nan))
+        plan, theta = wanted.get((record.index, record.group), (None, np.nan))
         yield plan if np.allclose(record.theta, theta, rtol=ROUNDING, atol=0) else None
 
 
@@ -93,6 +95,8 @@ def _under(plan: Plan, record: Record) -> Record:
 
 def _is_twin(given: Record, old: Record, shift: int) -> bool:
     """Of two runs with the same parameters. A seed of 0 is none."""
+    if given.group != old.group:
+        return False
     if given.seed and old.seed:
         return given.seed == old.seed and (old.purpose == "import" or given.index == old.index)
     return given.index in (old.index, old.index - shift)
@@ -110,8 +114,9 @@ def _newly_planned(folder: RunFolder, records: list[Record], shift: int) -> list
     number = folder.next_round()
     records = [replace(record, index=record.index + shift, round=number, purpose="import") for record in records]
     indices, seeds, theta = (np.array([getattr(r, name) for r in records]) for name in ("index", "seed", "theta"))
+    groups = np.array([record.group for record in records], dtype=object) if records[0].group else None
     # They were drawn under no prior that we know of, so their z is worked out whenever they are used.
-    folder.add(Plan(number, "import", indices, seeds, theta, np.zeros_like(theta), shift=shift))
+    folder.add(Plan(number, "import", indices, seeds, theta, np.zeros_like(theta), shift=shift, groups=groups))
     return records
 
 
@@ -129,7 +134,7 @@ def _note(folder: RunFolder, added: list[Record], corrected: list[Record]) -> No
 
 def _content(record: Record) -> int:
     assert record.series
-    return hash((record.theta, record.series.labels or record.series.times.tobytes(), _values(record)))
+    return hash((record.theta, record.group, record.series.labels or record.series.times.tobytes(), _values(record)))
 
 
 def _values(record: Record) -> bytes:

@@ -29,7 +29,7 @@ def opened(study: Study, out: str | Place, accept_changes: bool = False) -> Iter
         if old:
             recover(old)
             with formats.parsing(path / "manifest.json"):
-                conflicts = identity.conflicts(old.manifest["identity"], current)
+                conflicts = identity.conflicts(old.manifest["identity"], current, old.groups())
                 conflicts += reads.changes(study, old.manifest["reads"]).certain if study.program else []
                 changes = conflicts + identity.prior_changes(old.manifest["identity"], current)
             if changes and not old.has_success() and not old.simulations.damaged:
@@ -92,6 +92,9 @@ def _manifest(
     fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
     probed = {key: before[key] for key in ("ignores_seed", "seeded") if key in before and not new_simulator}
     kept = {"overturned": True} if before.get("overturned") else {}
+    if study.names_groups:  # A group that has gone may come back.
+        gone = {group: one for group, one in before["identity"].get("inputs", {}).items() if group}
+        current = current | {"inputs": gone | current["inputs"]}
     return (
         {
             "created": before["created"],

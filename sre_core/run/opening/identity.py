@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sre_core.priors.prior import changed_parameters
@@ -21,8 +21,11 @@ def of(study: Study) -> dict[str, Any]:
     if program:
         simulator = {"call": program.python or list(program.command or ()), "files": program.digests()}
         simulator |= {"captured": dict(program.captured)} if program.captured else {}
+        simulator |= {"templates": list(program.templates)} if program.templates else {}
     identity = {"simulator": simulator, "prior": prior.quantiles(), "seed": study.inference.seed}
-    return identity | ({"fixed": prior.fixed} if prior.fixed else {})
+    given = study.inputs and {group: one.digests() for group, one in study.inputs.groups.items()}
+    others = {"fixed": prior.fixed, "choices": dict(prior.choices), "inputs": given}
+    return identity | {key: part for key, part in others.items() if part}
 
 
 def for_folder(study: Study) -> dict[str, Any]:
@@ -103,8 +106,8 @@ def _defines(node: ast.stmt, name: str) -> bool:
     return all(name in (getattr(target, "id", None), getattr(target, "name", None)) for target in targets)
 
 
-def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The changes that may make stored runs wrong. In words, each continuing "runs made before …"."""
+def conflicts(old: Mapping[str, Any], new: Mapping[str, Any], groups: Collection[str]) -> list[str]:
+    """The changes that may make stored runs for these groups wrong. In words, each continuing "runs made before …"."""
     found = []
     if old["simulator"] and new["simulator"]:
         was, now = old["simulator"], new["simulator"]
@@ -113,6 +116,8 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         same = _same_simulator(old, new)
         if names := [name for name in _differing(was["files"], now["files"]) if name not in same]:
             found.append(f"the simulator's files changed ({_some(names)})")
+        if was.get("templates") != now.get("templates"):
+            found.append("the simulator's `templates` changed")
         if names := _differing(was.get("captured", {}), now.get("captured", {})):
             found.append(f"the simulator's code or the values that it uses changed ({_some(names)})")
     before, after = ({name: repr(value) for name, value in one.get("fixed", {}).items()} for one in (old, new))
@@ -120,11 +125,28 @@ def conflicts(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
         f"the simulator's fixed value {name} changed from {before.get(name, 'none')} to {after.get(name, 'none')}"
         for name in _differing(before, after)
     ]
+    found += _about_inputs(old.get("inputs", {}), new.get("inputs", {}), groups)
+    for name, values in old.get("choices", {}).items():  # A run stores its value's place.
+        if (now := new.get("choices", {}).get(name, []))[: len(values)] != values[: len(now) or None]:
+            found.append(f"the values of {name} changed from {values} to {now or 'none'}, other than at their end")
+    if added := [
+        name for name in new.get("choices", {}) if name in old["prior"] and name not in old.get("choices", {})
+    ]:
+        found.append(f"{added[0]} became a choice")
     if list(old["prior"]) != list(new["prior"]):
         found.append("the prior's parameters changed")
     if old["seed"] != new["seed"]:
         found.append(f"the seed changed from {old['seed']} to {new['seed']}")
     return found
+
+
+def _about_inputs(old: Mapping[str, Any], new: Mapping[str, Any], groups: Collection[str]) -> list[str]:
+    """A group that is new, or gone, changes no other's runs."""
+    for group in sorted(groups):
+        is_gone = group and new and "" not in new and group not in new
+        if not is_gone and (names := _differing(old.get(group, {}), new.get(group, next(iter(new.values()), {})))):
+            return [f"the simulator's inputs changed ({_some(names)}{f', of the group {group!r}' * bool(group)})"]
+    return []
 
 
 def _same_simulator(old: Mapping[str, Any], new: Mapping[str, Any]) -> set[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from sre_core import limits
+from sre_core.arrays import Array
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.files import formats
 from sre_core.rounds.design import Round
@@ -26,11 +27,13 @@ class InRounds:
         formats.write(folder.path / "manifest.json", folder.manifest)
 
     def next_batch(self, known: Known) -> Plan | None:
+        left = self.sizes[len(budgeted(self.experiment)) :]
+        return self.batch(known, left[0]) if left else None
+
+    def batch(self, known: Known, size: int) -> Plan:
         """Aimed at the observation if the known runs allow it; else spread over the prior, where they are fewest."""
         experiment, study = self.experiment, self.experiment.study
-        if not (left := self.sizes[len(budgeted(experiment)) :]):
-            return None
-        runs, size, gap, d = known.runs, left[0], _gap(experiment), len(study.simulated)
+        runs, gap, d = known.runs, _gap(experiment), len(study.simulated)
         if study.rounds > 1 and not gap and valid_within(runs, runs.runs()) >= fewest_valid(d):
             region = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}", runs)
             return aimed_plan(experiment, "fit", size, region)
@@ -45,8 +48,28 @@ def first_plan(study: Study) -> Plan:
     """What an empty folder would start with."""
     sizes = extend([], study.inference.budget, study.rounds, len(study.simulated))
     seed, indices = study.inference.seed, np.arange(sizes[0])
-    z = prior_draws(seed, indices, len(study.simulated))
-    return Plan(1, "fit", indices, seeds_for(seed, indices), study.simulated.from_normal(z), z)
+    z, groups = from_prior(study, indices)
+    return Plan(1, "fit", indices, seeds_for(seed, indices), study.simulated.from_normal(z), z, groups=groups)
+
+
+def from_prior(study: Study, indices: Array) -> tuple[Array, Array | None]:
+    """z for these runs, each from a fresh population; and their groups, if the simulator is told them."""
+    seed, hierarchy, names = study.inference.seed, study.hierarchy, np.array(list(study.members), dtype=object)
+    if study.prior.each:
+        z = hierarchy.as_member(prior_draws(seed, indices, len(study.prior)), round_generator(seed, indices))
+        z = z[:, [hierarchy.member.names.index(name) for name in study.simulated.names]]
+    else:
+        z = prior_draws(seed, indices, len(study.simulated))
+    # Shuffled in each turn, or a group would get only every so many points of an even sequence, which are uneven.
+    turns, places = np.divmod(indices, len(names))
+    orders = (
+        {turn: np.random.default_rng([seed, 14, turn]).permutation(names) for turn in set(turns.tolist())}
+        if study.names_groups
+        else {}
+    )
+    return z, np.array(
+        [orders[turn][place] for turn, place in zip(turns, places, strict=True)], dtype=object
+    ) if orders else None
 
 
 def budgeted(experiment: Experiment) -> list[Round]:
@@ -69,6 +92,6 @@ def _lay_out(experiment: Experiment, saved: list[int]) -> list[int]:
 
 def _gap(experiment: Experiment) -> int:
     """How many runs the prior lacks before a round may be aimed, since a mode with no runs near is never found."""
-    if experiment.study.rounds == 1 or not experiment.rounds:
+    if experiment.study.rounds == 1 or not experiment.rounds or experiment.study.is_grouped:
         return 0
     return experiment.design.shortfall(broad_size(experiment))

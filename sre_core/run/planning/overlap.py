@@ -22,8 +22,13 @@ def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     runs count where they lie in the region. `wait(index)` returns once the runs before that index are in.
     """
     study, plan = experiment.study, experiment.rounds[-1].plan
+    if study.is_grouped and len(plan.indices) >= 2 * smallest_round(
+        len(study.simulated)
+    ):  # Each group needs its share.
+        wait(index := int(plan.indices[3 * len(plan.indices) // 4]))
+        return experiment.before(index)
     # Runs that were aimed under other assumptions may crowd into a corner, so that their number says little.
-    ordinary = plan.purpose == "fit" and plan.level is None and not experiment.is_lopsided
+    ordinary = plan.purpose == "fit" and plan.level is None and not (study.is_grouped or experiment.is_lopsided)
     if ordinary and plan.target in (None, experiment.target):
         d, count = len(study.simulated), 0
         wanted = max(smallest_round(d), len(plan.indices) // 2, _PER_PARAMETER * d if plan.proposal else 0)

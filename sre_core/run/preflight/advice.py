@@ -6,7 +6,6 @@ from sre_core.measurement.channels import PerChannel
 from sre_core.run.preflight import run_length
 from sre_core.series.labelled import Series, is_interpolated
 from sre_core.series.tables.table import matching
-from sre_core.simulators.placeholders import unused_parameters
 from sre_core.store.simulations import Record
 from sre_core.store.summary import Caution
 from sre_core.study.study import Study
@@ -14,7 +13,7 @@ from sre_core.study.study import Study
 
 def about_command(study: Study) -> list[Caution]:
     """Fixed values are left out: a command may well have them written into it."""
-    if not (names := unused_parameters(study.program.command if study.program else None, study.simulated.names)):
+    if not (names := study.program.unused(study.simulated.names) if study.program else []):
         return []
     message = (
         f"[simulator] command never uses {', '.join(names)}, so the data can say nothing about that. "

@@ -1,5 +1,6 @@
 """Data and output whose times could be matched in more than one way. A guess would be a confident wrong answer."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -20,8 +21,17 @@ _FINER = 1.5
 
 def require_of_runs(study: Study, records: Sequence[Record]) -> None:
     """Given runs that succeeded. The longest shows most."""
-    if outputs := [record.series for record in records if record.series]:
-        require_clear(study, max(outputs, key=lambda series: len(series.times)))
+    for one, outputs in outputs_by_member(study, records):
+        require_clear(one, max(outputs, key=lambda series: len(series.times)))
+
+
+def outputs_by_member(study: Study, records: Sequence[Record]) -> list[tuple[Study, list[Series]]]:
+    """Each series that has runs, with their output."""
+    found = defaultdict[str, list[Series]](list)
+    for record in records:
+        if record.series and study.knows(record.group):
+            found[record.group].append(record.series)
+    return [(study.member(group), outputs) for group, outputs in found.items()]
 
 
 def require_same_start(study: Study, previous: Summary | None) -> None:

@@ -3,13 +3,11 @@
 import difflib
 from collections.abc import Sequence
 
-import numpy as np
-
 from sre_core.errors import InputError
 from sre_core.run.preflight import run_length
+from sre_core.run.preflight.meaning import outputs_by_member
 from sre_core.series.labelled import Misfit
 from sre_core.series.tables.table import matching
-from sre_core.simulators.placeholders import unused_parameters
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
 
@@ -18,14 +16,15 @@ _TRIED = 20
 
 
 def as_written(study: Study) -> None:
-    if study.horizon and study.spec.forecast:
-        study.measurement_of(study.horizon.extended())
+    for one in study.members.values():
+        if one.horizon and study.spec.forecast:
+            one.measurement_of(one.horizon.extended())
     _ = study.quantities
     for scenario, changes in study.scenarios.items():
         if study.program is None:
             raise InputError(f"{study.source}: [scenarios] need new runs, and so a [simulator].")
-        own = [name for name in changes if name in study.simulated.names or name in study.simulated.fixed]
-        if unused := unused_parameters(study.program.command, own):
+        own = [name for name in changes if name in (*study.simulated.entries, *study.program.inputs)]
+        if unused := study.program.unused(own):
             raise InputError(
                 f"{study.source}: [scenarios] {scenario} sets `{unused[0]}`, which the command never gets, so it would "
                 f"change nothing. Pass it as {{{unused[0]}}}."
@@ -34,15 +33,15 @@ def as_written(study: Study) -> None:
 
 def still_ahead(study: Study) -> None:
     """`monitor` only warns of this, since its data are meant to catch up."""
-    if study.spec.forecast and study.horizon is None:
+    if study.spec.forecast and not any(one.horizon for one in study.members.values()):
         raise InputError(f"{study.source}: {run_length.passed(study)}")
 
 
 def far_enough(study: Study, records: Sequence[Record]) -> None:
     """Given runs that succeeded."""
     try:
-        if outputs := [record.series for record in records if record.series]:
-            run_length.require(study, outputs)
+        for one, outputs in outputs_by_member(study, records):
+            run_length.require(one, outputs)
     except Misfit as misfit:
         raise InputError(
             f"{study.source}: the longest of {len(records)} runs {misfit} Longer runs need a new folder, or "
@@ -60,8 +59,7 @@ def derivable(study: Study, records: Sequence[Record]) -> None:
             raise InputError(f"{study.source}: [states] names {name!r}, but the runs have only {channels}. {remedy}")
     if study.quantities is None or not records:
         return
-    centre = study.centre
-    tried = [(r.series, centre | study.simulated.as_dict(np.array(r.theta))) for r in records[:_TRIED] if r.series]
+    tried = [(r.series, study.centre | study.params(r.theta, r.group)) for r in records[:_TRIED] if r.series]
     try:
         if not any(study.quantities(*one) for one in tried):
             study.quantities.required(*tried[0])

@@ -20,7 +20,8 @@ from sre_core.study.study import Study
 
 def validate(study: Study) -> None:
     """Read all that the study names."""
-    _ = study.simulated, study.measurement
+    _ = study.simulated, study.measurement, study.inputs
+    study.check_groups()
     questions.as_written(study)
     METHODS[study.inference.method].require(problem_of(study).options)
     if study.program is None:
@@ -32,16 +33,20 @@ def validate(study: Study) -> None:
         times, channels = study.labels(**study.default_labels())
         try:
             blank = Series(times, channels, np.zeros((len(times), len(channels))))
-            study.measurement.latent(blank, study.inference.ended_early)
+            for one in study.members.values():
+                one.measurement.latent(blank, study.inference.ended_early)
         except Misfit as misfit:
             raise InputError(f"{study.source}: by `times` and `channels`, the simulator {misfit}") from None
         if section.times:
-            meaning.require_clear(study, blank)
+            meaning.require_clear(study.member(), blank)
 
 
 def require_memory(study: Study, output: int = 0) -> None:
     """For runs of so many values, which are all kept. That is not known until one has been made."""
-    observed, extra = study.observation.layout.mask.size, METHODS[study.inference.method].gram_bytes / study.rounds
+    observed, extra = (
+        study.member().observation.layout.mask.size,
+        METHODS[study.inference.method].gram_bytes / study.rounds,
+    )
     require_room(study.inference.budget, observed, observed + (output or observed), extra, study.source)
 
 

@@ -13,7 +13,7 @@ from sre_core.model_error.paths import laid_over
 from sre_core.model_error.scales import ErrorPrior, Scale
 from sre_core.predictions.evidence.candidate import Candidate, recounted
 from sre_core.predictions.evidence.lost_prior import LostPrior
-from sre_core.priors.prior import log_normal
+from sre_core.priors.prior import as_numbers, log_normal
 from sre_core.run.concluding.oddity import as_fitted
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
@@ -42,7 +42,7 @@ def candidate_of(stored: StoredResult, order: Sequence[int], layout: Layout | No
     rows = rng.permutation(np.flatnonzero(estimator.layout.valid(runs.series)))
     judged = near[rows] & (near[rows].cumsum() <= HELD_OUT)
     log_share = np.log(judged.sum() / near[rows].sum())
-    draws = read_draws(stored.folder.path, estimator.prior.names).to_numpy()
+    draws = as_numbers(read_draws(stored.folder.path, stored.summary.parameters))
     series, cost = runs.series[rows], 0.0
     if error and error.drift and error.drift_probability > LIKELY:
         series, cost = _drifted(series, error.drift.values(), estimator.layout.times, rng), _DRIFT_COST

@@ -11,9 +11,10 @@ from sre_core.errors import InputError
 from sre_core.files.places import Place, as_typed
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.evidence.comparison import Comparison, Entry, tabulate
-from sre_core.predictions.evidence.factors import rank
+from sre_core.predictions.evidence.factors import Ranking, rank
 from sre_core.run.concluding import rivals
 from sre_core.run.result import Result
+from sre_core.run.reusing import comparing_groups
 from sre_core.run.reusing.candidates import candidate_of
 from sre_core.run.reusing.stored_result import StoredResult
 from sre_core.series.layout import Layout
@@ -26,20 +27,27 @@ def compare(folders: Iterable[str | Place | Result], out: str | Place | None = N
     It uses the stored runs alone. The result goes into each folder's summary and report, and the table to `out`.
     """
     stored = read(folders, out)
+    if stored[0].is_of_many:
+        ranking, runs = comparing_groups.rank(stored), [one.summary.simulations.ok for one in stored]
+    else:
+        ranking, runs = _ranked(stored)
+    entries = [Entry(one.name, count, one.doubts) for one, count in zip(stored, runs, strict=True)]
+    comparison = tabulate(entries, ranking, stored[0].data.digest)
+    if out is not None:
+        write_table(as_typed(out), comparison.table)
+    rivals.note(comparison.record, [(one.folder.path, one.summary.result) for one in stored])
+    return comparison
+
+
+def _ranked(stored: Sequence[StoredResult]) -> tuple[Ranking, list[int]]:
+    """Of a single series; and how many runs each model was judged on."""
     observation = stored[0].study.observation
     with threadpool_limits(1):  # So that results do not depend on the number of cores.
         orders = [observations.channel_order(observation, one.study.observation) for one in stored]
         layout = _without_outliers(observation.layout, stored, orders)
         candidates = [candidate_of(one, order, layout) for one, order in zip(stored, orders, strict=True)]
         ranking = rank(candidates, layout.fill(observation.values), layout)
-    entries = [
-        Entry(one.name, int((own.folds >= 0).sum()), one.doubts) for one, own in zip(stored, candidates, strict=True)
-    ]
-    comparison = tabulate(entries, ranking, observation.digest)
-    if out is not None:
-        write_table(as_typed(out), comparison.table)
-    rivals.note(comparison.record, [(one.folder.path, one.summary.result) for one in stored])
-    return comparison
+    return ranking, [int((one.folds >= 0).sum()) for one in candidates]
 
 
 def _without_outliers(layout: Layout, stored: Sequence[StoredResult], orders: Sequence[Sequence[int]]) -> Layout:
@@ -60,13 +68,13 @@ def read(folders: Iterable[str | Place | Result], out: str | Place | None = None
     if len(given) < 2:
         raise InputError("A comparison needs two or more run folders, one for each model.")
     stored = [StoredResult(one.folder if isinstance(one, Result) else one) for one in given]
-    if panel := next((one for one in stored if one.data.series > 1), None):
-        raise InputError(
-            f"{panel.name} was fitted to a panel of {panel.data.series} series, and panels cannot be compared. "
-            "Pick one series with `where` under [observed], and run each study again, which needs no new runs."
-        )
     if out is not None:
         _require_harmless(as_typed(out), stored)
+    if any(one.is_of_many for one in stored):
+        digests = [one.is_of_many and comparing_groups.digest_of(one) for one in stored]
+        if other := next((one for one, own in zip(stored, digests, strict=True) if own != digests[0]), None):
+            raise _different(stored[0], other, f"{_outline(stored[0])} against {_outline(other)}")
+        return stored
     _give_observations(stored)
     for one in stored[1:]:
         try:
@@ -98,7 +106,10 @@ def _give_observations(stored: Sequence[StoredResult]) -> None:
 
 def _outline(one: StoredResult) -> str:
     data = one.data
-    return f"{data.points} times of {', '.join(data.channels)} up to {data.last_time:g} (digest {data.digest})"
+    return (
+        f"{data.series} series at " * (data.series > 1)
+        + f"{data.points} times of {', '.join(data.channels)} up to {data.last_time:g} (digest {data.digest})"
+    )
 
 
 def _different(one: StoredResult, other: StoredResult, how: str) -> InputError:

@@ -41,6 +41,11 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
     """The posterior for another observation, read as the study's own was. New times or gaps cost a fit, but no run."""
     folder = RunFolder(path)
     summary = require_summary(folder.path)
+    if summary.groups or "inputs" in summary.study.settings:
+        raise InputError(
+            f"{folder.path} was fitted to groups or inputs of its own, so it serves no other observation. Put the new "
+            "data in the study's file, as a new group if their inputs differ, and `sre run` again: the runs are kept."
+        )
     stored = summary.study.to_json()
     stored["objects"] = [name for name in summary.study.objects if name != "observed"]
     section = stored["settings"]["observed"]
@@ -52,6 +57,11 @@ def infer(path: Place, observed: Path, seed: int | None = None) -> tuple[Posteri
         stored["settings"].pop("validation", None)
     study = Study.from_json(stored)
     observation, experiment = study.observation, Experiment(study, folder)
+    if study.is_grouped:
+        raise InputError(
+            f"The series in {observed} differ in their times or gaps. Name that file in the study and `sre run` again, "
+            "which reuses the runs."
+        )
     estimator = Estimator.load(folder.path, study.prior, experiment.problem.options.summary)
     if study.measurement_digest != summary.measurement.digest:
         raise InputError(
@@ -109,20 +119,21 @@ def replay(path: Place, index: int) -> Replay:
     row = plan.indices.tolist().index(index)
     if "simulator" in study.objects:
         values = dict(zip(folder.manifest["parameters"], plan.theta[row].tolist(), strict=True))
+        values |= {name: own[int(values[name])] for name, own in folder.manifest["identity"].get("choices", {}).items()}
         values |= folder.manifest["identity"].get("fixed", {}) | (plan.changes or {})
+        values |= {"group": plan.group(row)} if plan.group(row) else {}
         raise InputError(
             f"{folder.path} was made by a Python function, which it does not store. To see run {index}, call that "
-            f"with {values} and numpy.random.default_rng({plan.seeds[row]})."
+            f"with {values}{', its inputs' * bool(study.spec.inputs)} and numpy.random.default_rng({plan.seeds[row]})."
         )
     if study.program is None:
         raise InputError(f"{study.source} has no [simulator], so there is nothing to replay.")
-    job = Job(
-        index, plan.round, plan.purpose, int(plan.seeds[row]), tuple(plan.theta[row]), study.timeout, plan.changes
-    )
+    job = Job.of(plan, row, study.timeout)
     experiment = Experiment(study, folder)
     with Runner(study.program, echo=True) as runner:
         outcome = runner.run(experiment.call(job).params, job.seed, job.timeout)
     again = experiment.recorder.record(job, outcome, folder.has_success())
     before, now = folder.manifest["identity"], identity.for_folder(study)
     certain, possible = reads.changes(study, folder.manifest["reads"])
-    return Replay(folder.simulations.records.get(index), again, [*identity.conflicts(before, now), *certain, *possible])
+    changes = [*identity.conflicts(before, now, [job.group]), *certain, *possible]
+    return Replay(folder.simulations.records.get(index), again, changes)

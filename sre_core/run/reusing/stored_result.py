@@ -41,8 +41,13 @@ class StoredResult:
             study["settings"]["inference"]["method"] = "signature"  # Another might ask for the user's summaries.
             self.study = Study.from_json(study)
         self.study.home = self._home()
-        self.study.prior, parts = self._prior_and_estimator()
-        self.estimator = Estimator(self.study.prior, **parts)
+        if not self.summary.groups:  # Such a result has no estimator.
+            self.study.prior, parts = self._prior_and_estimator()
+            self.estimator = Estimator(self.study.prior, **parts)
+
+    @property
+    def is_of_many(self) -> bool:
+        return bool(self.summary.groups) or self.data.series > 1
 
     def homes(self) -> list[Path]:
         """Where the study's files may be: where they were, or above the folder if they have moved with it."""

@@ -41,7 +41,7 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started
     # Less than the plan only if the budget has been lowered, or spent under another prior.
     room = study.inference.budget - experiment.folder.spent(started) if plan.purpose in BUDGETED else len(plan.indices)
     any_succeeded = experiment.folder.has_success()
-    for index, seed, theta in zip(plan.indices.tolist(), plan.seeds.tolist(), plan.theta.tolist(), strict=True):
+    for row, index in enumerate(plan.indices.tolist()):
         old, limit = experiment.records.get(index), study.timeout
         if old is None:
             wanted, room = room > 0, room - 1
@@ -49,7 +49,7 @@ def jobs(experiment: Experiment, one: Round, retry_failed: bool = False, started
             wanted = not old.series and (retry_failed or not any_succeeded or old.status == OUTAGE)
             limit = max(limit, 2 * old.seconds) if limit and old.status == "timeout" else limit
         if wanted:
-            found.append(Job(index, plan.round, plan.purpose, seed, tuple(theta), limit, plan.changes))
+            found.append(Job.of(plan, row, limit))
     new = [job for job in found if job.index not in experiment.records]
     return [*new[:PATIENCE], *(job for job in found if job.index in experiment.records), *new[PATIENCE:]]
 

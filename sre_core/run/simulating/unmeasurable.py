@@ -28,7 +28,7 @@ class Refusals:
 
     def add(self, record: Record) -> None:
         """The measurement's own parameters are taken at the centre of their prior."""
-        study, measurement = self.study, self.study.measurement
+        study, measurement = self.study, self.study.member(record.group).measurement
         if (
             record.status != "ok"
             or record.purpose == "scenario"

@@ -1,52 +1,86 @@
 """A table's rows, put in their places among the series and the times."""
 
+import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from sre_core import limits
 from sre_core.arrays import Array
 from sre_core.errors import InputError
 from sre_core.series.shaping.columns import is_counter, is_text
 from sre_core.series.shaping.shapes import Arranged
-from sre_core.series.tables.table import as_toml, quoted
+from sre_core.series.tables.table import as_toml, matching, plain, quoted
+
+_REPEAT = re.compile(r"(?i)^(rep|repeat|replicate|replication|duplicate|sample|aliquot|assay|well|reading)s?(?![a-z])")
+"""In the names of columns that number a time's measurements."""
 
 
 @dataclass(frozen=True)
 class Grid:
     arranged: Arranged
-    groups: list[str]
     times: Array
-    """Sorted."""
-    places: Array
-    """Each row's position in the flattened (series, time)."""
+    members: Array
+    """Each row's time and series."""
+    turns: Array
+    """(rows, channels): how many values its series has had at that time before; −1 for a gap."""
 
     @classmethod
-    def of(cls, arranged: Arranged, times: Array, members: Array, groups: list[str]) -> "Grid":
-        distinct, steps = np.unique(times, return_inverse=True)
-        if len(distinct) > limits.TIME_POINTS or len(groups) > limits.GROUPS:
+    def of(cls, arranged: Arranged, times: Array, members: Array, cells: Array, chosen: Collection[str]) -> "Grid":
+        """Channels measured apart may stand in rows of their own. Only a group may have a cell twice."""
+        if members.max() >= limits.GROUPS:
             raise too_long(arranged.table.source)
-        return cls(arranged, groups, distinct, members * len(distinct) + steps)
-
-    def values(self, cells: Array) -> Array:
-        """Cells (rows, channels) as (series, time, channels)."""
-        values: Array = np.full((len(self.groups) * len(self.times), cells.shape[1]), np.nan)
+        grid, places = cls(arranged, times, members, np.full(cells.shape, -1)), _places(times, members)
         for c, column in enumerate(cells.T):
-            # Channels measured apart may stand in rows of their own, but no cell may be given twice.
             rows = np.flatnonzero(np.isfinite(column))
-            _, first, which = np.unique(self.places[rows], return_index=True, return_inverse=True)
-            if len(again := np.flatnonzero(first[which] != np.arange(len(rows)))):
-                raise self._twice(rows[first[which[again[0]]]], rows[again[0]])
-            values[self.places[rows], c] = column[rows]
-        values = values.reshape(len(self.groups), len(self.times), -1)
-        if (differs := np.isfinite(values) != np.isfinite(values[0])).any():
-            member, step, _ = np.argwhere(differs)[0]
+            grid.turns[rows, c] = pd.Series(rows).groupby(places[rows]).cumcount()
+            _, first, which = np.unique(places[rows], return_index=True, return_inverse=True)
+            if (again := grid.turns[rows, c] > 0).any():
+                grid._require_repeats(rows[first[which]][again], rows[again], column, chosen)
+        return grid
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether all series have the same cells, once each."""
+        counts = (np.unique(self.times[seen], return_counts=True)[1] for seen in (self.turns == 0).T)
+        return self.turns.max() == 0 and all((own == self.members.max() + 1).all() for own in counts)
+
+    def rows(self) -> list[Array]:
+        """Of each series."""
+        return np.split(np.argsort(self.members, kind="stable"), np.bincount(self.members).cumsum()[:-1])
+
+    def laid_out(self, rows: Array, members: Array | None, *parts: Array) -> list[Array]:
+        """These rows' times, and each part (all rows, channels) as (series, time, channels).
+
+        With no `members` they are one series' rows, and its repeats take the series' place.
+        """
+        (times, steps), (held, channels) = (
+            np.unique(self.times[rows], return_inverse=True),
+            np.nonzero(self.turns[rows] >= 0),
+        )
+        layers = self.turns[rows][held, channels] if members is None else members[held]
+        found = np.full((len(parts), layers.max() + 1, len(times), self.turns.shape[1]), np.nan)
+        found[:, layers, steps[held], channels] = [part[rows][held, channels] for part in parts]
+        return [times, *found + 0.0]  # Turns −0 into 0.
+
+    def _require_repeats(self, firsts: Array, others: Array, values: Array, chosen: Collection[str]) -> None:
+        """Rows that are all copies are no measurements, and those that a label tells apart may be of other things."""
+        table, arranged = self.arranged.table, self.arranged
+        if arranged.group is None or (values[firsts] == values[others]).all() or table.headings:
+            raise self._twice(firsts[0], others[0])
+        if self.turns.max() >= limits.REPEATS:
             raise InputError(
-                f"{self.arranged.table.source}: the groups {quoted(self.groups[0])} and {quoted(self.groups[member])} "
-                f"differ in what they hold at time {self.times[step]:g}. All groups must share their times and gaps: "
-                "blank that time in all of them."
+                f"{table.source} passes the limit of {limits.REPEATS} measurements of a group at one time."
             )
-        return values + 0.0  # Turns −0 into 0.
+        used = {table.names[i] for i in (*arranged.time, *arranged.channels.values())}
+        for i, name in enumerate(table.names):
+            if name in used or _REPEAT.search(name) or any(matching(one, [name]) for one in chosen):
+                continue
+            cells = np.array(table.columns[i], dtype=object)
+            if (differs := cells[firsts] != cells[others]).any() and not is_counter(table, i):
+                raise self._twice(firsts[differs][0], others[differs][0])
 
     def _twice(self, one: int, other: int) -> InputError:
         table = self.arranged.table
@@ -62,7 +96,7 @@ class Grid:
         start = f"{table.source}: lines {table.lines[one]} and {table.lines[other]} have the same time"
         choices = (
             "Different quantities need a column each: if a column names them, set `variable` and `value`. `group` is "
-            "only for replicates of the same quantities. If a column is a part of the time, list it under `time`."
+            "for places, subjects or replicates. If a column is a part of the time, list it under `time`."
         )
         if not differing:
             return InputError(
@@ -80,6 +114,25 @@ class Grid:
 
 def too_long(source: str) -> InputError:
     return InputError(
-        f"{source} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points, which all "
-        "series share. Aggregate it, or keep fewer rows with `where`, `start` or `end`."
+        f"{source} passes the limit of {limits.GROUPS:,} series of {limits.TIME_POINTS:,} time points. "
+        "Aggregate it, or keep fewer rows with `where`, `start` or `end`."
     )
+
+
+def require_labels(arranged: Arranged, times: Array, labels: Array, held: Array) -> None:
+    """Each value needs its group. Labels that are spelt alike, and share no time, are one group typed in two ways."""
+    if arranged.group is None or len(distinct := sorted(set(labels[held]))) < 2:
+        return
+    table, spellings = arranged.table, dict[str, str]()
+    if not distinct[0]:
+        row = int(((labels == "") & held).argmax())
+        raise InputError(f"{table.place(row, arranged.group)}: the group is missing. Fill it in, in every row.")
+    for label in distinct:
+        other = spellings.setdefault(plain(label).removesuffix("."), label)
+        if other != label and not np.isin(times[labels == label], times[labels == other]).any():
+            problem = f"may be the group {quoted(other)}. Spell them alike, or make them differ by more."
+            raise table.fault([label], problem, [arranged.group])
+
+
+def _places(times: Array, members: Array) -> Array:
+    return members * len(times) + np.unique(times, return_inverse=True)[1]

@@ -20,11 +20,11 @@ _TIMES = ("datetime64", "datetime", "date", "period", "timedelta64", "timedelta"
 """As pandas infers them."""
 
 
-def read_table(path: Path | pd.DataFrame, style: TextFormat, expected: Expected) -> Table:
-    """Read delimited text, a workbook, Parquet or a DataFrame."""
+def read_table(path: Path | pd.DataFrame, style: TextFormat, expected: Expected, name: str = SOURCE) -> Table:
+    """Read delimited text, a workbook, Parquet or a DataFrame, which messages call by `name`."""
     if isinstance(path, pd.DataFrame):
-        expected.require_room(path.size, SOURCE)
-        return _frame_table(path, expected.time, SOURCE)
+        expected.require_room(path.size, name)
+        return _frame_table(path, expected.time, name)
     max_bytes = expected.max_bytes
     try:
         with path.open("rb") as file:

@@ -19,6 +19,10 @@ _SIGNS = {"<": -1, "<=": -2, "≤": -2, ">": 1, ">=": 2, "≥": 2}
 """Negative for an upper bound, and doubled if the bound itself is included."""
 
 
+class OtherBounds(InputError):
+    """Series that cannot share one `Censoring`."""
+
+
 @stored("censoring")
 @dataclass(frozen=True)
 class Censoring:
@@ -83,9 +87,9 @@ def censored(values: Array, signs: Array, times: Array, source: str) -> tuple[Ar
             rule = found[marked.argmax(axis=0)[nearest], nearest]
             clash = np.where(marked, (found != rule).any(axis=2), (x >= rule[:, 0]) & (x <= rule[:, 1])).any(axis=0)
             if clash[steps].any():
-                raise InputError(
-                    f"{source}: at time {times[steps[clash[steps].argmax()]]:g}, the groups' bounds disagree with "
-                    "each other, or with another group's value. Give them all the widest bound."
+                raise OtherBounds(
+                    f"{source}: at time {times[steps[clash[steps].argmax()]]:g}, repeated values' bounds disagree with "
+                    "each other, or with another one's value. Give them all the widest bound."
                 )
             rules[:, side, ~clash, c] = rule[~clash].T
             values = values.copy()

@@ -24,7 +24,7 @@ from sre_core.predictions.evidence.factors import Factor, Ranking
 from sre_core.rounds.design import probes
 from sre_core.run.reusing.candidates import candidate_of
 from sre_core.run.reusing.comparing import read
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.store.summary import KeptValues
 from support import ROOT, contents, sre

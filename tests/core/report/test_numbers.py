@@ -13,7 +13,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from sre_core.checks.rounding import estimate
 from sre_core.report import plots, ticks
 from sre_core.report.charts import Axis
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.store.summary import Estimate
 

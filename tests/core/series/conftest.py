@@ -1,6 +1,6 @@
 import pytest
 
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 
 

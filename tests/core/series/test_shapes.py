@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from sre_core import InputError
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 
 LONG = "date,variable,value\n" + "".join(

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sre_core import InputError
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.series.spacing import absent_times
 from sre_core.series.timing.dates import Clock

@@ -14,7 +14,7 @@ from odf.table import TableCell
 from spreadsheets import ods, xlsx
 from sre_core import InputError
 from sre_core.series.horizon import Horizon, date_of
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.simulators.calling import plain_output
 from sre_core.simulators.output import as_series

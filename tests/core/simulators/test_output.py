@@ -9,7 +9,7 @@ import pytest
 from sre_core import InputError
 from sre_core.run.simulating.records import Job, Recorder
 from sre_core.series.labelled import Misfit
-from sre_core.series.observation import read_observation
+from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.simulators.calling import plain_output
 from sre_core.simulators.output import as_series

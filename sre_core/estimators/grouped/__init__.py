@@ -1,0 +1,1 @@
+"""A likelihood for each group, from runs that were made for any."""

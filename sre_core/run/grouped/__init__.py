@@ -1,0 +1,1 @@
+"""The stages of a study whose groups differ: in their parameters, their inputs or their cells."""

@@ -1,0 +1,89 @@
+"""Gaussian guesses at each group's own parameters given the rest, which let all groups follow a move of the rest.
+
+With a quadratic for the group's log likelihood, and a normal of mean m and sd s for its prior,
+
+    own = mean(top) + P(top)^−½ · ε,    P = β·H + diag(1 / s²).
+
+A move of `top` at fixed ε is centred where the data are strong, and non-centred where they are weak (Papaspiliopoulos,
+Roberts and Sköld, 2007). A poor guess costs only efficiency.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from sre_core.arrays import Array
+
+
+class Guess(NamedTuple):
+    """For each point and group."""
+
+    mean: Array
+    root: Array
+    """P = root·rootᵀ, lower triangular."""
+
+    def white(self, own: Array) -> Array:
+        return ((own - self.mean)[..., None, :] @ self.root)[..., 0, :]
+
+    def own(self, white: Array) -> Array:
+        return self.mean + np.linalg.solve(self.root.mT, white[..., None])[..., 0]
+
+    @property
+    def log_volume(self) -> Array:
+        """log |d own / dε|."""
+        return -np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1)
+
+    def where(self, taken: Array, other: "Guess") -> "Guess":
+        """The other's, for the points that are marked."""
+        rows = taken[:, None, None]
+        return Guess(np.where(rows, other.mean, self.mean), np.where(rows[..., None], other.root, self.root))
+
+
+@dataclass(frozen=True)
+class Sites:
+    """∂ log L / ∂ own ≈ pull − H·own − K·top, for each group."""
+
+    pull: Array
+    bend: Array
+    """H, (groups, k, k)."""
+    coupling: Array
+    """K, (groups, k, len(top))."""
+
+    @classmethod
+    def flat(cls, groups: int, k: int, tops: int) -> "Sites":
+        return cls(np.zeros((groups, k)), np.zeros((groups, k, k)), np.zeros((groups, k, tops)))
+
+    @classmethod
+    def of(
+        cls, likelihood: Callable[[Array, Array], Array], top: Array, own: Array, seen: Array, count: int
+    ) -> "Sites":
+        """By differences of about an sd around the first `count` points. `seen` are the columns of `top` that count."""
+        groups, k = own.shape[1:]
+        steps, strides = own.std(axis=0).clip(1e-6, 1) / 2, top.std(axis=0)[seen].clip(1e-6, 1)
+        axes = np.eye(k + len(seen))
+        moves = (
+            np.array([1, -1])[:, None, None, None] * axes[:, None] + np.array([1, -1]).reshape(2, 1, 1, 1, 1) * axes[:k]
+        )
+        flat = moves.reshape(-1, len(axes))  # In the order: side of the slope, side of its change, axis of each.
+        tops = np.tile(top[:count, None], (1, len(flat), 1))
+        tops[:, :, seen] += flat[:, k:] * strides
+        owns = own[:count, None] + flat[:, None, :k] * steps
+        logs = np.array([likelihood(*one) for one in zip(tops, owns, strict=True)]).clip(-1e12)
+        logs = np.moveaxis(logs.reshape(count, *moves.shape[:-1], groups), -1, 0).mean(axis=1)
+        slopes = (logs[:, 0] - logs[:, 1]) / (2 * steps[:, None, None])
+        units = np.c_[steps, np.tile(strides, (groups, 1))]
+        changes = ((slopes[:, 1] - slopes[:, 0]) / (2 * units[:, :, None])).mT
+        values, vectors = np.linalg.eigh((changes[:, :, :k] + changes[:, :, :k].mT) / 2)
+        bend, coupling = vectors * values.clip(0, 1e12)[:, None] @ vectors.mT, np.zeros((groups, k, top.shape[1]))
+        coupling[:, :, seen] = changes[:, :, k:]
+        centre = (bend @ own[:count].mean(axis=0)[..., None])[..., 0] + coupling @ top[:count].mean(axis=0)
+        return cls(slopes.mean(axis=(1, 2)) + centre, bend, coupling)
+
+    def guess(self, top: Array, mean: Array, sd: Array, beta: float) -> Guess:
+        """At the points `top`, where the prior of `own` has these means and sds (points, k)."""
+        precision = beta * self.bend + (np.eye(mean.shape[1]) / sd[:, None] ** 2)[:, None]
+        precision *= 1 + 1e-9 * np.eye(mean.shape[1])
+        pull = beta * (self.pull - np.moveaxis(self.coupling @ top.T, 2, 0)) + (mean / sd**2)[:, None]
+        return Guess(np.linalg.solve(precision, pull[..., None])[..., 0], np.linalg.cholesky(precision))
