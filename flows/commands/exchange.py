@@ -35,7 +35,7 @@ def design(path: Path, out: Place, after: Place | None, **overrides: int | None)
         f"Wrote {len(plan.indices)} runs, round {plan.round}, to {out}. Make them, and bring them in with `sre import`."
     )
     if (varying := imports.inputs_table(study)) is not None:
-        write_table(beside := out.parent / f"{out.stem}-inputs{out.suffix}", varying)
+        write_table(beside := out.parent / f"{out.name.removesuffix(out.suffix)}-inputs{out.suffix}", varying)
         line(f"The inputs that vary over time are in {beside}, on the simulator's clock.")
     if study.rounds > plan.round:
         line("For the next round, add --after with the folder that you imported into.")

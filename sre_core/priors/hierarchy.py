@@ -96,7 +96,7 @@ class Hierarchy:
         """Which z under the member prior some population could give. It keeps no order between parameters itself."""
         top = np.random.default_rng(0).normal(0, 1.5, (_WITNESSES, len(z), len(self.top)))
         top[:, :, self.shared[1]], own = z[:, self.shared[0]], np.tile(z[:, None, self.own], (_WITNESSES, 1, 1))
-        return np.isfinite(self.log_own(top.reshape(len(own), -1), own)).reshape(_WITNESSES, -1).any(axis=0)
+        return self.log_own(top.reshape(len(own), -1), own).reshape(_WITNESSES, -1).max(axis=0) > -np.inf
 
     def frame(self, top: Array, own: Array, groups: Sequence[str]) -> pd.DataFrame:
         """A column for each parameter in the prior's order, and for one with `each` a column per group."""

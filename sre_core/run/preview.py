@@ -39,11 +39,10 @@ def preview(study: Study, out: str | Place, executor: Executor, observer: Observ
     with opened(study, out) as experiment:
         loop.begin(stages := Stages(experiment, executor, observer), count)
         rounds = [one for one in experiment.rounds if one.plan.target is None]
+        shown = experiment
         if study.is_grouped:  # The longest series, against the runs that reach its end.
             fitter = Fitter(experiment, Grid.of(study))
             shown = Members(fitter).of(list(study.members.values()).index(study.member()))
-        else:
-            shown = experiment
         observation, made = shown.study.observation, experiment.stored_runs(rounds)
         series = (runs := shown.runs(rounds).first(count)).series[observation.layout.valid(runs.series)]
         if not len(series):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sre_core.arrays import Array, log_student
+from sre_core.arrays import Array, log_student, spread
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.hierarchy import Hierarchy
 from sre_core.priors.prior import log_normal
@@ -17,7 +17,10 @@ GroupTerms: TypeAlias = Callable[[Array, Array], Array]
 """From z under the member prior (m, groups, d) and any further coordinates (m, ·), to log likelihoods (m, groups)."""
 DEGREES = 8
 """Of the Student-t that proposes a group's ε: a guess may be too narrow."""
-_RENEWALS = np.array([1.0, 0.6, 0.25, 0.08])
+_RENEWALS = np.array([1.0, 0.6, 0.3, 0.1, 1.0])
+"""The last stands for a walk."""
+_WIDER, _WIDEST = 1.1, 5.0
+"""Than the past of `top`: its renewals, and at most the scatter of a leap."""
 _NARROWEST = 0.3
 """The least sd that a guess gives a discrete parameter's prior."""
 
@@ -54,6 +57,15 @@ class Model:
         return sites.guess(top, (low + high) / 2, np.maximum(np.abs(high - low) / 2, least), beta)
 
 
+class _Trial(NamedTuple):
+    top: Array
+    own: Array
+    logs: Array
+    priors: Array
+    gain: Array
+    """In the log density, over the chains' present states."""
+
+
 class Chains:
     """States from prior × likelihood^β."""
 
@@ -65,18 +77,17 @@ class Chains:
         normal = rng.standard_normal((count, model.groups, len(hierarchy.own)))
         self.top, self.own = top, hierarchy.drawn(top[:, : model.size], normal, rng)
         self.logs, self._priors = model.log_likelihoods(top, self.own), model.log_own(top, self.own)
-        self.sites, self._merits = Sites.flat(*normal.shape[1:], top.shape[1]), np.ones(len(_RENEWALS))
-        self.past = top
+        self.sites, self._merits = Sites.flat(model.groups, normal.shape[2], top.shape[1]), np.full(len(_RENEWALS), 0.1)
+        self.past = top.copy()
         """Values of `top`, whose shape its moves follow."""
 
     @property
     def totals(self) -> Array:
         return log_normal(self.top) + (self._priors + self.beta * self.logs).sum(axis=1)
 
-    def refit(self, points: int) -> None:
+    def refit(self) -> None:
         if self.own.shape[2]:
-            order = np.argsort(-self.totals)
-            self.sites = Sites.of(self.model.log_likelihoods, self.top[order], self.own[order], self.model.seen, points)
+            self.sites = Sites.of(self.model.log_likelihoods, self.top, self.own, self.model.seen)
 
     def take(self, rows: Array) -> None:
         self.top, self.own, self.logs, self._priors = (x[rows] for x in (self.top, self.own, self.logs, self._priors))
@@ -114,22 +125,58 @@ class Chains:
         self.own = np.where(taken[..., None], own, self.own)
         self.logs, self._priors = np.where(taken, logs, self.logs), np.where(taken, priors, self._priors)
 
+    def leap(self) -> None:
+        """Newton's step for `top`, and a fresh scatter around its end. That is no move of a Markov chain either.
+
+        Many groups fix `top` so closely that its distance from the start is hundreds of steps. Each chain measures the
+        slope and the bend of the density along a few directions of its own, and a quadratic is fitted to them all.
+        """
+        (n, d), rng, guess = self.top.shape, self._rng, self.model.guess(self.sites, self.top, self.beta)
+        if not d:
+            return
+        frame, (rows, columns) = Gaussian.of(self.past), np.triu_indices(d)
+        u = rng.standard_normal((-(-(3 * len(rows) // 2) // n), n, d)) / np.sqrt(d)
+        up, down = (
+            np.concatenate([self._tried(self.top + s * one @ frame.root, guess).gain for one in u]) for s in (1, -1)
+        )
+        if (known := np.abs(up + down) < 10 * np.median(np.abs(np.nan_to_num(up + down, nan=np.inf)))).sum() < len(
+            rows
+        ):
+            return
+        u, bend = u.reshape(-1, d)[known], np.zeros((d, d))
+        bend[rows, columns] = np.linalg.lstsq(u[:, rows] * u[:, columns], -(up + down)[known], 1e-3)[0]
+        values, vectors = np.linalg.eigh((bend + bend.T) / 2)
+        root = vectors / np.sqrt(np.abs(values).clip(_WIDEST**-2, _WIDEST**2)) @ vectors.T @ frame.root
+        slope = np.linalg.lstsq(u @ frame.root, (up - down)[known] / 2)[0]
+        centre = self.top.mean(axis=0) + rng.choice([0.1, 0.3, 0.6, 1, 1], (n, 1)) * (slope @ root.T @ root)
+        self._adopt(trial := self._tried(centre + rng.standard_normal((n, d)) @ root, guess), trial.gain > -d / 2)
+        self.past = self.top.copy()
+
     def _move_top(self, guess: Guess, adapting: bool) -> None:
-        shares = 0.05 + 0.8 * self._merits / self._merits.sum()
-        kinds = self._rng.choice(len(shares), len(self.top), p=shares / shares.sum())
-        top, correction = renewed(self.top, self.past, _RENEWALS[kinds], self._rng)
+        """By renewals in the shape of its past, a little widened; or by a difference of two past values."""
+        rng, shares = self._rng, 0.05 + 0.75 * self._merits / self._merits.sum()
+        kinds, middle = rng.choice(len(shares), len(self.top), p=shares / shares.sum()), self.past.mean(axis=0)
+        top, correction = renewed(self.top, middle + _WIDER * (self.past - middle), _RENEWALS[kinds], rng)
+        one, other = self.past[rng.integers(len(self.past), size=(2, len(top)))]
+        walks = kinds == len(_RENEWALS) - 1
+        top[walks], correction[walks] = (self.top + 1.5 / np.sqrt(top.shape[1]) * (one - other))[walks], 0
+        before = self.top.copy()
+        self._adopt(trial := self._tried(top, guess), self._is_taken(trial.gain + correction))
+        if adapting:
+            jumps = np.bincount(kinds, (((self.top - before) / spread(self.past)) ** 2).mean(axis=1), len(shares))
+            self._merits = 0.7 * self._merits + 0.3 * (jumps + 1e-3) / np.bincount(kinds, minlength=len(shares)).clip(1)
+
+    def _tried(self, top: Array, guess: Guess) -> "_Trial":
+        """With every group's ε held."""
         own = (moved := self.model.guess(self.sites, top, self.beta)).own(guess.white(self.own))
         logs, priors = self.model.log_likelihoods(top, own), self.model.log_own(top, own)
         with np.errstate(invalid="ignore"):
-            gain = (priors + self.beta * logs + moved.log_volume - guess.log_volume).sum(axis=1)
-            taken = self._is_taken(log_normal(top) + gain - self.totals + correction)
-        if adapting:
-            rates = (np.bincount(kinds, taken, len(shares)) + 0.01) / np.bincount(kinds, minlength=len(shares)).clip(1)
-            self._merits = (
-                0.7 * self._merits / self._merits.sum() + 0.3 * (own_merits := rates * _RENEWALS**2) / own_merits.sum()
-            )
-        self.top[taken], self.own[taken] = top[taken], own[taken]
-        self.logs[taken], self._priors[taken] = logs[taken], priors[taken]
+            total = log_normal(top) + (priors + self.beta * logs + moved.log_volume - guess.log_volume).sum(axis=1)
+            return _Trial(top, own, logs, priors, total - self.totals)
+
+    def _adopt(self, trial: "_Trial", taken: Array) -> None:
+        for ours, theirs in zip((self.top, self.own, self.logs, self._priors), trial, strict=False):
+            ours[taken] = theirs[taken]
 
     def _move_population(self, columns: Array) -> None:
         """With every group's values held, which needs no likelihood."""

@@ -18,7 +18,7 @@ _FEWEST_CHAINS, _MOST_CHAINS, _STATES = 32, 128, 3000
 """A call for a group costs as much as about 30 points. So few groups get more chains: about so many states in all."""
 _RISE, _STAGES, _REFITS = 1.6, 30, 5
 """β rises by that factor, or by as much as takes so many stages. The guesses are made afresh after every so many."""
-_SPELL, _SPELLS = 8, 12
+_SPELL, _SPELLS = 6, 16
 """Sweeps between two looks at whether the chains have settled, and the most looks."""
 _VALUES, _FEWEST_DRAWS = 4_000_000, 1000
 """Fewer draws are kept if they would hold more values."""
@@ -49,7 +49,7 @@ class Joint:
 
 def rough(model: Model, start: Gaussian, rng: np.random.Generator) -> Joint:
     """Enough to aim runs by."""
-    chains = _annealed(model, start, max(_FEWEST_CHAINS, _chains_for(model) // 2), rng)
+    chains = _annealed(model, start, _chains_for(model, _MOST_CHAINS // 2), rng)
     settled = _settle(chains, _SPELLS // 4)
     return _joint(chains, [_swept(chains) for _ in range(_SPELL // 2)], settled)
 
@@ -61,6 +61,7 @@ def sample(model: Model, start: Gaussian, rng: np.random.Generator) -> Joint:
     kept, states = -(-int(draws) // len(chains.top)), list[tuple[Array, Array]]()
     for stride in range(1, _PATIENCE + 1):
         states += [_swept(chains) for _ in range(kept)]
+        chains.past = np.concatenate([top for top, _ in states])
         found = _joint(chains, states[stride - 1 :: stride], settled)
         if found.effective_size >= (1.25 if model.groups > _FEWEST_CHAINS else 2) * FEWEST_EFFECTIVE:
             break
@@ -113,8 +114,9 @@ def log_evidence(model: Model, joint: Joint, rng: np.random.Generator) -> tuple[
     )
 
 
-def _chains_for(model: Model) -> int:
-    return int(np.clip(_STATES // model.groups, _FEWEST_CHAINS, _MOST_CHAINS))
+def _chains_for(model: Model, most: int = _MOST_CHAINS) -> int:
+    """Enough to span `top`."""
+    return max(int(np.clip(_STATES // model.groups, _FEWEST_CHAINS, most)), 3 * (model.size + model.extra))
 
 
 def _annealed(model: Model, start: Gaussian, count: int, rng: np.random.Generator) -> Chains:
@@ -129,7 +131,8 @@ def _annealed(model: Model, start: Gaussian, count: int, rng: np.random.Generato
         chains.take(_resampled((beta - chains.beta) * chains.logs.sum(axis=1), rng))
         chains.beta = beta
         if stage % _REFITS == 1:
-            chains.refit(1)
+            chains.refit()
+            chains.leap()
         _adapt(chains, 2)
     return chains
 
@@ -143,7 +146,7 @@ def _resampled(logs: Array, rng: np.random.Generator) -> Array:
 
 
 def _adapt(chains: Chains, sweeps: int) -> Array:
-    """Gives the chains' mean totals."""
+    """Gives each chain's mean total."""
     totals, seen = [], [chains.top.copy()]
     for _ in range(sweeps):
         chains.sweep(adapting=True)
@@ -155,17 +158,18 @@ def _adapt(chains: Chains, sweeps: int) -> Array:
 
 def _settle(chains: Chains, most: int) -> bool:
     """Until the density has stopped rising. A chain that lags far behind the others starts again from one of them."""
-    before = -np.inf
-    for spell in range(most):
-        if spell < 2 or spell % 3 == 0:
-            chains.refit(2)
+    before, rising = -np.inf, True
+    for _ in range(most):
+        chains.refit()
+        if rising:
+            chains.leap()
         totals = _adapt(chains, _SPELL).clip(-1e300)
         low, middle, high = np.quantile(totals, [0.25, 0.5, 0.75])
         lagging = totals < low - 4 * (high - low) - 5
         chains.take(np.where(lagging, np.argsort(-totals)[np.arange(len(totals)) // 2], np.arange(len(totals))))
-        if middle - before < 0.25 * (high - low) and not lagging.any():
+        was, rising, before = rising, middle - before > 0.5 * (high - low), middle
+        if not (was or rising or lagging.any()):
             return True
-        before = middle
     return False
 
 

@@ -35,11 +35,6 @@ class Guess(NamedTuple):
         """log |d own / dε|."""
         return -np.log(np.diagonal(self.root, axis1=-2, axis2=-1)).sum(axis=-1)
 
-    def where(self, taken: Array, other: "Guess") -> "Guess":
-        """The other's, for the points that are marked."""
-        rows = taken[:, None, None]
-        return Guess(np.where(rows, other.mean, self.mean), np.where(rows[..., None], other.root, self.root))
-
 
 @dataclass(frozen=True)
 class Sites:
@@ -56,30 +51,22 @@ class Sites:
         return cls(np.zeros((groups, k)), np.zeros((groups, k, k)), np.zeros((groups, k, tops)))
 
     @classmethod
-    def of(
-        cls, likelihood: Callable[[Array, Array], Array], top: Array, own: Array, seen: Array, count: int
-    ) -> "Sites":
-        """By differences of about an sd around the first `count` points. `seen` are the columns of `top` that count."""
-        groups, k = own.shape[1:]
+    def of(cls, likelihood: Callable[[Array, Array], Array], top: Array, own: Array, seen: Array) -> "Sites":
+        """By differences of about an sd, around the middle of these points. Only the `seen` columns of `top` count."""
+        (groups, k), middle, centre = own.shape[1:], np.median(top, axis=0), np.median(own, axis=0)
         steps, strides = own.std(axis=0).clip(1e-6, 1) / 2, top.std(axis=0)[seen].clip(1e-6, 1)
-        axes = np.eye(k + len(seen))
-        moves = (
-            np.array([1, -1])[:, None, None, None] * axes[:, None] + np.array([1, -1]).reshape(2, 1, 1, 1, 1) * axes[:k]
-        )
-        flat = moves.reshape(-1, len(axes))  # In the order: side of the slope, side of its change, axis of each.
-        tops = np.tile(top[:count, None], (1, len(flat), 1))
-        tops[:, :, seen] += flat[:, k:] * strides
-        owns = own[:count, None] + flat[:, None, :k] * steps
-        logs = np.array([likelihood(*one) for one in zip(tops, owns, strict=True)]).clip(-1e12)
-        logs = np.moveaxis(logs.reshape(count, *moves.shape[:-1], groups), -1, 0).mean(axis=1)
+        axes, signs = np.eye(k + len(seen)), np.array([1, -1])
+        # (side of the slope, side of its change, axis of the change, axis of the slope, ·)
+        moves = signs.reshape(2, 1, 1, 1, 1) * axes[:k] + signs.reshape(2, 1, 1, 1) * axes[:, None]
+        flat, tops = moves.reshape(-1, len(axes)), np.tile(middle, (moves.size // len(axes), 1))
+        tops[:, seen] += flat[:, k:] * strides
+        logs = likelihood(tops, centre + flat[:, None, :k] * steps).clip(-1e12).T.reshape(groups, *moves.shape[:-1])
         slopes = (logs[:, 0] - logs[:, 1]) / (2 * steps[:, None, None])
-        units = np.c_[steps, np.tile(strides, (groups, 1))]
-        changes = ((slopes[:, 1] - slopes[:, 0]) / (2 * units[:, :, None])).mT
+        changes = ((slopes[:, 1] - slopes[:, 0]) / (2 * np.c_[steps, np.tile(strides, (groups, 1))][:, :, None])).mT
         values, vectors = np.linalg.eigh((changes[:, :, :k] + changes[:, :, :k].mT) / 2)
-        bend, coupling = vectors * values.clip(0, 1e12)[:, None] @ vectors.mT, np.zeros((groups, k, top.shape[1]))
+        bend, coupling = vectors * values.clip(0, 1e12)[:, None] @ vectors.mT, np.zeros((groups, k, len(middle)))
         coupling[:, :, seen] = changes[:, :, k:]
-        centre = (bend @ own[:count].mean(axis=0)[..., None])[..., 0] + coupling @ top[:count].mean(axis=0)
-        return cls(slopes.mean(axis=(1, 2)) + centre, bend, coupling)
+        return cls(slopes.mean(axis=(1, 2)) + (bend @ centre[..., None])[..., 0] + coupling @ middle, bend, coupling)
 
     def guess(self, top: Array, mean: Array, sd: Array, beta: float) -> Guess:
         """At the points `top`, where the prior of `own` has these means and sds (points, k)."""

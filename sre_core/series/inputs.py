@@ -177,7 +177,7 @@ def _rows_of_groups(arranged: Arranged, groups: Sequence[str]) -> dict[str, Arra
     found = pd.Series(range(len(cells))).groupby([find(cell) or "\n" for cell in cells]).indices
     if lacking := [group for group in groups if group not in found]:
         raise InputError(
-            f"{table.source} has no inputs for the group {quoted(lacking[0])}, only for {listed(dict.fromkeys(cells))}. "
+            f"{table.source} has no inputs for the group {quoted(lacking[0])}, only for {listed(sorted({*cells}))}. "
             "Add them, or leave that group out with `where` under [observed]."
         )
     return {group: np.asarray(found[group]) for group in groups}

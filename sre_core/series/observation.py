@@ -57,7 +57,7 @@ class Observation:
         times = np.unique(np.concatenate([one.times for one in members]))
         ends = np.full((2, len(times), len(channels)), np.nan)
         for one in members:
-            cells = np.ix_(np.searchsorted(times, one.times), [channels.index(name) for name in one.channels])
+            cells = np.ix_(np.searchsorted(times, one.times), np.array([*map(channels.index, one.channels)]))
             ends[0][cells], ends[1][cells] = (
                 np.fmin(ends[0][cells], one.values[0]),
                 np.fmax(ends[1][cells], one.values[0]),

@@ -84,8 +84,10 @@ def read_observation(
 
     if not (found.ragged or (later and (later.ragged or later.groups != found.groups))):
         return cut(found, later, filled)
-    rest, labels = later.members if later else {}, groups[members]
-    whole = Observation.of([cut(one, rest.get(g), labels == g) for g, one in found.members.items()], found.channels)
+    rest, places = later.members if later else {}, {group: i for i, group in enumerate(groups)}
+    whole = Observation.of(
+        [cut(one, rest.get(g), members == places[g]) for g, one in found.members.items()], found.channels
+    )
     return cut(whole, later, filled)
 
 
@@ -113,7 +115,7 @@ def _observed(
         refuse_codes(table, columns, np.where(signs == 0, cells, np.nan))
     groups, members = np.unique(labels, return_inverse=True)
     grid = Grid.of(arranged, times.values, members, cells, section.where or ())
-    require_labels(arranged, times.values, labels, np.isfinite(cells).any(axis=1))
+    require_labels(arranged, times.values, labels, np.isfinite(cells).sum(axis=1) > 0)
     refuse_other_rows(arranged, times.values, members, np.isfinite(cells), section.where or ())
     if fitted and not (held := np.isfinite(cells).any(axis=0)).all():
         raise InputError(
@@ -160,7 +162,7 @@ def _ragged(about: Observation, grid: Grid, cells: Array, signs: Array) -> Obser
     """Each group has only the channels that it has values of."""
     found, empty = [], []
     for group, rows in zip(about.groups, grid.rows(), strict=True):
-        if not (own := np.isfinite(cells[rows]).any(axis=0)).any():
+        if not (own := np.isfinite(cells[rows]).sum(axis=0) > 0).any():
             empty.append(group)
             continue
         times, values, marks = grid.laid_out(rows, None, cells, signs)

@@ -205,7 +205,7 @@ class Study:
 
     def read(self, data: Any) -> Observation:
         """A file or a table, as this study's observation."""
-        after, section = self.spec.validation and self.spec.validation.after, self.spec.inputs
+        after, section = self.spec.validation.after if self.spec.validation else None, self.spec.inputs
         return read_observation(data, self.spec.observed, after, (section and section.columns) or ())
 
     @cached_property
@@ -349,7 +349,7 @@ class Study:
     @cached_property
     def quantities(self) -> questions.Quantities | None:
         if self.whole or (section := self.spec.quantities) is None:
-            return self.whole and self.whole.quantities
+            return self.whole.quantities if self.whole else None
         return questions.Quantities(self._function("quantities", section.python, "series, params"))
 
     @cached_property
@@ -398,7 +398,7 @@ class Study:
     @cached_property
     def program(self) -> Program | None:
         if self.whole or (section := self.spec.simulator) is None:
-            return self.whole and self.whole.program
+            return self.whole.program if self.whole else None
         names, given = [*self.simulated.entries, *[inputs.GROUP] * self.names_groups], self.inputs
         own = {self.home / self.spec.observed.file, *([self.path] if self.path else [])}
         with self._naming_itself():

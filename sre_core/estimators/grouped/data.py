@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -129,5 +130,5 @@ class Examples:
     is_aimed: bool
 
     def take(self, rows: Array) -> "Examples":
-        parts = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        parts: dict[str, Any] = {k: v[rows] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
         return replace(self, **parts)

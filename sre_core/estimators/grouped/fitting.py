@@ -84,11 +84,11 @@ class Terms:
     def __call__(self, z: Array, extra: Array, some: Array | None = None) -> Array:
         """`GroupTerms`, of all groups or of `some`."""
         points, some = self.groups.points(self.shifted(z, extra)), np.arange(len(self.groups)) if some is None else some
-        logs = [
-            sum(w * score(x) for w, score in self._scorers(g)) + 0 * x[:, 0]
-            for g, x in zip(some, points.swapaxes(0, 1), strict=True)
-        ]
-        return finite(np.transpose(logs)) + self.beside(points, some)
+        logs = np.zeros(z.shape[:2])
+        for k, group in enumerate(some.tolist()):
+            for weight, score in self._scorers(group):
+                logs[:, k] += weight * score(points[:, k])
+        return finite(logs) + self.beside(points, some)
 
     def beside(self, points: Array, some: Array) -> Array:
         """The log chance of a valid run, and a wall where the runs end."""

@@ -84,7 +84,7 @@ class Stepped:
         c = np.c_[groups.points(examples.z[rows])[:, : len(groups.prior)], examples.features[rows]]
         every = curves(groups.prior)
         smooth = Curves(*(part[~np.array(groups.prior.discrete)[every.owners]] for part in every))
-        used = np.array([~np.isin(rows, held) for held in [[], *folds]])
+        used = np.array([~np.isin(rows, held) for held in [rows[:0], *folds]])
         return [
             cls(lattice, one)
             for one in learn_steps(series, lattice.layout, c, smooth, examples.near[rows], used, scored)

@@ -133,7 +133,7 @@ def learn_steps(
         Functions.of(c, near, own),
     )
     dictionary, models = Dictionary(functions(c), functions.owners, functions.costs), []
-    for readers in _groups(typical, layout, layout.mask if scored is None else scored.any(axis=0)):
+    for readers in _groups(typical, layout, layout.mask if scored is None else scored.max(axis=0)):
         cells, features = zip(*(read(series, scored) for read in readers), strict=True)
         examples = Examples(cells, features, dictionary, near, np.tile(np.arange(len(readers[0].times)), (len(c), 1)))
         draft = fitting.fit(examples, [one.history.usual for one in readers])
