@@ -83,7 +83,7 @@ def _grid(clocks: Sequence[Array], observation: Observation) -> Array:
         return np.arange(observed[0], observed[-1] + 1)
     if not all(np.array_equal(times, own[: len(times)]) for times in clocks):
         own = np.linspace(observed[0], observed[-1], _BETWEEN_EVENTS)
-    slack = 1e-3 * np.diff(observed).min()
+    slack = observation.slack
     # A file's rounding may have put an observed time a little beyond the simulator's last.
     nearest = own[np.searchsorted(own, observed - slack).clip(max=len(own) - 1)]
     observed = np.where(np.abs(nearest - observed) <= slack, nearest, observed)

@@ -133,7 +133,7 @@ def conditioned(
 def _overwritten(run: Series, data: Array, situation: Situation, exact: Mapping[int, str]) -> Series:
     observation, values = situation.observation, run.values.copy()
     times = run.times if observation.time_name else np.arange(len(run.times))
-    slack = 1e-3 * np.diff(observation.times).min()
+    slack = observation.slack
     rows = np.searchsorted(times, observation.times - slack).clip(max=len(times) - 1)
     for c, source in exact.items():
         seen = observation.layout.mask[:, c] & (np.abs(times[rows] - observation.times) <= slack)

@@ -111,7 +111,7 @@ def _times(situation: Situation) -> Array:
     observed, clocks = situation.observation.times, [_clock(one, situation) for one in situation.outputs]
     longest = max(clocks, key=len, default=observed)
     is_shared = all(np.array_equal(one, longest[: len(one)]) for one in clocks)
-    times = np.unique(longest[longest <= observed[-1] + 1e-3 * np.diff(observed).min()]) if is_shared else observed
+    times = np.unique(longest[longest <= observed[-1] + situation.observation.slack]) if is_shared else observed
     return times[:: -len(times) // _TIMES][::-1]
 
 
@@ -136,7 +136,7 @@ def _with_data(situation: Situation) -> tuple[Known, Known]:
 
 def _pin(draws: Array, times: Array, observation: Observation, channel: int) -> None:
     """A channel that was read with no noise is known wherever it was read."""
-    slack, censoring = 1e-3 * np.diff(observation.times).min(), observation.censoring
+    slack, censoring = observation.slack, observation.censoring
     rows = np.searchsorted(times, observation.times - slack).clip(max=len(times) - 1)
     known = np.equal(*censoring.intervals(observation.values)) if censoring else np.isfinite(observation.values)
     for member, seen in enumerate(known[:, :, channel] & (np.abs(times[rows] - observation.times) <= slack)):

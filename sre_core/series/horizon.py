@@ -24,20 +24,25 @@ class Horizon:
     """(times, channels): the cells to forecast."""
 
     @classmethod
-    def of(cls, observation: Observation, until: float | None, steps: int | None) -> "Horizon | None":
-        """Up to a time, or for so many steps of the densest channel. With neither, for the blank rows."""
+    def of(cls, observation: Observation, until: float | None, steps: int | None, step: float = 0) -> "Horizon | None":
+        """Up to a time, or for so many steps of the densest channel. With neither, for the blank rows.
+
+        A group with a single value may borrow a `step`.
+        """
         mask, old, clock = observation.layout.mask, observation.times, observation.clock
-        if mask.sum(axis=0).max() < 2 and observation.groups != ("",):  # A group may have no spacing to go on.
-            return None
+        given = [old[seen] if seen.sum() > 1 or not step else old[seen] - [step, 0] for seen in mask.T]
         blank = np.array(observation.blank_times if until is None and steps is None else ())
         if steps:
-            until = _later(old[mask[:, mask.sum(axis=0).argmax()]], clock, steps)[-1]
+            until = _later(given[mask.sum(axis=0).argmax()], clock, steps)[-1]
         if (until := blank.max(initial=old[-1]) if until is None else until) <= old[-1]:
             return None
-        wanted = [blank if len(blank) and seen.all() else _until(old[seen], clock, until) for seen in mask.T]
+        wanted = [
+            blank if len(blank) and seen.all() else _until(own, clock, until)
+            for own, seen in zip(given, mask.T, strict=True)
+        ]
         if not len(blank) and max(map(len, wanted)) > limits.TIME_POINTS:
             raise InputError(f"[forecast] passes the limit of {limits.TIME_POINTS:,} time points. End it sooner.")
-        slack, times = 0.01 * np.diff(old).min(), old
+        slack, times = 10 * observation.slack, old
         for own in wanted:
             times = np.union1d(times, own[~_among(own, times, slack)])
         future = np.column_stack([_among(times, own, slack) for own in wanted])
@@ -71,7 +76,8 @@ class Horizon:
         """The observation as it will be laid out. Its values only mark the cells, and suit every kind of noise."""
         cells = self.future.copy()
         cells[self.past] |= self.observation.layout.mask
-        return replace(self.observation, times=self.times, values=np.where(cells, 1.0, np.nan)[None], censoring=None)
+        values = np.where(cells, 1.0, np.nan)[None]
+        return replace(self.observation, times=self.times, values=values, censoring=None, repeats=None)
 
 
 def date_of(time: float, clock: Clock) -> str | None:

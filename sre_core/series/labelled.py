@@ -87,11 +87,11 @@ def align(series: Series, observation: Observation, ended_early: str | None) -> 
         )
     values, wanted = series.values[:, [found[0] for found in columns]], observation.times
     times = _clock(series, observation)
-    early, late = wanted[0] < times[0] - _slack(wanted), wanted > times[-1] + _slack(wanted)
+    early, late = wanted[0] < times[0] - observation.slack, wanted > times[-1] + observation.slack
     if early or (late.any() and ended_early is None):
         need = f"{observation.source} runs from {wanted[0]:g} to {wanted[-1]:g}"
         raise too_short(times, early, need, "`origin` and `unit` under [observed]")
-    before, share = _positions(times, wanted)
+    before, share = _positions(times, observation)
     with np.errstate(invalid="ignore"):
         between = (1 - share) * values[before] + share * values[np.minimum(before + 1, len(times) - 1)]
     result = np.where(share > 0, between, values[before])
@@ -101,7 +101,7 @@ def align(series: Series, observation: Observation, ended_early: str | None) -> 
 
 
 def is_interpolated(series: Series, observation: Observation) -> bool:
-    return bool(_positions(_clock(series, observation), observation.times)[1].any())
+    return bool(_positions(_clock(series, observation), observation)[1].any())
 
 
 def _clock(series: Series, observation: Observation) -> Array:
@@ -109,14 +109,9 @@ def _clock(series: Series, observation: Observation) -> Array:
     return series.times if observation.time_name else np.arange(float(len(series.times)))
 
 
-def _slack(wanted: Array) -> float:
-    """How far apart two times may be and still be the same, as after rounding in a file."""
-    return 1e-3 * float(np.diff(wanted).min() if len(wanted) > 1 else 1e-3 * abs(wanted[0]))
-
-
-def _positions(times: Array, wanted: Array) -> tuple[Array, Array]:
+def _positions(times: Array, observation: Observation) -> tuple[Array, Array]:
     """For each wanted time, the last row at or before it, and how far (T, 1) it lies towards the next."""
-    slack = _slack(wanted)
+    wanted, slack = observation.times, observation.slack
     before = np.maximum(np.searchsorted(times, wanted + slack, side="right") - 1, 0)
     gap, offset = np.diff(times, append=np.inf)[before], wanted - times[before]
     return before, np.divide(offset, gap, out=np.zeros(len(wanted)), where=offset > slack)[:, None]

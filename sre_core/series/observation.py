@@ -77,6 +77,11 @@ class Observation:
         return {one.groups[0]: one for one in sorted(found, key=lambda one: _counting(one.groups[0]))}
 
     @property
+    def slack(self) -> float:
+        """How far apart two times may be and still be the same, as after rounding in a file."""
+        return 1e-3 * float(np.diff(self.times).min() if len(self.times) > 1 else 1e-3 * abs(self.times[0]))
+
+    @property
     def measurements(self) -> Array:
         """`values`, and then any `repeats`."""
         return self.values if self.repeats is None else np.r_[self.values, self.repeats]

@@ -79,7 +79,7 @@ class ScenariosSection(Section):
         return self.__pydantic_extra__
 
 
-def horizon_of(section: ForecastSection | None, observation: Observation) -> Horizon | None:
+def horizon_of(section: ForecastSection | None, observation: Observation, step: float = 0) -> Horizon | None:
     """None if nothing is asked, or if the data have reached it."""
     until = section and section.until
     if isinstance(until, date):
@@ -88,7 +88,7 @@ def horizon_of(section: ForecastSection | None, observation: Observation) -> Hor
                 f"[forecast] until is a date, but {observation.source} has none. Give a time, as a number."
             )
         until = float(observation.clock.read([naive(until)])[0])
-    return Horizon.of(observation, until, section.steps if section else None)  # type: ignore[arg-type]
+    return Horizon.of(observation, until, section.steps if section else None, step)  # type: ignore[arg-type]
 
 
 def scenarios_of(section: ScenariosSection, hierarchy: Hierarchy, inputs: Inputs | None) -> dict[str, dict[str, Value]]:

@@ -342,9 +342,9 @@ class Study:
     @cached_property
     def horizon(self) -> Horizon | None:
         """What [forecast] asks for, or else the observation's blank rows."""
-        observation = self.observation
+        observation, steps = self.observation, np.diff(self.whole.member().observation.times) if self.whole else []
         with self._naming_itself():
-            return questions.horizon_of(self.spec.forecast, observation)
+            return questions.horizon_of(self.spec.forecast, observation, float(np.median(steps)) if len(steps) else 0)
 
     @cached_property
     def quantities(self) -> questions.Quantities | None:
