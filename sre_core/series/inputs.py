@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +18,7 @@ from sre_core.series.horizon import spoken
 from sre_core.series.observation import Observation
 from sre_core.series.reading import header_names, times_in
 from sre_core.series.settings import InputsSection, ObservedSection
+from sre_core.series.shaping.columns import is_counter
 from sre_core.series.shaping.filters import kept
 from sre_core.series.shaping.mixtures import refuse_codes
 from sre_core.series.shaping.shapes import Arranged, arrange
@@ -31,8 +32,6 @@ from sre_core.series.timing.dates import Clock
 
 _CODE = re.compile(r"0\d+")
 """Such as a county's, 01001, which is a name."""
-_WORDS = {"none", "null", "nil"}
-"""Among words, these are words too."""
 _STEP = 1.5
 """So many steps apart, two rows have a gap between them."""
 
@@ -129,10 +128,18 @@ def _arranged(table: Table, style: ObservedSection, names: Sequence[str] | None,
     keys: dict[str, Any] = {"group": None if group is None else style.group, "where": None}
     keys |= {"variable": None, "value": None} if present else {}
     if len(table.lines) > (1 if group is None else len(set(table.columns[group]))) or (names and not present):
-        return arrange(table, style.model_copy(update=keys | {"channels": names}))
+        found = arrange(table, style.model_copy(update=keys | {"channels": names}))
+        return found if names or found.table.names != table.names else _with_the_rest(found)
     unused = group, time_column(table.names, *(style.time_names or ()))
     names = names or [name for i, name in enumerate(table.names) if name and i not in unused]
     return Arranged(table, [], group, {name: table.find(name, "Correct `columns`.") for name in names})
+
+
+def _with_the_rest(arranged: Arranged) -> Arranged:
+    """Whole columns that would be no channels, such as words, are inputs all the same."""
+    table, taken = arranged.table, (*arranged.time, arranged.group)
+    rest = (i for i, name in enumerate(table.names) if name and all(table.columns[i]) and not is_counter(table, i))
+    return replace(arranged, channels={table.names[i]: i for i in rest if i not in taken} | arranged.channels)
 
 
 def _inputs(arranged: Arranged, style: ObservedSection, observation: Observation) -> Inputs:
@@ -190,7 +197,7 @@ def label_among(labels: Sequence[str]) -> Callable[[str], str | None]:
 
 
 def _loose(label: str) -> str:
-    return plain(label) if (number := floats_or_none([label])) is None else repr(number[0])
+    return plain(label).removesuffix(".") if (number := floats_or_none([label])) is None else repr(number[0])
 
 
 def _column(table: Table, column: int, style: ObservedSection) -> tuple[Array, Array]:
@@ -198,7 +205,7 @@ def _column(table: Table, column: int, style: ObservedSection) -> tuple[Array, A
     table.require_saved([column])
     cells, gaps = table.columns[column], MISSING | set(markers(style))
     given = {cell for cell in set(cells) if cell.casefold() not in gaps}
-    if 2 * sum(map(is_number, given)) >= len(given) and not any(map(_CODE.fullmatch, given)):
+    if 2 * sum(map(is_number, given)) >= len(given) > 0 and not any(map(_CODE.fullmatch, given)):
         values = numbers(table, [column], style, typed_by_hand=True)[:, 0]
         if np.isinf(values).any():
             raise InputError(f"{table.place(int(np.isinf(values).argmax()), column)}: the value is infinite.")
@@ -206,8 +213,8 @@ def _column(table: Table, column: int, style: ObservedSection) -> tuple[Array, A
             refuse_codes(table, [column], np.where(values < 999, values, np.nan)[:, None])  # A size may be 999.
         known, values = np.isfinite(values), np.nan_to_num(values)
         return values if (values % 1).any() or np.abs(values).max() > 2**53 else values.astype(int), known
-    known = np.array([cell in given or cell.casefold() in _WORDS - set(markers(style)) for cell in cells])
-    if {cell.casefold() for cell in given} <= {"true", "false"}:
+    known = np.array([cell in given or cell.casefold() == "none" for cell in cells])  # Among words, it is one too.
+    if given and {cell.casefold() for cell in given} <= {"true", "false"}:
         return np.array([cell.casefold() == "true" for cell in cells]), known
     return np.array([str(cell) for cell in cells]), known
 

@@ -206,7 +206,7 @@ def test_what_cannot_be_compared_is_refused_by_name(declared, released, tmp_path
     for arguments, message in [
         ([declared[0]], "two or more"),
         ([declared[0], tmp_path], "is not a run folder"),
-        ([released["k2"], released["panel"]], "a panel of 3 series"),
+        ([released["k2"], released["panel"]], "against 3 series at"),
         ([declared[0], released["k2"]], "different observations: the channels are ['x'] against ['x', 'y']"),
         ([*declared, "--out", declared[0] / "posterior.csv"], "one of the files of"),
         ([*declared, "--out", declared[0].parent / "observed.csv"], "the observation itself"),

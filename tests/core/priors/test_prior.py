@@ -97,7 +97,7 @@ def test_scipys_newer_distributions_equal_the_older():
     "text", ["a < b", "a+b <= 1", "0 < a ≤ b", "a < b and b < 2", "a = 2 * b", "1 - a", "a<b && b<1"]
 )
 def test_a_relation_between_parameters_is_no_fixed_value(text):
-    with pytest.raises(InputError, match=r"is text.*depend on the other"):
+    with pytest.raises(InputError, match=r"is text.*name the other parameter"):
         Prior({"a": stats.norm(), "b": stats.norm(), "constraint": text})
 
 

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from spreadsheets import xlsx
-from sre_core import InputError
 
 
 def column(cells):
@@ -47,12 +46,12 @@ def test_a_bound_holds_until_another_is_given(read):
     assert [len(hidden(found, step)) for step in range(5)] == [5, 5, 10, 10, 0]
 
 
-def test_panels_share_their_bounds(read):
+def test_groups_share_their_bounds_only_if_they_agree(read):
     panel = "g,t,x\na,0,<5\na,1,9\nb,0,7\nb,1,<5\n"
     found = read(panel, group="g")
     assert [labels(found, series) for series in (0, 1)] == [["<5", None], [None, "<5"]]
-    with pytest.raises(InputError, match="bounds disagree"):
-        read(panel.replace(",7", ",3"), group="g")
+    apart = read(panel.replace(",7", ",3"), group="g").members.values()
+    assert [labels(one) for one in apart] == [["<5", None], [None, "<5"]]
 
 
 @pytest.mark.parametrize(

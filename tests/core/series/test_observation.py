@@ -85,7 +85,6 @@ def test_keys_settle_what_the_file_does_not(read, content, keys, times, values):
         (CLEAN.replace(",8,", ",inf,"), {}, "infinite"),
         (CLEAN, {"channels": ["case"]}, "no column 'case'"),
         (CLEAN, {"encoding": "klingon"}, "encoding"),
-        ("g,t,x\na,0,1\na,1,2\nb,0,1\n", {"group": "g"}, "share their times"),
         (CLEAN.encode() + bytes(500), {}, "encoding"),
         (HEADER, {}, "no rows"),
         (b"PK\3\4", {}, "spreadsheet"),
