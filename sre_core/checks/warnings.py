@@ -53,7 +53,7 @@ def heterogeneous(found: Disagreement, groups: Sequence[str]) -> list[Caution]:
     message = (
         f"The {len(groups)} series disagree about the parameters, {groups[found.worst]!r} most of all "
         f"(p = {found.p_value:.2g}). The posterior assumes that they share one value, so it is too narrow, and may "
-        "suit none of them. Fit each series by itself: with rounds = 1, `sre infer` does that with no new runs."
+        "suit none of them. Give a parameter `each = true` under [prior], and run again, which keeps the runs."
     )
     return [Caution("heterogeneous", message)]
 

@@ -52,7 +52,7 @@ _TITLES = {
 _EDITS = {
     "no_noise": "Declare the noise of the data, or make the simulator use its seed. Then run again.",
     "unused_times": "Say in the study whether each value is a total or a reading. Then run again, which costs no run.",
-    "heterogeneous": "Pick one series of the panel in the study, and run again, which costs no run.",
+    "heterogeneous": "Give the parameter that differs each = true in the study. Then run again, which keeps the runs.",
     "horizon": "Bring the forecast's end within what the simulator covers. Then run again, which costs no run.",
 }
 _MORE_RUNS = {"truncated", "unsettled", "overconfident", "sampler", "prior_coverage"}
@@ -115,12 +115,6 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
     if code == "unused_parameter":
         advice = "Pass the parameter to the simulator, or delete it from the prior. Then start again in a new folder."
         return NextStep(advice, commands.run(summary, f"{folder}-mended"), {})
-    if code == "heterogeneous" and summary.groups:
-        return NextStep(
-            "Give that parameter each = true in the study. Then run again, which keeps the runs.",
-            commands.run(summary, folder),
-            {},
-        )
     if code in _EDITS:
         return NextStep(_EDITS[code], commands.run(summary, folder), {})
     if code == "timeouts" or (code == "failures" and "time out" in message):

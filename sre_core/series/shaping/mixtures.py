@@ -65,8 +65,8 @@ def _refuse_places(table: Table, column: int, labels: list[str]) -> None:
         key, one, every = as_toml(table.names[column]), as_toml(distinct[0]), as_toml(distinct[:20])
         raise InputError(
             f"{table.subject(column)} divides the rows among {listed(distinct)}, which may be different places or "
-            f"subjects. Keep one with where = {{ {key} = {one} }}; or, if they are one series, list them all, as in "
-            f"where = {{ {key} = {every} }}."
+            f"subjects. Fit them together with group = {key}; keep one with where = {{ {key} = {one} }}; "
+            f"or, if they are one series, list them all, as in where = {{ {key} = {every} }}."
         )
 
 
