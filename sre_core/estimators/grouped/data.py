@@ -87,6 +87,8 @@ class Groups:
     """(groups, ·): each one's inputs, as a few standardised numbers."""
     forcing: Array
     """(groups, distinct times, ·): the inputs that vary."""
+    sizes: Array
+    """(groups, ·): those that are one positive number, as they are."""
     differ: bool
     """Whether some parameter of the simulator has a value for each."""
 
@@ -120,7 +122,6 @@ class Examples:
     groups: Array
     """The one that each was made for, or is tried as."""
     features: Array
-    forcing: Array
     near: Array
     """Which lie in the region."""
     valid: Array

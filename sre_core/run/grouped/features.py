@@ -40,6 +40,13 @@ def forcing(groups: Sequence[Given], times: Array) -> Array:
     )
 
 
+def sizes(groups: Sequence[Given]) -> Array:
+    """(groups, ·): the inputs that are one positive number, which differs between them."""
+    columns = (np.array([one.values[name] for one in groups]) for name, x in groups[0].values.items() if not np.ndim(x))
+    found = [x for x in columns if x.dtype.kind != "U" and 0 < x.min() < x.max()]
+    return np.reshape(found, (-1, len(groups))).T + 0.0
+
+
 def _at(one: Given, name: str, times: Array) -> Array:
     """Each value holds until the next."""
     return one.values[name][(np.searchsorted(one.times, times, "right") - 1).clip(0)]

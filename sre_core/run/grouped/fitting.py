@@ -99,7 +99,7 @@ class Fitter:
         if region:
             region = region.holding(self.z[valid], _EMULATED * (len(groups.columns) + groups.features.shape[1]))
         inside = region.contains(self.z) if region else np.ones(len(own), dtype=bool)
-        parts = own, groups.features[own], groups.forcing[own], inside, valid, runs.series
+        parts = own, groups.features[own], inside, valid, runs.series
         return Examples(
             runs.z, *parts, runs.latent if groups.noise else None, self.experiment.is_deterministic, bool(region)
         )

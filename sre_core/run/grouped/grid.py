@@ -13,7 +13,7 @@ from sre_core.estimators.grouped.data import Groups, Sheet
 from sre_core.measurement.channels import Channel, PerChannel
 from sre_core.measurement.dense import marking
 from sre_core.measurement.function import Function
-from sre_core.run.grouped.features import features, forcing
+from sre_core.run.grouped.features import features, forcing, sizes
 from sre_core.series.labelled import Misfit, Series
 from sre_core.store.simulations import Record
 from sre_core.study.study import Study
@@ -58,6 +58,7 @@ class Grid:
             [self._sheet(one) for one in study.members.values()],
             features(given) if given else np.empty((count, 0)),
             forcing(given, times) if given and study.inputs and study.inputs.varying else np.empty((count, 1, 0)),
+            sizes(given) if given else np.empty((count, 0)),
             bool(set(study.prior.each) & set(study.simulated.names)),
         )
 
