@@ -5,6 +5,7 @@ or where a group's own runs predict it better, are there several fits, each for 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -32,6 +33,9 @@ from sre_core.series.values.noise import FAMILIES
 
 _ALIKE = 0.7
 """Groups share a cohort if each keeps this share of the runs that reach its cells."""
+_FEW, _DENSE = 3, 30
+"""Distinct inputs among a cohort's runs: the fewest that say anything of others, and enough to fill the gaps."""
+_TURNS = 4
 _BETTER = 0.5
 """A group's own runs must lower its squared errors to this share."""
 _SLIGHT = 0.02
@@ -61,6 +65,18 @@ class Cohort:
     def inputs(self, points: Array, features: Array) -> Array:
         own = np.broadcast_to(features[..., self.varied], (len(points), self.varied.sum()))
         return np.c_[self.frame.whiten(points[:, self.sees]), own]
+
+    @cached_property
+    def elsewhere(self) -> float:
+        """The variance of its errors at inputs that no run had, over what it claims from runs left out singly."""
+        recipe, squares = self.recipe, []
+        turns = np.unique(recipe.z[:, len(self.sees) :], axis=0, return_inverse=True)[1].ravel() % _TURNS
+        for held in (turns == turn for turn in np.unique(turns)):
+            emulator = recipe.fit(np.flatnonzero(~held)).emulator
+            mean, size, shared = emulator(recipe.z[held])
+            claimed = size**2 * (1 + shared * (emulator.factors**2).sum(axis=1))
+            squares.append(((recipe.values[held] * recipe.units - mean) ** 2 / claimed).mean(axis=1))
+        return max(1.0, float(np.quantile(np.concatenate(squares), MOST_RUNS)))
 
     def without(self, held: Array) -> "Cohort":
         return replace(self, fit=self.recipe.fit(np.flatnonzero(~np.isin(self.rows, held))))
@@ -137,7 +153,7 @@ class Emulated:
             return None
         groups, cohort, layout, panel = self.groups, self.cohort(group), reached.layout, reached.values[None]
         features, rank = groups.features[group], _FACTORS[self.examples.is_deterministic]
-        emulator = cohort.fit.emulator.at(cohort.at(reached.cells), rank, self._sharing(cohort))
+        emulator = cohort.fit.emulator.at(cohort.at(reached.cells), rank, self._variance(group))
 
         def inputs(points: Array) -> Array:
             return cohort.inputs(points, features)
@@ -169,12 +185,17 @@ class Emulated:
     def _typical(self) -> Array:
         return self.groups.points(np.median(self.examples.z, axis=0))
 
-    def _sharing(self, cohort: Cohort) -> float:
-        """About how many groups share an error of a deterministic emulator. A random simulator's is carried apart."""
+    def _variance(self, group: int) -> float:
+        """Of a deterministic emulator's errors, over what it claims. A random simulator's are carried apart.
+
+        They count once for each group that shares them, and for more at inputs that no run had.
+        """
         if not self.examples.is_deterministic:
             return 1.0
-        differ = cohort.varied.any() or self.groups.differ
-        return 1 + (len(self.groups) - 1) / len(self.cohorts) / (len(cohort.rows) if differ else 1)
+        differ = (cohort := self.cohort(group)).varied.any() or self.groups.differ
+        sharing = 1 + (len(self.groups) - 1) / len(self.cohorts) / (len(cohort.rows) if differ else 1)
+        is_new = not _taught(self.groups, self.examples, cohort.rows, [group], _DENSE)
+        return sharing * (cohort.elsewhere if is_new else 1)
 
 
 def fewest(groups: Groups) -> int:
@@ -192,6 +213,8 @@ def _cohorts(groups: Groups, examples: Examples, reach: Array) -> Iterator[tuple
             raise Unreached(g)
         # The region's runs, or if those are too few, the first of the others too.
         rows &= examples.near | ((rows & ~examples.near).cumsum() <= least - (rows & examples.near).sum())
+        if not _taught(groups, examples, rows, [g], _FEW):
+            raise Unreached(g)
         _, members, needed = kinds.setdefault(rows.tobytes(), (rows, [], set()))
         members.append(g)
         needed.update(columns.tolist())
@@ -200,15 +223,30 @@ def _cohorts(groups: Groups, examples: Examples, reach: Array) -> Iterator[tuple
         (rows, members, needed), others, left = left[0], left[1:], []
         wanted = max(least, _ALIKE * rows.sum())
         for kind in others:
-            if (rows & kind[0]).sum() >= wanted:
-                rows, members, needed = rows & kind[0], members + kind[1], needed | kind[2]
+            both, all_ = rows & kind[0], members + kind[1]
+            if both.sum() >= wanted and _taught(
+                groups, examples, both, all_, _DENSE if examples.is_deterministic else _FEW
+            ):
+                rows, members, needed = both, all_, needed | kind[2]
             else:
                 left.append(kind)
         yield members, np.flatnonzero(rows), np.array(sorted(needed))
 
 
+def _taught(groups: Groups, examples: Examples, rows: Array, members: Sequence[int], enough: int) -> bool:
+    """Whether these runs have the members' inputs, or else so many others."""
+    have = {one.tobytes() for one in examples.features[rows]}
+    return len(have) >= enough or all(groups.features[g].tobytes() in have for g in members)
+
+
+def is_reached(groups: Groups, examples: Examples) -> bool:
+    with suppress(Unreached):
+        return bool(list(_cohorts(groups, examples, np.isfinite(examples.data))))
+    return False
+
+
 class Unreached(Exception):
-    """Too few runs reach any cell of the group whose place it holds."""
+    """Too few runs teach the group whose place it holds."""
 
 
 def _hopeful(shared: Emulated) -> Iterator[tuple[int, Array, Array, float]]:

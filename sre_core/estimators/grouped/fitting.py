@@ -13,6 +13,7 @@ import numpy as np
 
 from sre_core.arrays import Array, finite, squared_distances
 from sre_core.estimators.grouped.data import Examples, Groups, Sheet
+from sre_core.estimators.grouped.deviance import deviances, excess
 from sre_core.estimators.grouped.emulated import Emulated
 from sre_core.estimators.grouped.stepped import Stepped
 from sre_core.estimators.heads.base import MARGIN
@@ -32,6 +33,7 @@ _WALL = 200.0
 """In nats for each squared sd beyond the runs."""
 _NUDGE = 0.05
 """In sds of the runs, for a slope."""
+_NEAREST = 6
 _LEVERAGE = 3.0
 """A fit at one place rests on about a third of the region's runs."""
 
@@ -152,6 +154,7 @@ def fit(groups: Groups, examples: Examples, judged: bool = True) -> Terms:
     if not weights.any():
         return found
     found = replace(found, weights=found.weights * _powers(found)[:, None])
+    found = replace(found, weights=found.weights / _excess(found)[:, None])
     return replace(found, shift=_shift(found, np.einsum("ih,hid->id", found.weights[examples.groups[held]], slopes)))
 
 
@@ -194,11 +197,35 @@ def _powers(terms: Terms) -> Array:
     assert held_out and held_out.lines
     temperature = Temperature(optimism=0) if terms.examples.is_aimed else Temperature()
     logs = terms(np.repeat(held_out.z[:, None], len(groups), axis=1), np.empty((len(held_out.z), 0))).T
-    apart = squared_distances(groups.features, terms.examples.features[terms.held]) / max(groups.features.shape[1], 1)
-    weights = temperature.nearness(held_out, logs) * (np.exp(-apart / 2) + 1e-3)
+    weights = temperature.nearness(held_out, logs) * (np.exp(-_apart(terms) / 2) + 1e-3)
     weights /= weights.sum(axis=1, keepdims=True)
     divisor = temperature.divisor(held_out, held_out.lines, weights.mean(axis=0), 1)
     return temperature.powers(held_out, held_out.lines, weights) / divisor
+
+
+def _excess(terms: Terms) -> Array:
+    """Each group's, by the held-out runs with inputs like its own, or by the few nearest if they tell worse."""
+    groups, examples, frame, scorers = terms.groups, terms.examples, terms.frame, []
+    for heads, rows in zip(terms.folds, np.array_split(terms.held, FOLDS), strict=True):
+        for g, data in zip(examples.groups[rows], examples.data[rows], strict=True):
+            pairs = zip(terms.weights[g], heads, strict=True)
+            scorers.append([(w, head.scorer(g, groups.sheets[g].like(data))) for w, head in pairs if w])
+
+    def logs(z: Array) -> Array:
+        found = [sum(w * score(x) for w, score in own) for own, x in zip(scorers, groups.points(z), strict=True)]
+        return finite(np.array(found)) - (frame.whiten(z) ** 2).sum(axis=-1) / 2
+
+    if not len(axes := np.diag(examples.z[terms.held].std(axis=0))[~np.array(groups.prior.discrete)]):
+        return np.ones(len(groups))
+    found, apart = deviances(logs, examples.z[terms.held], axes), _apart(terms)
+    nearest = apart <= np.sort(apart, axis=1)[:, [min(_NEAREST, len(found)) - 1]]
+    return np.maximum(*(excess(found, weights, len(axes)) for weights in (np.exp(-apart / 2), 1.0 * nearest)))
+
+
+def _apart(terms: Terms) -> Array:
+    """(groups, held-out runs): the mean squared difference of their features."""
+    features = terms.groups.features
+    return (squared_distances(features, terms.examples.features[terms.held]) / max(features.shape[1], 1)).round(9)
 
 
 def _shift(terms: Terms, slopes: Array) -> Array:

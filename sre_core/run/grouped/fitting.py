@@ -12,7 +12,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.fitting import fewest_valid
 from sre_core.estimators.grouped.allowing import model_of
 from sre_core.estimators.grouped.data import Examples, Groups
-from sre_core.estimators.grouped.emulated import Unreached
+from sre_core.estimators.grouped.emulated import Unreached, is_reached
 from sre_core.estimators.grouped.fitting import Terms, fit
 from sre_core.estimators.runs import Measuring
 from sre_core.priors.gaussian import Gaussian, Mixture
@@ -84,6 +84,10 @@ class Fitter:
     def can_fit(self) -> bool:
         return bool(self.succeeded.sum() >= 1.5 * fewest_valid(len(self.groups.columns)))
 
+    @property
+    def can_aim(self) -> bool:
+        return self.can_fit and is_reached(self.groups, self.examples(None))
+
     def examples(self, region: Mixture | None, near: Gaussian | None = None) -> Examples:
         """A run for no group is tried as each in turn. The measurement's parameters are drawn from `near`, if any."""
         groups, study, places = (
@@ -110,8 +114,9 @@ class Fitter:
                 return fit(self.groups, examples, judged)
         except Unreached as error:
             raise InputError(
-                f"Too few valid runs reach the times of the group {self.groups.names[error.args[0]]!r}. Raise the "
-                "budget; or have every run cover the times of all groups, so that it teaches them all."
+                f"Too few valid runs reach the times, or have inputs like those, of the group "
+                f"{self.groups.names[error.args[0]]!r}. Raise the budget. A run that covers the times of all groups "
+                "teaches them all."
             ) from None
 
     def focused(self, final: bool = False) -> Terms:

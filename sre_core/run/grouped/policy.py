@@ -25,7 +25,7 @@ class AmongGroups(InRounds):
 
     def batch(self, known: Known, size: int) -> Plan:
         experiment, fitter = self.experiment, Fitter(known.runs, self.grid)
-        if experiment.study.rounds > 1 and fitter.can_fit:
+        if experiment.study.rounds > 1 and fitter.can_aim:
             return aimed_plan(known, fitter, "fit", size)
         z, groups = from_prior(experiment.study, next_indices(experiment, size))
         return plan_at(experiment, "fit", z, groups=groups)
