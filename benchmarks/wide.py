@@ -49,31 +49,33 @@ def coverage(estimator: Estimator, panel: Array, draws: Array, exact: Array) -> 
     return float(np.mean(estimator.supports(theirs) & (log_normal(theirs) + log_likelihood(theirs) >= level)))
 
 
-def study_of(model: Model, panel: Array, seed: int) -> Study:
+def study_of(model: Model, panel: Array, seed: int, rounds: int = ROUNDS) -> Study:
     g, length, channels = panel.shape
     table = pd.DataFrame(panel.reshape(-1, channels)).add_prefix("x")
     table = table.assign(time=np.tile(np.arange(length), g), group=np.repeat(np.arange(g), length))
     observed = {"file": table, "time": "time", "group": "group"}
     simulator = {"python": model.simulate, "times": {"stop": length - 1}, "channels": list(table.columns[:channels])}
-    return Study(simulator, model.prior, observed, budget=model.budget, rounds=ROUNDS, seed=seed)
+    return Study(simulator, model.prior, observed, budget=model.budget, rounds=rounds, seed=seed)
 
 
-def calibrate(model: Model, panel: Array, seed: int, exact: Array, folder: Path) -> dict[str, Any]:
+def calibrate(
+    model: Model, panel: Array, seed: int, exact: Array, folder: Path, rounds: int = ROUNDS
+) -> dict[str, Any]:
     """A whole calibration, checks and report included. The simulator runs in another process, and is not timed."""
     shutil.rmtree(folder, ignore_errors=True)  # Resumed, it would look cheaper than it is.
     start = time.process_time()
-    result = run_study(study := study_of(model, panel, seed), folder, workers=1)
+    result = run_study(study := study_of(model, panel, seed, rounds), folder, workers=1)
     seconds, draws = time.process_time() - start, result.draws.to_numpy()
     covered = coverage(Estimator.load(folder), study.observation.values, draws, exact)
     codes, grade = [warning["code"] for warning in result.warnings], verdict(require_summary(folder))[0]
     return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes, "grade": grade}
 
 
-def trial(out: Path, method: str, series: int, name: str, seed: int) -> dict[str, Any]:
+def trial(out: Path, rounds: int, method: str, series: int, name: str, seed: int) -> dict[str, Any]:
     model, exact = MODELS[name], reference(out, name, series, seed)
     panel = model.observe(seed, series)
     if method == "signature":
-        return calibrate(model, panel, seed, exact, out / "runs" / f"{name}-{series}-{seed}")
+        return calibrate(model, panel, seed, exact, out / "runs" / f"{name}-{series}-{seed}", rounds)
     from suite import npe
 
     return scores(npe.draws(name, model, panel, 5 * model.budget, 1 if method == "npe" else ROUNDS, seed), exact)
@@ -100,9 +102,12 @@ def main() -> None:
     parser.add_argument("--models", nargs="+", default=list(MODELS), choices=list(MODELS))
     parser.add_argument("--series", nargs="+", type=int, default=[1], help="sizes of panel, for `signature` alone")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="of `signature`; give each number its own --out")
     arguments = parser.parse_args()
     wanted = product(arguments.methods, arguments.series, arguments.models, arguments.seeds)
-    table = resumed(arguments.out / "scores.jsonl", KEYS, wanted, partial(trial, arguments.out)).drop(columns="seed")
+    table = resumed(arguments.out / "scores.jsonl", KEYS, wanted, partial(trial, arguments.out, arguments.rounds)).drop(
+        columns="seed"
+    )
     for keys in (KEYS[:3], KEYS[:2]):
         print(table.groupby(keys, sort=False).mean(numeric_only=True).round(2).to_string())
     if arguments.series == [1]:

@@ -1,7 +1,7 @@
 """How far to trust the ratio for one observation: the power that it is raised to.
 
 A fit is better in some parts of the prior than in others, so the power is the one that does best on held-out runs like
-the observation. For g series it is divided by 1 + (g − 1 + optimism)·λ. Summing their log ratios averages out their
+the observation. For g series it is divided by about 1 + (g − 1)·λ. Summing their log ratios averages out their
 noise, but not the fit's own error, which they all share. λ is that error's variance, over one series' noise.
 """
 
@@ -14,6 +14,11 @@ from sre_core.arrays import Array, effective_size
 from sre_core.estimators.held_out import HeldOut, Lines, information
 from sre_core.files.codec import stored
 from sre_core.regression.guards import decay
+
+_AIMED, _AIMED_SPREAD = 2.0, 0.5
+"""All n runs of a region speak for its middle, so there λ's prior is around at most this over n, with this σ."""
+_UNAIMED = 2.5
+"""Over a whole prior a fit is far worse in a few places. To cover those, each further series adds so many λ."""
 
 
 @stored("temperature")
@@ -28,7 +33,7 @@ class Temperature:
     spread: float = 0.8
     """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; a posterior holds m of n runs."""
     optimism: float = 2.5
-    """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
+    """Held-out runs miss some of the error, since they had a say in which terms were fitted. In a region it is 0."""
     known: float | None = None
     """λ, if the ratio is an exact likelihood but for that. Its power is then 1, which no estimate could improve on."""
     most: float = 8.0
@@ -46,7 +51,7 @@ class Temperature:
 
     def divisor(self, held_out: HeldOut, lines: Lines, weights: Array, series: int) -> float:
         shared = self.shared_error(held_out, lines, weights) if self.known is None else self.known
-        return 1 + (series - 1 + self.optimism) * shared
+        return 1 + ((series - 1) * (_UNAIMED if self.optimism else 1) + self.optimism) * shared
 
     def nearness(self, held_out: HeldOut, log_ratios: Array) -> Array:
         """Weights (k, runs) on the held-out runs, for k observations given by their log ratios at those runs' z.
@@ -82,7 +87,10 @@ class Temperature:
         """
         # In the prior's sds, with more room above. Under ten runs, their count says little.
         grid, alike = np.linspace(-3, 4, 29), max(np.average(_sizes(held_out.logits), weights=weights), 10)
-        candidates = min(1, self.leverage * np.sqrt(len(weights) / alike)) / alike * np.exp(self.spread * grid)
+        usual, spread = min(1, self.leverage * np.sqrt(len(weights) / alike)) / alike, self.spread
+        if not self.optimism:
+            usual, spread = min(usual, _AIMED / len(weights)), _AIMED_SPREAD
+        candidates = usual * np.exp(spread * grid)
         found, error = _correlation(lines, weights)
         # The measure is also off by a share of λ itself, since λ differs between the axes.
         return float(softmax(-(((found - candidates) / (error + 0.3 * candidates)) ** 2 + grid**2) / 2) @ candidates)

@@ -27,10 +27,10 @@ class Horizon:
     def of(cls, observation: Observation, until: float | None, steps: int | None, step: float = 0) -> "Horizon | None":
         """Up to a time, or for so many steps of the densest channel. With neither, for the blank rows.
 
-        A group with a single value may borrow a `step`.
+        A group whose times have no spacing of their own may borrow a `step`.
         """
         mask, old, clock = observation.layout.mask, observation.times, observation.clock
-        given = [old[seen] if seen.sum() > 1 or not step else old[seen] - [step, 0] for seen in mask.T]
+        given = [old[seen] if not step or _is_spaced(old[seen]) else old[seen][-1:] - [step, 0] for seen in mask.T]
         blank = np.array(observation.blank_times if until is None and steps is None else ())
         if steps:
             until = _later(given[mask.sum(axis=0).argmax()], clock, steps)[-1]
@@ -111,6 +111,12 @@ def _usual(steps: Array) -> float:
     """A low quantile, since longer steps are gaps; averaged with those like it if the times were rounded."""
     usual = np.quantile(steps, 0.4, method="lower")
     return float(steps[np.abs(steps / usual - 1) < 0.03].mean())
+
+
+def _is_spaced(times: Array) -> bool:
+    """Whether most steps are about as long, as months are."""
+    steps = np.diff(times)
+    return len(steps) > 1 and bool(np.mean(np.abs(steps / _usual(steps) - 1) < 0.12) > 0.5)
 
 
 def _among(times: Array, others: Array, slack: float) -> Array:

@@ -342,9 +342,14 @@ class Study:
     @cached_property
     def horizon(self) -> Horizon | None:
         """What [forecast] asks for, or else the observation's blank rows."""
-        observation, steps = self.observation, np.diff(self.whole.member().observation.times) if self.whole else []
         with self._naming_itself():
-            return questions.horizon_of(self.spec.forecast, observation, float(np.median(steps)) if len(steps) else 0)
+            return questions.horizon_of(self.spec.forecast, self.observation, self.whole._step if self.whole else 0)
+
+    @cached_property
+    def _step(self) -> float:
+        """Of the group with the most times."""
+        steps = np.diff(max((one.observation.times for one in self.members.values()), key=len))
+        return float(np.median(steps)) if len(steps) else 0
 
     @cached_property
     def quantities(self) -> questions.Quantities | None:

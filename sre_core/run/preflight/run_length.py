@@ -34,7 +34,10 @@ def require(study: Study, outputs: Sequence[Series]) -> None:
 def usable(study: Study, outputs: Sequence[Series]) -> tuple[Horizon | None, list[Caution]]:
     """As much of the study's horizon as the longest of these runs covers, with a warning if that is not all."""
     if (horizon := study.horizon) is None:
-        return None, [Caution("horizon", f"There is no forecast: {passed(study)}")] if study.spec.forecast else []
+        is_missed = study.spec.forecast and not (
+            study.whole and any(one.horizon for one in study.whole.members.values())
+        )
+        return None, [Caution("horizon", f"There is no forecast: {passed(study)}")] if is_missed else []
     longest = _longest(outputs)
     steps = bisect_left(range(1, horizon.steps + 1), True, key=lambda n: not _covers(study, horizon.first(n), longest))
     if steps == horizon.steps:
