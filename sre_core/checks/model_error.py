@@ -10,6 +10,7 @@ from sre_core.checks.rounding import significant
 from sre_core.checks.warnings import stamp
 from sre_core.estimators.allowing.inference import OUTLIER, Allowance, Inference
 from sre_core.model_error.scales import Scale
+from sre_core.priors.columns import column_of
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 from sre_core.series.settings import Unit
@@ -91,7 +92,7 @@ def cautions(found: ModelError | None) -> list[Caution]:
         )
         told.append(Caution("model_error", message))
     if count := found.outlier_count:
-        named = [f"{one.group} {one.channel} = {one.value:g} at {one.row}".strip() for one in found.outliers[:_NAMED]]
+        named = [f"{column_of(one.channel, one.group)} = {one.value:g} at {one.row}" for one in found.outliers[:_NAMED]]
         more = f", and {count - _NAMED} more" * (count > _NAMED)
         start = "One value looks like an outlier" if count == 1 else f"{count} values look like outliers"
         remedy = "The fit allows for that. If a value is a mistake, correct it or blank it, which costs no run."

@@ -2,4 +2,4 @@
 
 
 def column_of(name: str, group: str) -> str:
-    return f"{name}[{group}]"
+    return f"{name}[{group}]" if group else name

@@ -78,7 +78,7 @@ def _groups(summary: Summary, groups: GroupsSummary) -> Table:
     ]
     note = (
         "Medians and 90% intervals. " * bool(each)
-        + f"The model fits {groups.worst} worst; a misfit of about 1 or less is sound."
+        + f"The model fits the group {groups.worst!r} worst; a misfit of about 1 or less is sound."
     )
     note += f" These are the {_GROUPS} that it fits worst, of {len(names)}." * (len(names) > _GROUPS)
     note += " summary.json has the other parameters." * (len(groups.each) > _EACH)
@@ -135,7 +135,7 @@ def _as_declared(error: ModelError) -> Table:
 
 def _outliers(error: ModelError) -> Table:
     rows = [
-        (f"{one.group} {one.channel}".strip(), one.row, f"{one.value:g}", f"{one.probability:.2f}")
+        (column_of(one.channel, one.group), one.row, f"{one.value:g}", f"{one.probability:.2f}")
         for one in error.outliers[:_OUTLIERS]
     ]
     note = "Each counts for less in the fit, as far as it is likely to be one."
@@ -177,7 +177,7 @@ def _timed(values: Sequence[ForecastValue], origin: Any) -> list[tuple[str, ...]
     def when(one: ForecastValue) -> str:
         return one.date or f"{one.time + (origin or 0):.10g}"
 
-    return [(" ".join([one.group, one.channel]).strip(), when(one), *_interval(one)) for one in values]
+    return [(column_of(one.channel, one.group), when(one), *_interval(one)) for one in values]
 
 
 def _worst(records: Mapping[str, Coverage]) -> str:

@@ -16,7 +16,7 @@ from sre_core.errors import InputError
 from sre_core.series.observation import Observation
 from sre_core.series.settings import Moment, ObservedSection
 from sre_core.series.shaping.gridding import Grid, require_labels, too_long
-from sre_core.series.shaping.mixtures import refuse_codes, refuse_other_rows
+from sre_core.series.shaping.mixtures import refuse_codes, refuse_other_rows, refuse_totals
 from sre_core.series.shaping.shapes import Arranged, arrange
 from sre_core.series.shaping.window import Window
 from sre_core.series.tables.header import Expected
@@ -117,6 +117,7 @@ def _observed(
     grid = Grid.of(arranged, times.values, members, cells, section.where or ())
     require_labels(arranged, times.values, labels, np.isfinite(cells).sum(axis=1) > 0)
     refuse_other_rows(arranged, times.values, members, np.isfinite(cells), section.where or ())
+    refuse_totals(arranged, times.values, members, cells)
     if fitted and not (held := np.isfinite(cells).any(axis=0)).all():
         raise InputError(
             f"{table.source}: the channel {quoted(list(arranged.channels)[held.argmin()])} holds no "

@@ -121,10 +121,10 @@ def too_long(source: str) -> InputError:
 
 def require_labels(arranged: Arranged, times: Array, labels: Array, held: Array) -> None:
     """Each value needs its group. Labels that are spelt alike, and share no time, are one group typed in two ways."""
-    if arranged.group is None or len(distinct := sorted(set(labels[held]))) < 2:
+    if arranged.group is None:
         return
-    table, spellings = arranged.table, dict[str, str]()
-    if not distinct[0]:
+    table, spellings, distinct = arranged.table, dict[str, str](), sorted(set(labels[held]))
+    if "" in distinct:
         row = int(((labels == "") & held).argmax())
         raise InputError(f"{table.place(row, arranged.group)}: the group is missing. Fill it in, in every row.")
     for label in distinct:

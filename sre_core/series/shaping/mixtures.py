@@ -23,6 +23,8 @@ _REMARKS = re.compile(
     "provisional|note|comment|remark|source|method|version|lockdown|intervention|policy)s?"
 )
 """Words in the names of columns that describe a stretch of one series."""
+_TELLING = 4
+"""So many exact sums are no chance, nor one of so many terms."""
 _APART = 2
 """A code lies further from every other value than this many times their range."""
 
@@ -90,3 +92,24 @@ def refuse_codes(table: Table, columns: list[int], values: Array) -> None:
                     f"and looks like a code for a missing one. If it is, set missing = [{code:.12g}], or add it to "
                     "that list; if every value is real, set missing = []."
                 )
+
+
+def refuse_totals(arranged: Arranged, times: Array, members: Array, cells: Array) -> None:
+    """A group that sums the others would count their data twice: at each of its times, or in one row below them all."""
+    if arranged.group is None or members.max() < 2:
+        return
+    values, moments = np.nan_to_num(cells), np.unique(times, return_inverse=True)[1]
+    sums, terms = (np.column_stack([np.bincount(moments, one) for one in x.T])[moments] for x in (values, values != 0))
+    is_sum = np.isclose(2 * values, sums, rtol=1e-9, atol=0)
+    wrong, telling = (np.bincount(members, x.sum(axis=1)) for x in (~is_sum & np.isfinite(cells), is_sum & (terms > 2)))
+    totals = (wrong == 0) & (telling >= _TELLING)
+    is_below = np.isclose(values[-1], values[:-1].sum(axis=0), rtol=1e-9, atol=0) & (
+        (values != 0).sum(axis=0) > _TELLING
+    )
+    totals[members[-1]] |= is_below.all() and (members == members[-1]).sum() == 1
+    if totals.any():
+        table, problem = (
+            arranged.table,
+            "holds the sum of the other groups. Delete its rows, or name the others in `where`.",
+        )
+        raise table.fault([table.columns[arranged.group][totals[members].argmax()]], problem, [arranged.group])

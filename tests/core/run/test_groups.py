@@ -8,6 +8,9 @@ import pytest
 from scipy import stats
 
 from sre_core import Estimator, InputError, Study, compare, run_study
+from sre_core.run import loop
+from sre_core.run.progress.observer import Observer
+from sre_core.run.simulating.executor import LocalExecutor
 from support import browser_page, codes, sre
 
 SD, SPREAD = 0.3, 0.5
@@ -122,6 +125,43 @@ def test_a_new_group_or_population_costs_no_run_and_a_changed_input_is_refused(t
     assert len(tight.runs) == 60 and tight.draws.usual.mean() == pytest.approx(0.2, abs=0.01)
     with pytest.raises(InputError, match=r"inputs changed \(dose, of the group '2'\)"):
         run_study(study(table.replace({"dose": {1.0: 1.1}})), tmp_path, 1)
+
+
+def bent(params, rng):
+    """Only at its group's own times, and far from straight in the dose."""
+    t = np.unique(TIMES.get(params["group"], [1, 5, 9])).astype(float)
+    return {"time": t, "x": params["level"] + params["slope"] * np.sin(3 * params["dose"]) * t / 10}
+
+
+def test_runs_that_end_at_different_times_still_serve_their_own_groups(tmp_path):
+    table = data({name: TIMES[name] for name in ("2", "10", "north")})
+    assert_exact(run_study(study(table, bent, budget=90), tmp_path, 1).draws, table.assign(dose=np.sin(3 * table.dose)))
+
+
+def waved(params, rng):
+    return line(params | {"dose": 5 * np.sin(3 * params["dose"])}, rng)
+
+
+def test_a_new_group_whose_input_no_run_had_is_not_taken_on_trust(tmp_path):
+    times = {name: range(11) for name in (*TIMES, "new")}
+    felt = data(times).replace({"dose": {1.2: 3.5}})
+    felt["x"] += 0.08 * (5 * np.sin(3 * felt.dose) - data(times).dose) * felt.time
+    run_study(study(felt[felt.site != "new"], waved), tmp_path, 1)
+    mean, covariance, *_ = exact(felt.assign(dose=5 * np.sin(3 * felt.dose)))
+    slope = run_study(study(felt, waved), tmp_path, 1).draws.slope
+    assert abs(slope.mean() - mean[0]) < 1.5 * slope.std() < 3 * np.sqrt(covariance[0, 0])
+
+
+def test_groups_are_topped_up_only_when_their_data_change(tmp_path):
+    def update(table):
+        with LocalExecutor(1) as executor:
+            return loop.update(study(table), tmp_path, executor, Observer(), top_up=20)
+
+    assert update(data()).simulations.ok == 60
+    assert update(data()) is None
+    later = data(TIMES | {"new": [1, 5, 9]}, slope=-0.5)
+    assert update(later).simulations.ok == 80
+    assert_exact(pd.read_csv(tmp_path / "posterior.csv"), later, shift=0.25)
 
 
 def test_groups_that_disagree_or_that_the_model_cannot_fit_are_named(tmp_path):

@@ -121,3 +121,12 @@ def test_each_needs_a_group():
     prior = {"rate": {**PRIOR["rate"], "each": True}}
     with pytest.raises(InputError, match="rate has `each`, but"):
         validate(Study(None, prior, pd.DataFrame({"time": [0, 1], "x": [1, 2]})))
+
+
+@pytest.mark.parametrize("total", ["Total,9,21\n", "all,0,3\nall,1,5\nall,2,9\nall,3,4\n"])
+def test_a_group_that_sums_the_others_is_refused(study, total):
+    data = "site,time,x\na,0,1\na,1,2\na,2,4\na,3,1\nb,0,2\nb,1,3\nb,2,5\nb,3,3\n"
+    inputs = "site,area\na,1\nb,2\nTotal,3\nall,3\n"
+    with pytest.raises(InputError, match=r"line 10.*holds the sum of the other groups"):
+        study(inputs, data + total)
+    assert len(study(inputs, data + total[:-2] + "7\n").members) == 3
