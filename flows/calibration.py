@@ -21,7 +21,8 @@ from sre_core.run.preflight.requirements import preflight, validate, validate_he
 from sre_core.run.progress.observer import Observer
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import require_summary
-from sre_core.study.study import Study, name_of
+from sre_core.study.definition import name_of
+from sre_core.study.study import Study
 from sre_flows.endings import SKIPPED, UNCHANGED, concluded, in_a_line, observed
 from sre_flows.form import OptionalText, Place, StudyOrPath, path_field, run_name
 from sre_flows.relay import Relay

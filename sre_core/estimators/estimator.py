@@ -1,6 +1,7 @@
 """A fitted estimator: posteriors, proposals, and its files."""
 
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from itertools import starmap
 
 import numpy as np
@@ -206,12 +207,19 @@ class Estimator:
 
     def _surface(self, panel: Array) -> Surface:
         assert self.filter
-        series, own = self.layout.fill(panel)[0], self.filter.own
-        if own and np.array_equal(own.series, series):
-            return own
+        series = self.layout.fill(panel)[0]
+        for known in (self.filter.own, *self._latest):
+            if known and np.array_equal(known.series, series):
+                return known
         pooled = replace(self, filter=None, validity=None)
         z = temper(pooled.target(panel, wide=True), self.frame, np.random.default_rng(0), POINTS).z
-        return self.filter.surface(series, self.layout, self.prior, pooled.bind(panel), z)
+        self._latest[:] = [found := self.filter.surface(series, self.layout, self.prior, pooled.bind(panel), z)]
+        return found
+
+    @cached_property
+    def _latest(self) -> list[Surface]:
+        """One inference asks for its target several times."""
+        return []
 
     @property
     def near(self) -> Gaussian | None:

@@ -29,7 +29,8 @@ from sre_core.series.observation import Observation
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
 from sre_core.store.summary import Summary
-from sre_core.study.study import Study, name_of
+from sre_core.study.definition import name_of
+from sre_core.study.study import Study
 
 _PRIOR_DRAWS = 100_000
 """Few of them fall where a narrow posterior is drawn."""
