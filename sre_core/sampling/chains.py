@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from sre_core.arrays import Array, log_student, spread
+from sre_core.arrays import Array, finite, log_student, spread
 from sre_core.priors.gaussian import Gaussian
 from sre_core.priors.hierarchy import Hierarchy
 from sre_core.priors.prior import log_normal
@@ -21,6 +21,8 @@ _RENEWALS = np.array([1.0, 0.6, 0.3, 0.1, 1.0])
 """The last stands for a walk."""
 _WIDER, _WIDEST = 1.1, 5.0
 """Than the past of `top`: its renewals, and at most the scatter of a leap."""
+_REACHES = (1.0, 0.3)
+"""Of the differences that make the guesses, in sds."""
 _NARROWEST = 0.3
 """The least sd that a guess gives a discrete parameter's prior."""
 
@@ -86,8 +88,15 @@ class Chains:
         return log_normal(self.top) + (self._priors + self.beta * self.logs).sum(axis=1)
 
     def refit(self) -> None:
-        if self.own.shape[2]:
-            self.sites = Sites.of(self.model.log_likelihoods, self.top, self.own, self.model.seen)
+        """New guesses are kept if they carry the groups better to other chains' values of `top`."""
+        if not self.own.shape[2]:
+            return
+        rng, old, merits = self._rng, self.sites, []
+        new = Sites.of(self.model.log_likelihoods, self.top, self.own, self.model.seen, rng.choice(_REACHES))
+        for self.sites in (old, new):
+            trial = self._tried(self.top[::-1], self.model.guess(self.sites, self.top, self.beta))
+            merits.append(np.median(finite(trial.gain)))
+        self.sites = old if merits[0] > merits[1] and len(self.model.seen) else new
 
     def take(self, rows: Array) -> None:
         self.top, self.own, self.logs, self._priors = (x[rows] for x in (self.top, self.own, self.logs, self._priors))

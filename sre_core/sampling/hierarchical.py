@@ -65,6 +65,7 @@ def sample(model: Model, start: Gaussian, rng: np.random.Generator) -> Joint:
         found = _joint(chains, states[stride - 1 :: stride], settled)
         if found.effective_size >= (1.25 if model.groups > _FEWEST_CHAINS else 2) * FEWEST_EFFECTIVE:
             break
+        chains.refit()
     return found.some(int(draws))
 
 

@@ -51,10 +51,12 @@ class Sites:
         return cls(np.zeros((groups, k)), np.zeros((groups, k, k)), np.zeros((groups, k, tops)))
 
     @classmethod
-    def of(cls, likelihood: Callable[[Array, Array], Array], top: Array, own: Array, seen: Array) -> "Sites":
-        """By differences of about an sd, around the middle of these points. Only the `seen` columns of `top` count."""
+    def of(
+        cls, likelihood: Callable[[Array, Array], Array], top: Array, own: Array, seen: Array, reach: float
+    ) -> "Sites":
+        """By differences of about `reach` sds, around these points' middle. Only the `seen` columns of `top` count."""
         (groups, k), middle, centre = own.shape[1:], np.median(top, axis=0), np.median(own, axis=0)
-        steps, strides = own.std(axis=0).clip(1e-6, 1) / 2, top.std(axis=0)[seen].clip(1e-6, 1)
+        steps, strides = reach * own.std(axis=0).clip(1e-6, 1) / 2, reach * top.std(axis=0)[seen].clip(1e-6, 1)
         axes, signs = np.eye(k + len(seen)), np.array([1, -1])
         # (side of the slope, side of its change, axis of the change, axis of the slope, ·)
         moves = signs.reshape(2, 1, 1, 1, 1) * axes[:k] + signs.reshape(2, 1, 1, 1) * axes[:, None]

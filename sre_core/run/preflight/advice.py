@@ -12,8 +12,10 @@ from sre_core.study.study import Study
 
 
 def about_command(study: Study) -> list[Caution]:
-    """Fixed values are left out: a command may well have them written into it."""
-    if not (names := study.program.unused(study.simulated.names) if study.program else []):
+    """Fixed values are left out, since a command may have them written into it; and so are the parents of others."""
+    parents = {parent for own in study.simulated.parents.values() for parent in own}
+    wanted = [name for name in study.simulated.names if name not in parents]
+    if not (names := study.program.unused(wanted) if study.program else []):
         return []
     message = (
         f"[simulator] command never uses {', '.join(names)}, so the data can say nothing about that. "
