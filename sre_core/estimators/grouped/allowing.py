@@ -81,7 +81,11 @@ class Erring:
         return Model(hierarchy, terms, len(self.bounds), len(self))
 
     def gains(self, bound: Bound, points: Array, settings: Array) -> Array:
-        """(2, settings): one series' log Bayes factor for each, with a drift and with outliers alone, from draws."""
+        """(2, settings): one series' log Bayes factor for each, with a drift and with outliers alone, from draws.
+
+        Draws from another head's posterior would favour any error, wherever this one fits badly. Each of them stands
+        for the truth instead, as a held-out run's own z does, and the logs are averaged.
+        """
         curves, found = bound.discrepancy.curves(points), []
         plain = log_likelihood(bound.discrepancy.cells, curves, bound.discrepancy.prior.none(len(points)))[0]
         each, draws = np.divmod(np.arange(len(settings) * len(points)), len(points))
@@ -89,8 +93,8 @@ class Erring:
             logs = log_likelihood(
                 bound.discrepancy.cells, curves.take(draws), self.errors(bound, settings[each], account)
             )
-            found.append(logsumexp(np.nan_to_num(logs.reshape(len(settings), -1) - plain, nan=-1e12), axis=1))
-        return np.array(found) - np.log(len(points))
+            found.append(np.nan_to_num(logs.reshape(len(settings), -1) - plain, nan=-1e12).clip(-1e12, 1e12))
+        return np.mean(found, axis=2) if self.terms.error is None else logsumexp(found, axis=2, b=1 / len(points))
 
     def outlying(self, bound: Bound, points: Array, errors: Errors) -> Array:
         """Each value's chance of being an outlier."""
@@ -200,6 +204,8 @@ def _by_trial(plain: Allowed, gains: Array, settings: Array, always: bool, rng: 
     terms, erring, groups = plain.terms, plain.erring, len(gains)
     trials = np.array([erring.gains(bound, point[None], settings) for bound, point in _trials(terms)])
     ours, theirs = gains[:, 0] - gains[:, 1], trials[:, 0] - trials[:, 1]
+    # A group that the emulator fits no worse than it does some held-out runs is no stronger a sign than they are.
+    ours = np.where(gains[:, 0] > trials[:, 0].max(axis=0), ours, np.minimum(ours, theirs.max(axis=0)))
     doubt = _SURE * theirs.std(axis=0) * np.sqrt(groups * (1 + groups / len(trials)))
     odds = np.minimum(ours.sum(axis=0), ours.sum(axis=0) - groups * theirs.mean(axis=0) - doubt)
     drift = 1.0 if always else _chance(odds)
