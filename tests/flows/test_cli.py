@@ -26,7 +26,7 @@ NORMAL = 'level = { dist = "normal", mean = 0, sd = 1 }'
         (NORMAL, 'level = { dist = "normal", mean = 0, sigma = 1 }', "unknown key `sigma`"),
         (NORMAL, 'level = { dist = "uniform", low = 1, high = 1 }', "to fix the value, write it alone"),
         (NORMAL, 'level = "uniform(0, 1)"', "[prior] level: 'uniform(0, 1)' is text"),
-        (NORMAL, "level = [0, 1]", "[prior] level: must be a table"),
+        (NORMAL, "level = [{ low = 0 }]", "[prior] level: must be a table"),
         (NORMAL, "level = nan", "must be finite"),
         (NORMAL, "seed = 1", "stored column or a placeholder"),
         ("slope =", "seed =", "stored column or a placeholder"),

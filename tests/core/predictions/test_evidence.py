@@ -141,7 +141,7 @@ def test_it_says_when_no_model_fits_and_when_the_runs_cannot_tell(declared):
     assert codes(found := compare([declared[2]] * 2)) == ["no_model_fits", "cannot_tell"]
     assert found.verdict.startswith("No model fits")
     assert compare([declared[0]] * 2).verdict.startswith("The runs cannot tell")
-    vague = Ranking([Factor(), Factor(-3, 2)], [Factor(), Factor(-3, 2)], exact=False)
+    vague = Ranking([Factor(), Factor(-3, 2)], [Factor(), Factor(-3, 2)], "classifier")
     found = tabulate([Entry("a", 50, ()), Entry("b", 50, ("truncated",))], vague, "")
     assert found.verdict == "The runs cannot tell whether the data favour a or b"
     assert codes(found) == ["cannot_tell", "doubtful"]

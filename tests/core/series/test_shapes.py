@@ -158,7 +158,11 @@ def test_tables_as_published(read, content, keys, step, expected):
 @pytest.mark.parametrize(
     ("content", "keys", "message"),
     [
-        (LONG, {"channels": {"cases": "value"}}, "lines 2 and 3.*a column each.*`variable`.*only for replicates"),
+        (
+            LONG,
+            {"channels": {"cases": "value"}},
+            "lines 2 and 3.*a column each.*`variable`.*places, subjects or replicates",
+        ),
         (LONG, {"channels": {"cases": "value"}, "group": "variable"}, "Name it as `variable`.*as `value`"),
         (LONG, {"channels": ["cases", "death"]}, r"holds \['cases', 'deaths'\], but not 'death'"),
         (LONG, {"where": {"variable": "case"}}, r"no row has 'case'.*\['cases', 'deaths'\]"),

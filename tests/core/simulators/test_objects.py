@@ -69,7 +69,7 @@ def output(program):
 def test_a_notebooks_simulator_runs_and_is_known_by_what_it_does(kind, expected, edits):
     def changes(source):
         return identity.conflicts(
-            identity.of(first), identity.of(study(notebook(source, "<cell 9>")["simulators"][kind]))
+            identity.of(first), identity.of(study(notebook(source, "<cell 9>")["simulators"][kind])), ()
         )
 
     first = study(notebook(CELL)["simulators"][kind])
@@ -99,7 +99,7 @@ def test_the_users_modules_travel_with_settings_made_since_their_import(project)
     before = identity.of(study(names["f"]))
     project.config.SIZE = 20
     after = study(names["f"])
-    assert "(sir.config:SIZE)" in identity.conflicts(before, identity.of(after))[0]
+    assert "(sir.config:SIZE)" in identity.conflicts(before, identity.of(after), ())[0]
     assert set(after.program.files) == {"sir/__init__.py", "sir/config.py", "sir/core.py", "late.py"}
     assert output(dataclasses.replace(after.program, home="/nowhere", search_path=())) == [20, 0, 4]
 

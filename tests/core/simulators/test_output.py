@@ -13,7 +13,7 @@ from sre_core.series.reading import read_observation
 from sre_core.series.settings import ObservedSection
 from sre_core.simulators.calling import plain_output
 from sre_core.simulators.output import as_series
-from sre_core.simulators.placeholders import check_placeholders, fill, unused_parameters
+from sre_core.simulators.placeholders import check_placeholders, fill, placeholders
 from sre_core.simulators.runner import Runner
 from sre_core.simulators.settings import SimulatorSection
 from sre_core.store.tables import write_table
@@ -102,8 +102,7 @@ def test_doubled_braces_pass_no_parameter():
     command = ["run", '{{"rate": {rate}}}', "{{size}}"]
     check_placeholders(command, ["rate", "size"])
     assert [fill(argument, {"rate": 2}) for argument in command] == ["run", '{"rate": 2}', "{size}"]
-    assert unused_parameters(command, ["rate", "size"]) == ["size"]
-    assert unused_parameters(None, ["rate"]) == []
+    assert placeholders(command) == {"rate"}
 
 
 def judged(bench, echo=False):
