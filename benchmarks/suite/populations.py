@@ -24,11 +24,9 @@ class Population:
 
     def observe(self, count: int, seed: int) -> tuple[pd.DataFrame, pd.Series]:
         """The table of data and inputs; and the truth, under the names of the posterior's columns."""
-        rng, hierarchy, names = (
-            np.random.default_rng([seed, count]),
-            Hierarchy.of(Prior(self.prior)),
-            range(1, count + 1),
-        )
+        rng = np.random.default_rng([seed, count])
+        hierarchy = Hierarchy.of(Prior(self.prior))
+        names = range(1, count + 1)
         top = rng.standard_normal((1, len(hierarchy.top)))
         own = hierarchy.drawn(top, rng.standard_normal((1, count, len(hierarchy.own))), rng)
         tables = []

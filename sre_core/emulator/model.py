@@ -64,10 +64,8 @@ class Emulator:
             channels=Channels(np.bincount(channel, minlength=len(self.sizes.channels.counts))),
             axes=Affine(read(self.sizes.axes.weights), read(self.sizes.axes.bias) + np.log(rest * np.sqrt(variance))),
         )
-        link, axes = (
-            Link(self.link.knee[before], self.link.squared[before]),
-            Affine(*map(read, vars(self.axes).values())),
-        )
+        link = Link(self.link.knee[before], self.link.squared[before])
+        axes = Affine(*map(read, vars(self.axes).values()))
         factors = (vectors * strengths)[:, :rank] / rest[:, None]
         return replace(self, link=link, axes=axes, sizes=sizes, factors=factors)
 

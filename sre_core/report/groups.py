@@ -82,10 +82,8 @@ def fit(
     for g, k in cells[:_CHARTS]:
         sheet, band, name = sheets[g], bands[g][k], observation.channels[sheets[g].channels[k]]
         own = replace(members[g], times=sheet.layout.times, values=sheet.values[None], censoring=sheet.layout.censoring)
-        seen, rows = (
-            sheet.layout.mask[:, k],
-            np.linspace(0, len(band.times) - 1, min(len(band.times), _TIMES)).astype(int),
-        )
+        seen = sheet.layout.mask[:, k]
+        rows = np.linspace(0, len(band.times) - 1, min(len(band.times), _TIMES)).astype(int)
         band, times, values = Band(band.times[rows], band.quantiles[:, rows]), own.times[seen], sheet.values[seen, k]
         title = f"{own.groups[0]} {name}" if len(observation.channels) > 1 else own.groups[0]
         note = f"misfit {misfits[g]:.1f}" + ", the worst" * (g == cells[0][0])

@@ -104,10 +104,8 @@ def validation(observation: Observation, frame: pd.DataFrame) -> Figure:
         )
         thinned, held = slice(None, None, 1 + len(own) // POINTS), ((q[0] <= y) & (y <= q[2])).sum()
         band, shown = Band(times[thinned], q[[0, 1, 1, 1, 2], thinned]), _sample(y, _SPECKS)
-        x, note = (
-            time_axis(observation, np.r_[min(observation.times[-1], times[0]), times]),
-            f"{held} of {len(y)} in the 90% band",
-        )
+        x = time_axis(observation, np.r_[min(observation.times[-1], times[0]), times])
+        note = f"{held} of {len(y)} in the 90% band"
         charts.append(chart := Chart(" ".join(map(str, names)), x, height(y, [band]), [], note))
         fan(chart, observation, band, "model", inner=False)
         chart.add("dots" if len(y) <= _DOTS else "specks", "data", (places(observation, times[shown]), y[shown]))

@@ -187,15 +187,12 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
         )
         stages.start([*fresh, *changed], retry_failed)
     found = stages.check(estimator, inference)
-    predict = partial(
-        answer, Questions(experiment, inference), earlier_forecasts(experiment.folder.path, study.observation.digest)
-    )
+    earlier = earlier_forecasts(experiment.folder.path, study.observation.digest)
+    predict = partial(answer, Questions(experiment, inference), earlier)
     # A stage of its own only for a study that asks for something.
     answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else predict()
-    found, declared = (
-        replace(found, warnings=[*found.warnings, *cautions]),
-        inference.declared.draws if inference.allowance else None,
-    )
+    found = replace(found, warnings=[*found.warnings, *cautions])
+    declared = inference.declared.draws if inference.allowance else None
     figures = partial(page.figures, study, inference, found, answers)
     return stages.report(Concluded(posterior, posterior.draws, declared, found, answers, figures, estimator))
 

@@ -175,10 +175,8 @@ def _outright(plain: Allowed, glance: float, always: bool, rng: np.random.Genera
             chances=(glance, glance),
             evidence=(plain.evidence[0] - np.log1p(-glance) + np.log1p(-DRIFT_PRIOR), plain.evidence[1]),
         )
-    joints, logs = (
-        [plain.declared],
-        [(-np.inf if always else plain.evidence[0] + np.log1p(-DRIFT_PRIOR), plain.evidence[1])],
-    )
+    joints = [plain.declared]
+    logs = [(-np.inf if always else plain.evidence[0] + np.log1p(-DRIFT_PRIOR), plain.evidence[1])]
 
     def add(account: int, chance: float, power: float) -> Allowed:
         joints.append(drawn := hierarchical.sample(erring.model(hierarchy, account, power), start, rng))

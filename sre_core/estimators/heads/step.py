@@ -128,10 +128,8 @@ def learn_steps(
     series: Array, layout: Layout, c: Array, own: Curves, near: Array, used: Array, scored: Array | None = None
 ) -> list[Stepwise]:
     """A head for each row of `used`, or none. `scored` (n, T, C) marks the cells to learn, if not all are."""
-    typical, functions = (
-        series[np.flatnonzero(near)[: max(_FEWEST_RUNS, _CELLS // layout.mask.size)]],
-        Functions.of(c, near, own),
-    )
+    typical = series[np.flatnonzero(near)[: max(_FEWEST_RUNS, _CELLS // layout.mask.size)]]
+    functions = Functions.of(c, near, own)
     dictionary, models = Dictionary(functions(c), functions.owners, functions.costs), []
     for readers in _groups(typical, layout, layout.mask if scored is None else scored.max(axis=0)):
         cells, features = zip(*(read(series, scored) for read in readers), strict=True)

@@ -42,10 +42,8 @@ class Grounds:
         records = [found[i][0] for i in rows]
         theta, latents = np.array([r.theta for r in records]), np.array([experiment.latent(r) for r in records])
         runs = measuring_of(study).runs(theta, z[rows], latents, rng, Gaussian(near.mean, _WIDER * near.root))
-        draws, drifting = (
-            posterior.rows(np.arange(max(_LEAST_DRAWS, self.draws // len(study.observation.values)))),
-            None,
-        )
+        draws = posterior.rows(np.arange(max(_LEAST_DRAWS, self.draws // len(study.observation.values))))
+        drifting = None
         if error := self.inference.error:
             drifting = Drifting.of(error, study.observation, draws := repeated(draws, study.observation), rng)
         outputs = [record.series for record in records if record.series]

@@ -61,10 +61,8 @@ def redrawn(folder: RunFolder, summary: Summary) -> tuple[list[Figure], list[str
     draws, checks = read_draws(folder.path, summary.parameters)[list(summary.shared)], summary.checks
     curve, rng = checks.learning_curve, np.random.default_rng(summary.study.settings["inference"]["seed"])
     if summary.groups:
-        return [parameters.pairs(draws)], [
-            "The stored figures are gone, so only the posterior's pairs are drawn.",
-            _REMEDY,
-        ]
+        lacking = "The stored figures are gone, so only the posterior's pairs are drawn."
+        return [parameters.pairs(draws)], [lacking, _REMEDY]
     try:
         stored = StoredResult(folder.path)
     except InputError:

@@ -146,11 +146,9 @@ class Assessor:
             return 0.0
         some, worst = slice(None, None, _DRAWS // _FEW), 0.0
         for bound, x in zip(self.found.erring.bounds, points[some].swapaxes(0, 1), strict=True):
-            cells, curves, errors = (
-                bound.discrepancy.cells,
-                bound.discrepancy.curves(x),
-                self.found.errors(bound, rows[some]),
-            )
+            cells = bound.discrepancy.cells
+            curves = bound.discrepancy.curves(x)
+            errors = self.found.errors(bound, rows[some])
             doubting, sure = (
                 log_likelihood(cells, one, errors) for one in (curves, curves._replace(own=0 * curves.own))
             )
@@ -159,23 +157,17 @@ class Assessor:
 
     def _dropped(self) -> Array:
         """The step head has no such gaps."""
-        terms, pairs = (
-            self.found.terms,
-            zip(self.found.erring.terms.groups.sheets, self.found.erring.bounds, strict=True),
-        )
+        terms = self.found.terms
+        pairs = zip(self.found.erring.terms.groups.sheets, self.found.erring.bounds, strict=True)
         return np.array([len(sheet.cells) - len(one.sheet.cells) for sheet, one in pairs]) * (not terms.has_steps)
 
     def _failures(self, z: Array) -> list[Caution]:
         fitter, simulated = self.fitter, self.fitter.experiment.study.simulated
         missing = [own for record, own in fitter.experiment.stored_runs() if record.status in MISSING]
-        drawn, own = (
-            np.vstack([fitter.z, *missing]),
-            z[np.arange(len(z)), np.arange(len(z)) % z.shape[1]][:, fitter.groups.columns],
-        )
-        posterior, is_missing = (
-            Posterior(simulated.frame(simulated.from_normal(own)), own, len(own), True),
-            np.arange(len(drawn)) >= len(fitter.z),
-        )
+        drawn = np.vstack([fitter.z, *missing])
+        own = z[np.arange(len(z)), np.arange(len(z)) % z.shape[1]][:, fitter.groups.columns]
+        posterior = Posterior(simulated.frame(simulated.from_normal(own)), own, len(own), True)
+        is_missing = np.arange(len(drawn)) >= len(fitter.z)
         failed = np.r_[~self.found.terms.examples.valid, np.zeros(len(missing), dtype=bool)]
         return [
             *warnings.failures(posterior, drawn, failed, is_missing),

@@ -90,11 +90,9 @@ class Fitter:
 
     def examples(self, region: Mixture | None, near: Gaussian | None = None) -> Examples:
         """A run for no group is tried as each in turn. The measurement's parameters are drawn from `near`, if any."""
-        groups, study, places = (
-            self.groups,
-            self.experiment.study,
-            {name: g for g, name in enumerate(self.groups.names)},
-        )
+        groups = self.groups
+        study = self.experiment.study
+        places = {name: g for g, name in enumerate(self.groups.names)}
         own = np.array([places[r.group] if study.names_groups else i % len(groups) for i, r in enumerate(self.records)])
         measuring = Measuring(groups.prior, groups.columns, self.grid.draw, groups.noise)
         runs = measuring.runs(np.array([r.theta for r in self.records]), self.z, self._latents, self.rng(3), near)
@@ -146,11 +144,9 @@ class Fitter:
 
         Together the groups fix what they share far better than any one can tell runs apart, so that is widened more.
         """
-        hierarchy, rng, (some, places) = (
-            self.experiment.study.hierarchy,
-            self.rng(5),
-            np.unique(groups, return_inverse=True),
-        )
+        hierarchy = self.experiment.study.hierarchy
+        rng = self.rng(5)
+        some, places = np.unique(groups, return_inverse=True)
         with threadpool_limits(1):
             joint = hierarchical.rough(model_of(terms, hierarchy, some), terms.frame, rng)
         z, found = hierarchy.members(joint.top, joint.own), np.empty((len(groups), len(self.groups.prior)))

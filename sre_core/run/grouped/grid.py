@@ -68,10 +68,8 @@ class Grid:
         A run that stopped by itself is held only so far, since its group's simulator may never go further.
         """
         assert record.series
-        own, is_held = (
-            self._spans[self.study.member(record.group)],
-            self.study.inference.ended_early in ("hold", "zero"),
-        )
+        own = self._spans[self.study.member(record.group)]
+        is_held = self.study.inference.ended_early in ("hold", "zero")
         first, last = clock_of(record.series, self.study)[[0, -1]]
         return min(first, own[0]), max(ends[record.group] if is_held else last, own[1])
 
@@ -79,10 +77,8 @@ class Grid:
         """As a `Measurement` has it, for the grid; NaN beyond the span."""
         if not isinstance(self.study.measurement, PerChannel):
             return _Spanned(series, span)
-        found, policy = (
-            np.full(len(self.cells), np.nan),
-            "zero" if self.study.inference.ended_early == "zero" else "hold",
-        )
+        found = np.full(len(self.cells), np.nan)
+        policy = "zero" if self.study.inference.ended_early == "zero" else "hold"
         for columns, channel in self._channels(span, clock_of(series, self.study)[0]):
             with suppress(Misfit):
                 found[columns] = channel.read(series, policy)

@@ -60,16 +60,12 @@ def from_prior(study: Study, indices: Array) -> tuple[Array, Array | None]:
         z = z[:, [hierarchy.member.names.index(name) for name in study.simulated.names]]
     else:
         z = prior_draws(seed, indices, len(study.simulated))
+    if not study.names_groups:
+        return z, None
     # Shuffled in each turn, or a group would get only every so many points of an even sequence, which are uneven.
     turns, places = np.divmod(indices, len(names))
-    orders = (
-        {turn: np.random.default_rng([seed, 14, turn]).permutation(names) for turn in set(turns.tolist())}
-        if study.names_groups
-        else {}
-    )
-    return z, np.array(
-        [orders[turn][place] for turn, place in zip(turns, places, strict=True)], dtype=object
-    ) if orders else None
+    orders = {turn: np.random.default_rng([seed, 14, turn]).permutation(names) for turn in set(turns.tolist())}
+    return z, np.array([orders[turn][place] for turn, place in zip(turns, places, strict=True)], dtype=object)
 
 
 def budgeted(experiment: Experiment) -> list[Round]:

@@ -22,9 +22,8 @@ def lead(experiment: Experiment, wait: Callable[[float], None]) -> Experiment:
     runs count where they lie in the region. `wait(index)` returns once the runs before that index are in.
     """
     study, plan = experiment.study, experiment.rounds[-1].plan
-    if study.is_grouped and len(plan.indices) >= 2 * smallest_round(
-        len(study.simulated)
-    ):  # Each group needs its share.
+    if study.is_grouped and len(plan.indices) >= 2 * smallest_round(len(study.simulated)):
+        # Later than for one series, since each group needs its share.
         wait(index := int(plan.indices[3 * len(plan.indices) // 4]))
         return experiment.before(index)
     # Runs that were aimed under other assumptions may crowd into a corner, so that their number says little.

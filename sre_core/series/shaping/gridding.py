@@ -56,10 +56,8 @@ class Grid:
 
         With no `members` they are one series' rows, and its repeats take the series' place.
         """
-        (times, steps), (held, channels) = (
-            np.unique(self.times[rows], return_inverse=True),
-            np.nonzero(self.turns[rows] >= 0),
-        )
+        (times, steps) = np.unique(self.times[rows], return_inverse=True)
+        (held, channels) = np.nonzero(self.turns[rows] >= 0)
         layers = self.turns[rows][held, channels] if members is None else members[held]
         found = np.full((len(parts), layers.max() + 1, len(times), self.turns.shape[1]), np.nan)
         found[:, layers, steps[held], channels] = [part[rows][held, channels] for part in parts]

@@ -108,8 +108,6 @@ def refuse_totals(arranged: Arranged, times: Array, members: Array, cells: Array
     )
     totals[members[-1]] |= is_below.all() and (members == members[-1]).sum() == 1
     if totals.any():
-        table, problem = (
-            arranged.table,
-            "holds the sum of the other groups. Delete its rows, or name the others in `where`.",
-        )
+        table = arranged.table
+        problem = "holds the sum of the other groups. Delete its rows, or name the others in `where`."
         raise table.fault([table.columns[arranged.group][totals[members].argmax()]], problem, [arranged.group])
