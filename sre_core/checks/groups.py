@@ -102,6 +102,19 @@ def unreached(dropped: Array, names: Sequence[str]) -> list[Caution]:
     return [Caution("unreached", message)]
 
 
+def failing(groups: Array, valid: Array, names: Sequence[str]) -> list[Caution]:
+    """From each run's group, and whether it gave valid data."""
+    counts, successes = (np.bincount(groups, weights, len(names)) for weights in (None, valid))
+    # Only if that many failures in a row are no chance, at the rate of all the runs.
+    if not (lost := (successes == 0) & ((1 - valid.mean()) ** counts * len(names) < _LEVEL)).any():
+        return []
+    message = (
+        f"Every run failed for {_some(names, lost, counts)}, whose fit therefore rests on the other groups' runs. "
+        "See `sre status`, and correct the simulator or the inputs."
+    )
+    return [Caution("failures", message)]
+
+
 def _some(names: Sequence[str], marked: Array, sizes: Array) -> str:
     """The worst first."""
     order = [names[i] for i in np.argsort(-sizes) if marked[i]]

@@ -168,9 +168,11 @@ class Assessor:
         own = z[np.arange(len(z)), np.arange(len(z)) % z.shape[1]][:, fitter.groups.columns]
         posterior = Posterior(simulated.frame(simulated.from_normal(own)), own, len(own), True)
         is_missing = np.arange(len(drawn)) >= len(fitter.z)
-        failed = np.r_[~self.found.terms.examples.valid, np.zeros(len(missing), dtype=bool)]
+        examples = self.found.terms.examples
+        failed = np.r_[~examples.valid, np.zeros(len(missing), dtype=bool)]
+        lost = checks.failing(examples.groups, examples.valid, fitter.groups.names)
         return [
-            *warnings.failures(posterior, drawn, failed, is_missing),
+            *(lost or warnings.failures(posterior, drawn, failed, is_missing)),
             *warnings.timeouts(posterior, drawn, is_missing),
         ]
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 from sre_core.checks.failures import causes, is_clear, sides
+from sre_core.checks.groups import failing
 from sre_core.store.simulations import Record
 
 R = "exited with code 1\nWarning: slow\nError in ode(y) :\n  {}\nCalls: main -> stop_on_error\nExecution halted"
@@ -31,3 +32,9 @@ def test_failures_are_placed_only_if_a_parameter_explains_them():
     side = sides(theta, (theta[:, 3] > 0.8) & (rng.random(200) < 0.7))[0]
     assert (side.parameter, side.above, round(side.last, 1), is_clear(side, 5)) == (3, True, 0.8, True)
     assert sum(is_clear(sides(theta, rng.random(200) < 0.2)[0], 5) for _ in range(200)) <= 4
+
+
+def test_a_group_is_named_if_all_its_runs_fail_and_that_is_no_chance():
+    groups = np.arange(60) % 4
+    assert "failed for the group 'b'" in failing(groups, groups != 1, "abcd")[0].message
+    assert not failing(groups[:8], groups[:8] != 1, "abcd")
