@@ -17,7 +17,7 @@ from sre_core.regression.guards import decay
 
 _AIMED, _AIMED_SPREAD = 2.0, 0.5
 """All n runs of a region speak for its middle, so there λ's prior is around at most this over n, with this σ."""
-_UNAIMED = 2.5
+_UNAIMED = 2.0
 """Over a whole prior a fit is far worse in a few places. To cover those, each further series adds so many λ."""
 
 

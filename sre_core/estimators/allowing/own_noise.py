@@ -36,6 +36,8 @@ _TRIALS, _FOLDS = 40, 5
 """Of those runs, which stand in for the observation, a fold at a time."""
 _POINTS, _PARTICLES = 64, 200
 """Of the error's prior, for the odds; and of its posterior."""
+_STEADY = _POINTS // 8
+"""Of those points, which are also tried without their drift."""
 _USUAL = 0.9
 """Log odds count from this quantile of the trials', and in units of how far the highest lies above it."""
 _SERIES = 10
@@ -95,11 +97,10 @@ class Search:
     @cached_property
     def chances(self) -> tuple[float, float]:
         """Of outliers, and of a drift."""
-        odds = self._log_odds(self._cells, self._curves)
+        odds = _log_odds(self._logs(self._cells, self._curves))
         if odds.max() > 0:
             trials = np.vstack([self._trials(fold) for fold in range(_FOLDS)])
-            # Each series of a panel adds what the emulator gets wrong.
-            usual, top = np.sqrt(len(self._cells.low)) * np.quantile(trials, [_USUAL, 1], axis=0).clip(0)
+            usual, top = _by_chance(trials, len(self._cells.low))
             odds = (odds - usual) / np.maximum(1, top - usual)
         outliers, drift = expit(odds + logit(DRIFT_PRIOR))
         return float(outliers), float(drift)
@@ -159,17 +160,35 @@ class Search:
         emulator = self.recipe.fit(np.delete(np.arange(len(self.runs)), held)).emulator
         cells = data_cells(self.runs[held], self.layout, emulator.link, self.discrepancy.prior.scales)
         return [
-            self._log_odds(self._cells._replace(low=low[None], high=high[None]), self._around(emulator, at[None]))
+            self._logs(self._cells._replace(low=low[None], high=high[None]), self._around(emulator, at[None]))
             for low, high, at in zip(cells.low, cells.high, self.inputs[held], strict=True)
         ]
 
-    def _log_odds(self, cells: Cells, curves: Curves) -> Array:
-        """Of outliers over none; and of a drift as well, over outliers alone."""
+    def _logs(self, cells: Cells, curves: Curves) -> Array:
+        """Log likelihoods with no error, then at points with outliers alone, then at points with a drift as well."""
         prior = self.discrepancy.prior
         both = prior(prior_draws(0, np.arange(_POINTS), len(prior)))
-        alone = both.steady().take(np.arange(_POINTS // 8))
-        logs = (_log_likelihood(cells, curves, errors) for errors in (prior.none(1), alone, both))
-        return np.diff([logsumexp(own) - np.log(len(own)) for own in logs])
+        kinds = prior.none(1), both.steady().take(np.arange(_STEADY)), both
+        return np.concatenate([_log_likelihood(cells, curves, errors) for errors in kinds])
+
+
+def _log_odds(logs: Array) -> Array:
+    """Of outliers over none; and of a drift as well, over outliers alone. Along the last axis."""
+    means = [logsumexp(own, axis=-1) - np.log(own.shape[-1]) for own in np.split(logs, [1, 1 + _STEADY], axis=-1)]
+    return np.diff(np.stack(means, axis=-1))
+
+
+def _by_chance(trials: Array, series: int) -> Array:
+    """The usual and the highest log odds that so many series get with no error, from the trials' log likelihoods.
+
+    What the emulator gets wrong adds up over a panel: as √series if it is noise, and faster if it favours one drift
+    in every series, which panels made of the trials show.
+    """
+    found = np.sqrt(series) * np.quantile(_log_odds(trials), [_USUAL, 1], axis=0).clip(0)
+    if series == 1:
+        return found
+    picks = np.random.default_rng(0).integers(len(trials), size=(_TRIALS, series))
+    return np.maximum(found, np.quantile(_log_odds(trials[picks].sum(axis=1)), [_USUAL, 1], axis=0))
 
 
 def _first_series(cells: Cells) -> Cells:
