@@ -51,3 +51,9 @@ def stacked(function: Callable[[Any], Any], items: Sequence[Any]) -> Array:
     for i, item in enumerate(items[1:], 1):
         found[i] = function(item)
     return found
+
+
+def between_columns(values: Array, places: Array) -> Array:
+    """Along the last axis, linearly at places that may lie between two."""
+    share = places % 1
+    return (1 - share) * values[..., np.floor(places).astype(int)] + share * values[..., np.ceil(places).astype(int)]

@@ -55,11 +55,8 @@ def import_runs(
     if same_index not in (None, "replace", "add"):
         raise InputError(f"--same-index must be replace or add, not {same_index!r}.")
     study, planned = Study.load(path), planned_indices(out.resolve())
-    _ = (
-        study.simulated,
-        study.wanted,
-        study.inputs,
-    )  # So that their errors, which advise keys of the study, are left as they are.
+    # Read here, so that their errors, which advise keys of the study, are left as they are.
+    _ = study.simulated, study.wanted, study.inputs
     try:
         records = imports.read_runs(runs, study, planned, _text_format(options), index, time)
     except InputError as error:

@@ -16,7 +16,8 @@ _BEYOND, _LEAST = 1.15, 2.0
 """A group's misfit is flagged at so many times the worst that the model gives itself, and at no less than this."""
 _ALL = 1.5
 """Or if the groups' misfits are this large together."""
-_FACTOR = 3.0
+_DECADES = 2
+"""Of many groups a few are far from typical by chance, so those must be out of scale by this many."""
 _LEVEL, _MATTERS = 0.001, 2.0
 _PRESSING, _RIM = 0.1, 0.97
 """A posterior is cut off if that share of its draws lie beyond this share of the way to the edge of the runs."""
@@ -27,8 +28,10 @@ class GroupFit(NamedTuple):
     """The root mean square of the data's normal scores among the model's own: about 1 or less, if it is right."""
     usual: float
     """The largest that the model's own data have."""
+    p_value: float
+    """The share of the model's own data, and these, that have as large a one."""
     factor: float
-    """The data's size over the model's before its noise, in the channel where that is furthest from 1."""
+    """If the data are out of scale, their size over that of a typical run from the prior; otherwise 1."""
 
     @classmethod
     def of(cls, low: Array, high: Array, drawn: Array, factor: float) -> "GroupFit":
@@ -36,13 +39,15 @@ class GroupFit(NamedTuple):
         places = ((drawn < low).sum(axis=0) + (drawn <= high).sum(axis=0) + 1) / 2
         places = np.r_[places[None], stats.rankdata(drawn, axis=0)]
         misfits = np.sqrt((ndtri(places / (len(drawn) + 1)) ** 2).mean(axis=1))
-        return cls(float(misfits[0]), float(misfits[1:].max()), factor)
+        return cls(float(misfits[0]), float(misfits[1:].max()), float(np.mean(misfits >= misfits[0])), factor)
 
 
 def misspecified(fits: Sequence[GroupFit], names: Sequence[str], has_own: bool) -> list[Caution]:
-    misfits, usual, factors = np.transpose(fits)
-    if (far := np.abs(np.log(factors)) > np.log(_FACTOR)).mean() > 0.5:
-        finding = f"most groups' data are {in_size(float(np.median(factors[far])))} than the fitted model"
+    misfits, usual, _, factors = np.transpose(fits)
+    most, decades = np.mean(factors != 1) > 0.5, np.abs(np.log10(factors))
+    if (far := decades > (0 if most else _DECADES)).any():
+        whose, factor = "most groups" if most else _some(names, far, decades), np.sort(factors[far])[far.sum() // 2]
+        finding = f"the data of {whose} are {in_size(factor)} than in a typical run from the prior"
         remedy = "Check the data's unit against the simulator's. If they agree, widen the prior."
     elif np.sqrt(np.mean(misfits**2)) > _ALL and np.mean(misfits > usual) > 0.25:
         finding = "most groups lie further from the fitted model than its noise allows"

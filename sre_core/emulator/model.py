@@ -9,12 +9,13 @@ moves many values together: process noise, and μ's own error.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from sre_core.arrays import Array, log_student
+from sre_core.arrays import Array, between_columns, log_student
 from sre_core.emulator.channels import Channels
 from sre_core.emulator.link import Link
 from sre_core.emulator.sizes import Sizes
@@ -51,11 +52,7 @@ class Emulator:
 
         Errors beyond the first `rank` factors count as each value's own, and all get so many times their `variance`.
         """
-        before, after, share = np.floor(places).astype(int), np.ceil(places).astype(int), places % 1
-
-        def read(x: Array) -> Array:
-            return (1 - share) * x[..., before] + share * x[..., after]
-
+        before, read = np.floor(places).astype(int), partial(between_columns, places=places)
         vectors, strengths, _ = np.linalg.svd(read(self.factors.T).T, full_matrices=False)
         rest = np.sqrt(1 + vectors[:, rank:] ** 2 @ strengths[rank:] ** 2)
         channel = self.sizes.channels.each(np.arange(len(self.sizes.channels.counts)))[before]

@@ -265,9 +265,8 @@ class Prior:
 
 def as_numbers(draws: pd.DataFrame) -> Array:
     """The inverse of `Prior.frame`."""
-    return np.column_stack([one.cat.codes if one.dtype == "category" else one for _, one in draws.items()]).astype(
-        float
-    )
+    columns = [one.cat.codes if one.dtype == "category" else one for _, one in draws.items()]
+    return np.column_stack(columns).astype(float)
 
 
 def _says_more(given: Any, entry: Any) -> bool:

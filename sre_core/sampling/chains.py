@@ -148,9 +148,8 @@ class Chains:
         up, down = (
             np.concatenate([self._tried(self.top + s * one @ frame.root, guess).gain for one in u]) for s in (1, -1)
         )
-        if (known := np.abs(up + down) < 10 * np.median(np.abs(np.nan_to_num(up + down, nan=np.inf)))).sum() < len(
-            rows
-        ):
+        known = np.abs(up + down) < 10 * np.median(np.abs(np.nan_to_num(up + down, nan=np.inf)))
+        if known.sum() < len(rows):
             return
         u, bend = u.reshape(-1, d)[known], np.zeros((d, d))
         bend[rows, columns] = np.linalg.lstsq(u[:, rows] * u[:, columns], -(up + down)[known], 1e-3)[0]

@@ -110,9 +110,8 @@ def log_evidence(model: Model, joint: Joint, rng: np.random.Generator) -> tuple[
     if luck < 1:
         return float(logsumexp(logs) - np.log(_OUTER)), float(1 / effective_size(softmax(logs)))
     real = max(logs.var() - luck, 0)
-    return float(np.median(logs) + (luck + min(real, top.shape[1] / 2)) / 2), float(
-        logs.var() / _OUTER + (luck / 8) ** 2
-    )
+    value = np.median(logs) + (luck + min(real, top.shape[1] / 2)) / 2
+    return float(value), float(logs.var() / _OUTER + (luck / 8) ** 2)
 
 
 def _chains_for(model: Model, most: int = _MOST_CHAINS) -> int:

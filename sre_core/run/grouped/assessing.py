@@ -2,14 +2,15 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from sre_core.arrays import Array, finite
+from sre_core.arrays import Array, between_columns, finite
 from sre_core.checks import groups as checks
-from sre_core.checks import model_error, warnings
+from sre_core.checks import model_error, size, warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import LearningCurve, curve_of
@@ -29,7 +30,7 @@ from sre_core.run.concluding.assessing import about_the_folder
 from sre_core.run.grouped.fitting import Fitter
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.horizon import date_of
-from sre_core.series.values.noise import FAMILIES, Noise
+from sre_core.series.values.noise import Noise
 from sre_core.store.results import parameter_summary
 from sre_core.store.simulations import MISSING
 from sre_core.store.summary import Caution, Drift, ModelError, Outlier
@@ -82,7 +83,7 @@ class Assessor:
             *warnings.uninformed(self.top, terms.error is not None),
             *about_the_folder(self.fitter.experiment),
         ]
-        p_value = min(1.0, len(fits) / _DRAWS) if odd else float(np.mean([one.misfit <= one.usual for one in fits]))
+        p_value = 1 - (1 - min(one.p_value for one in fits)) ** len(fits)  # Of the worst among so many.
         parts = (
             Misspecification(p_value, bool(odd), 0, "course", np.empty(0)),
             Predictive([], "emulator", terms.examples.near.sum()),
@@ -100,32 +101,47 @@ class Assessor:
         lenders = nearest(inputs, cohort.recipe.z, min(LENDERS, len(cohort.rows) // 2))
         x = draw(cohort.fit, inputs, Loan.of(lenders, rng.uniform(size=len(inputs)), rng))
         prior, values = erring.discrepancy(bound).prior, groups.prior.named(groups.prior.from_normal(z))
-        errors, drawn, bands, factors = prior.without_outliers(self.found.errors(bound, rows)), [], [], []
+        errors, drawn, bands = prior.without_outliers(self.found.errors(bound, rows)), [], []
+        fitted, added = np.zeros((len(z), *sheet.values.shape)), np.zeros(len(sheet.channels))
         for k, c in enumerate(sheet.channels):
             seen, noise = sheet.layout.mask[:, k], groups.noise[c] if head.is_declared else Noise()
             own = cohort.at(sheet.places[seen, k])
             between = np.arange(np.ceil(own[0]), np.floor(own[-1]) + 1)
             places = np.r_[own, between][order := np.argsort(np.r_[own, between], kind="stable")]
             times = np.interp(places, np.arange(len(cohort.columns)), groups.times[cohort.columns])
-            before = (1 - places % 1) * x[:, np.floor(places).astype(int)] + places % 1 * x[
-                :, np.ceil(places).astype(int)
-            ]
+            before = between_columns(x, places)
             if not head.is_declared:
-                before = Support.of(
-                    head.examples.data[np.ix_(cohort.rows, cohort.columns[groups.channel[cohort.columns] == c])]
-                )(before)
+                columns = cohort.columns[groups.channel[cohort.columns] == c]
+                before = Support.of(head.examples.data[np.ix_(cohort.rows, columns)])(before)
             data = prior.scales[k].seen(noise, before, onward(errors, k, times, rng), values, rng)[:, np.argsort(order)]
             drawn.append(data[:, : len(own)])
             shown = np.unique(times[np.argsort(order)], return_index=True)
             bands.append(Band.of(shown[0], data[:, shown[1]]))
-            factors.append(_factor(sheet.values[seen, k], before[:, np.argsort(order)[: len(own)]], noise, values))
-        ends = (
-            sheet.layout.censoring.intervals(sheet.values[None]) if sheet.layout.censoring else [sheet.values[None]] * 2
-        )
+            scale, sd = noise.settings(values)
+            fitted[:, seen, k] = scale * before[:, np.argsort(order)[: len(own)]]
+            added[k] = np.median(sd) if noise.family == "normal" else 0
+        panel, censoring = sheet.values[None], sheet.layout.censoring
+        ends = censoring.intervals(panel) if censoring else (panel, panel)
         low, high, sound = *(in_order(end, sheet.layout)[0] for end in ends), self.found.outlying[g] <= OUTLIER
         sound = sound | (sound.mean() < 0.8)  # So many are no outliers.
-        factor = max(factors, key=lambda one: abs(np.log(one)))
+        draws = np.c_[z, self.found.joint.top[rows]]
+        odd = size.out_of_scale(panel, self._usual(g), fitted[:: _DRAWS // _FEW], added, draws, sheet.layout)
+        factor = (odd and odd.factor) or 1.0
         return checks.GroupFit.of(low[sound], high[sound], np.hstack(drawn)[:, sound], factor), bands
+
+    def _usual(self, g: int) -> Array:
+        """The data (runs, rows, channels) of runs with inputs like this group's: from the prior, if enough are."""
+        terms, sheet = self.found.erring.terms, self.found.erring.bounds[g].sheet
+        series = terms.examples.data[:, sheet.places.round().astype(int)]
+        rows = np.flatnonzero(sheet.layout.valid(series))
+        rows = rows[self._unaimed[rows]] if self._unaimed[rows].sum() >= _FEW // 3 else rows
+        apart = ((terms.examples.features[rows] - terms.groups.features[g]) ** 2).sum(axis=1)
+        return series[rows[np.argsort(apart, kind="stable")[:_FEW]]]
+
+    @cached_property
+    def _unaimed(self) -> Array:
+        rounds = [one.plan.round for one in self.fitter.experiment.rounds if one.plan.target is None]
+        return np.isin([record.round for record in self.fitter.records], rounds)
 
     def _disagreement(self) -> list[Caution]:
         """Along each of the simulator's shared parameters. A drift lets the groups differ."""
@@ -196,14 +212,14 @@ class Assessor:
             errors = (
                 prior.without_outliers(found.errors(bound, rows[:: 1 + len(rows) // _DRAWS])) if len(rows) else None
             )
-            for c, scale, size in zip(bound.sheet.channels, prior.scales, errors.size.T, strict=True) if errors else ():
-                sizes.setdefault(channels[c], []).append((scale.kind, np.median(size)))
+            for c, scale, own in zip(bound.sheet.channels, prior.scales, errors.size.T, strict=True) if errors else ():
+                sizes.setdefault(channels[c], []).append((scale.kind, np.median(own)))
             outliers += self._outliers(group, bound, chances)
         return ModelError(
             probability=found.chances[0],
             drift_probability=found.chances[1],
             drift={
-                name: Drift(scale=own[0][0], size=np.median([size for _, size in own]), memory=np.median(errors.memory))  # type: ignore[arg-type]
+                name: Drift(scale=own[0][0], size=np.median([x for _, x in own]), memory=np.median(errors.memory))  # type: ignore[arg-type]
                 for name, own in sizes.items()
                 if errors
             },
@@ -231,11 +247,3 @@ class Assessor:
             )
             for cell in np.flatnonzero(chances > OUTLIER)
         ]
-
-
-def _factor(y: Array, x: Array, noise: Noise, values: dict[str, Array]) -> float:
-    """Of the data's size over the nearest that the model has before its noise, x (draws, values). 1 if they meet."""
-    scale, k = noise.settings(values)
-    size = np.abs(FAMILIES[noise.family].value(y, k) if noise.family else y).mean()
-    low, high = np.quantile(np.abs(scale * x).mean(axis=1), [0.02, 0.98])
-    return float(size / np.clip(size, low, high)) if size and low else 1.0

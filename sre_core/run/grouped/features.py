@@ -34,10 +34,8 @@ def features(groups: Sequence[Given]) -> Array:
 def forcing(groups: Sequence[Given], times: Array) -> Array:
     """(groups, times, ·): the numeric inputs that vary, as they stand at these times."""
     names = [name for name, value in groups[0].values.items() if np.ndim(value) and value.dtype.kind != "U"]
-    return (
-        np.reshape([[_at(one, name, times) for name in names] for one in groups], (len(groups), -1, len(times))).mT
-        + 0.0
-    )
+    found = np.array([[_at(one, name, times) for name in names] for one in groups], dtype=float)
+    return found.reshape(len(groups), len(names), len(times)).mT
 
 
 def sizes(groups: Sequence[Given]) -> Array:

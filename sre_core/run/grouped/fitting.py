@@ -159,11 +159,8 @@ class Fitter:
                 centre + _WIDER * (z[:, k] - centre) + rng.permutation(shared) * np.sqrt((more**2 - 1).clip(0)) @ slopes
             )
             if terms.examples.is_aimed:
-                wide = (
-                    wide
-                    + beyond_edge(z[:, k], terms.frame, lambda x: terms.reach(self.groups.points(x)) <= 1, rng)
-                    - z[:, k]
-                )
+                carried = beyond_edge(z[:, k], terms.frame, lambda x: terms.reach(self.groups.points(x)) <= 1, rng)
+                wide = wide + carried - z[:, k]
             picks = rng.choice(len(z), len(rows), replace=len(rows) > len(z))
             found[rows] = np.where(
                 hierarchy.is_possible(wide[picks].clip(-7, 7))[:, None], wide[picks].clip(-7, 7), z[picks, k]

@@ -36,9 +36,7 @@ class Grid:
             found, most = np.unique(np.concatenate(own), axis=0), max(_NODES, 3 * max(map(len, own)) // 2)
             if len(found) > most and (found[:, 2] == found[:, 3]).all():
                 # Half of them where the data are, and half evenly, so that no stretch is long.
-                even = np.searchsorted(found[:, 1], np.linspace(found[0, 1], found[-1, 1], most // 2)).clip(
-                    max=len(found) - 1
-                )
+                even = np.searchsorted(found[:-1, 1], np.linspace(found[0, 1], found[-1, 1], most // 2))
                 found = found[np.union1d(even, np.linspace(0, len(found) - 1, most // 2).astype(int))]
             parts.append(found)
         return cls(study, np.concatenate(parts))
@@ -94,9 +92,8 @@ class Grid:
                 times, rows = np.unique(self.cells[(columns := self._within(one.span)), 1], return_inverse=True)
                 own = {name: v[i : i + 1] if isinstance(v, np.ndarray) else v for name, v in values.items()}
                 function = replace(measurement, observation=marking(self.study.observation, times), ended_early="hold")  # type: ignore[type-var]
-                found[i, columns] = function.draw(np.array([one.series]), own, rng)[0][
-                    rows, self.cells[columns, 0].astype(int)
-                ]
+                data = function.draw(np.array([one.series]), own, rng)[0]
+                found[i, columns] = data[rows, self.cells[columns, 0].astype(int)]
         return found
 
     def _within(self, span: tuple[float, float]) -> Array:

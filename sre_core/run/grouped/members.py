@@ -70,9 +70,8 @@ class Members:
     @cached_property
     def _priors(self) -> tuple[Prior, Prior]:
         study, features = self.fitter.experiment.study, self.fitter.groups.features
-        return WithInputs(study.hierarchy.member, features, self._inputs), WithInputs(
-            study.simulated, features, self._inputs
-        )
+        whole, simulated = (WithInputs(p, features, self._inputs) for p in (study.hierarchy.member, study.simulated))
+        return whole, simulated
 
     def of(self, g: int, is_alone: bool = False) -> Member:
         """`is_alone` says that its own runs are known to serve it better."""

@@ -103,9 +103,8 @@ def refuse_totals(arranged: Arranged, times: Array, members: Array, cells: Array
     is_sum = np.isclose(2 * values, sums, rtol=1e-9, atol=0)
     wrong, telling = (np.bincount(members, x.sum(axis=1)) for x in (~is_sum & np.isfinite(cells), is_sum & (terms > 2)))
     totals = (wrong == 0) & (telling >= _TELLING)
-    is_below = np.isclose(values[-1], values[:-1].sum(axis=0), rtol=1e-9, atol=0) & (
-        (values != 0).sum(axis=0) > _TELLING
-    )
+    is_below = np.isclose(values[-1], values[:-1].sum(axis=0), rtol=1e-9, atol=0)
+    is_below &= (values != 0).sum(axis=0) > _TELLING
     totals[members[-1]] |= is_below.all() and (members == members[-1]).sum() == 1
     if totals.any():
         table = arranged.table

@@ -1,6 +1,7 @@
 """Whole studies with groups, on straight lines in normal noise, whose posterior is a known Gaussian."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -77,7 +78,7 @@ def test_groups_with_their_own_times_repeats_and_inputs_get_the_exact_posterior(
     assert list(whole.draws) == ["slope", "usual", "level[2]", "level[10]", "level[=b]", "level[north]"]
     assert_exact(whole.draws, data())
     assert whole.summary["groups"]["log_evidence"] == pytest.approx(exact(data())[3], abs=0.25)
-    assert "misspecified" not in codes(whole.summary)
+    assert "misspecified" not in codes(whole.summary) and whole.summary["checks"]["misspecification_p"] > 0.1
     fitted = whole.runs[whole.runs.purpose == "fit"]
     assert "usual" not in fitted and fitted.group.value_counts().between(12, 18).all()
     assert whole.to_arviz().posterior["level"].sel(group="north").mean() == pytest.approx(
@@ -174,6 +175,21 @@ def test_groups_that_disagree_or_that_the_model_cannot_fit_are_named(tmp_path):
     result = run_study(study(wild), tmp_path, 1)
     assert result.summary["groups"]["worst"] == "d"
     assert "cannot fit the group 'd'" in result.warnings[0]["message"]
+    assert result.summary["checks"]["misspecification_p"] < 0.02
+
+
+def growing(params, rng):
+    return {"time": np.arange(13.0), "x": np.exp(params["level"] + params["slope"] * np.arange(13) / 10)}
+
+
+def test_data_in_another_unit_are_not_absorbed_by_the_population(tmp_path):
+    table, noise = data(), {"x": {"noise": "lognormal", "sd": SD, "over": "point"}}
+    cases = {"most groups are about (.00|1,000) times smaller": 1e-3, "'10' .* larger": 1e4 ** (table.site == "10")}
+    for said, factor in cases.items():
+        wrong = table.assign(x=np.exp(table.x - 0.5) * factor)
+        result = run_study(study(wrong, growing, measurement=noise), tmp_path, 1)
+        assert result.verdict == "Do not trust this posterior yet"
+        assert re.search(f"{said}.* Check the data's unit", result.warnings[0]["message"])
 
 
 def test_an_outlier_is_named_and_allowed_for_and_later_rows_are_scored(tmp_path):
@@ -181,9 +197,8 @@ def test_an_outlier_is_named_and_allowed_for_and_later_rows_are_scored(tmp_path)
     wild = table.assign(x=table.x + 6 * ((table.site == "b") & (table.time == 4)))
     result = run_study(study(wild, model_error="auto", validation=8), tmp_path, 1)
     assert [(one["group"], one["time"]) for one in result.summary["model_error"]["outliers"]] == [("b", 4)]
-    assert_exact(
-        result.draws, table[(wild.x == table.x) & (table.time <= 8)], shift=0.5, width=0.5
-    )  # A drift may be allowed for too.
+    # A drift may be allowed for too.
+    assert_exact(result.draws, table[(wild.x == table.x) & (table.time <= 8)], shift=0.5, width=0.5)
     assert result.validation.groupby("group").size().to_dict() == {"a": 4, "b": 3}
     assert result.summary["validation"]["x"]["coverage"] > 0.7
 
