@@ -38,7 +38,7 @@ _FEW, _DENSE = 3, 30
 _TURNS = 4
 _BETTER = 0.5
 """A group's own runs must lower its squared errors to this share."""
-_SLIGHT = 0.02
+SLIGHT = 0.02
 """A squared error, in units of the noise's variance, that no other fit need improve on."""
 _FACTORS = {True: 3, False: 8}
 """The most that a group keeps, by whether the simulator is deterministic. Each value costs their square."""
@@ -260,7 +260,7 @@ def _hopeful(shared: Emulated) -> Iterator[tuple[int, Array, Array, float]]:
         columns = np.flatnonzero(np.isin(cohort.columns, [np.floor(sheet.cells), np.ceil(sheet.cells)]))
         if fewest(groups) <= len(rows) < len(cohort.rows):
             error = float(np.median(cohort.errors[np.ix_(rows, columns)].sum(axis=1)))
-            if error > _SLIGHT or not shared.is_declared:
+            if error > SLIGHT or not shared.is_declared:
                 yield g, cohort.rows[rows], cohort.columns[columns], error
 
 

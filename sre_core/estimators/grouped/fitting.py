@@ -14,7 +14,7 @@ import numpy as np
 from sre_core.arrays import Array, finite, squared_distances
 from sre_core.estimators.grouped.data import Examples, Groups, Sheet
 from sre_core.estimators.grouped.deviance import deviances, excess
-from sre_core.estimators.grouped.emulated import Emulated
+from sre_core.estimators.grouped.emulated import SLIGHT, Emulated
 from sre_core.estimators.grouped.stepped import Stepped
 from sre_core.estimators.heads.base import MARGIN
 from sre_core.estimators.heads.noise import is_negligible
@@ -31,6 +31,8 @@ _HELD, _HELD_EXACT = 200, 100
 """Runs that are tried. An exact likelihood is only checked on them."""
 _WALL = 200.0
 """In nats for each squared sd beyond the runs."""
+_FURTHER = 0.25
+"""An accurate emulator holds so much further out than `MARGIN`, and its own doubt grows on the way."""
 _NUDGE = 0.05
 """In sds of the runs, for a slope."""
 _NEAREST = 6
@@ -65,6 +67,11 @@ class Terms:
     def emulated(self) -> Emulated:
         assert isinstance(self.heads[0], Emulated)
         return self.heads[0]
+
+    @property
+    def accuracy(self) -> float:
+        """It rises from 0 to 1 as an exact likelihood's error becomes slight."""
+        return 0.0 if self.error is None else SLIGHT / (SLIGHT + self.error)
 
     @property
     def has_steps(self) -> bool:
@@ -117,7 +124,7 @@ class Terms:
         sees = np.arange(len(self.groups.prior)) if self.error is None else self.groups.columns
         points = self.groups.points(self.examples.z[self.examples.near & self.examples.valid])[:, sees]
         frame = Gaussian.of(points)
-        return frame, sees, MARGIN * float(frame.radius(points).max())
+        return frame, sees, (MARGIN + _FURTHER * self.accuracy) * float(frame.radius(points).max())
 
     @cached_property
     def _validity(self) -> EventProbability | None:

@@ -24,8 +24,8 @@ from sre_core.store.simulations import MISSING, Record
 
 AIMED = 100
 """The most groups that a round is aimed at. The others are like them."""
-_WIDER = 1.5
-"""Than each group's posterior."""
+_WIDER, _WIDEST = 1.5, 3.0
+"""Than each group's posterior. Once the emulator is accurate, only the tails are left to learn."""
 _EMULATED = 15
 """Runs for each of the emulator's inputs, that a region is widened to hold."""
 _DRAWS, _PASSES = 400, 2
@@ -152,11 +152,12 @@ class Fitter:
         z, found = hierarchy.members(joint.top, joint.own), np.empty((len(groups), len(self.groups.prior)))
         shared = (top := joint.top[:, hierarchy.shared[1]]) - top.mean(axis=0)
         more = np.minimum(len(some) ** (0.5 if terms.error is None else 0.25), 0.7 / (shared.std(axis=0) + 1e-12))
+        wider = _WIDER + (_WIDEST - _WIDER) * terms.accuracy
         for k in range(len(some)):
             centre, rows = z[:, k].mean(axis=0), np.flatnonzero(places == k)
             slopes = np.linalg.lstsq(shared, z[:, k] - centre)[0]
             wide = (
-                centre + _WIDER * (z[:, k] - centre) + rng.permutation(shared) * np.sqrt((more**2 - 1).clip(0)) @ slopes
+                centre + wider * (z[:, k] - centre) + rng.permutation(shared) * np.sqrt((more**2 - 1).clip(0)) @ slopes
             )
             if terms.examples.is_aimed:
                 carried = beyond_edge(z[:, k], terms.frame, lambda x: terms.reach(self.groups.points(x)) <= 1, rng)

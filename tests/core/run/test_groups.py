@@ -9,10 +9,13 @@ import pytest
 from scipy import stats
 
 from sre_core import Estimator, InputError, Study, compare, run_study
+from sre_core.estimators.grouped.data import Examples
+from sre_core.estimators.grouped.stepped import Lattice
 from sre_core.run import loop
+from sre_core.run.grouped.grid import Grid
 from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import LocalExecutor
-from support import browser_page, codes, sre
+from support import ROOT, browser_page, codes, sre
 
 SD, SPREAD = 0.3, 0.5
 PRIOR = {
@@ -258,3 +261,47 @@ def test_runs_for_groups_are_designed_made_elsewhere_and_imported(tmp_path):
         json.loads((tmp_path / "out/plans/round-00001.json").read_text())["groups"]
         == design.group.str.lstrip("'").tolist()
     )
+
+
+def test_a_group_with_no_spacing_of_its_own_is_forecast_at_the_fullest_ones():
+    table = data({"full": range(0, 12, 2), "odd": [0, 1, 5, 6.5], "weekly": [0, 7, 14]})
+    members = study(table, forecast={"steps": 2}).members
+    assert {name: one.horizon.times[-2:].tolist() for name, one in members.items()} == {
+        "full": [12, 14],
+        "odd": [8.5, 10.5],
+        "weekly": [21, 28],
+    }
+
+
+def test_only_an_input_that_a_total_draws_on_is_a_stock():
+    table = pd.concat(
+        pd.DataFrame({"site": name, "time": range(10), "x": 5.0, "people": people, "dose": dose})
+        for name, people, dose in (("a", 100, 1), ("b", 400, 2))
+    )
+    groups = Grid.of(study(table, inputs=["dose", "people"])).groups
+    two, yes = np.arange(2), np.ones(2, dtype=bool)
+    runs = Examples(np.zeros((2, 2)), two, groups.features, yes, yes, np.full((2, 10), 5.0), None, False, False)
+    lattice = Lattice(groups).with_stocks(runs)
+    for g, people in enumerate((100, 400)):
+        values, scored = lattice.series(runs.data[g], g)
+        assert np.exp(values[:, 0]) == pytest.approx(1 - 5 * np.arange(10) / people)
+        assert scored.sum(axis=0).tolist() == [0, 10]
+
+
+@pytest.mark.slow
+def test_the_theophylline_example_has_the_exact_posterior_and_its_longest_tail(tmp_path):
+    wanted = {
+        "log_ke": (-2.460, 0.051),
+        "log_ka": (0.49, 0.21),
+        "spread_ka": (0.73, 0.18),
+        "log_cl": (-3.226, 0.068),
+        "spread_cl": (0.195, 0.049),
+        "noise": (0.716, 0.049),
+        "ka[9]": (7.9, 3.7),
+        "cl[1]": (0.0277, 0.0013),
+    }
+    result = run_study(Study.load(ROOT / "examples/theophylline/study.toml", model_error="none", seed=1), tmp_path, 1)
+    assert not result.warnings
+    for name, (mean, sd) in wanted.items():
+        assert result.draws[name].mean() == pytest.approx(mean, abs=0.3 * sd)
+        assert result.draws[name].std() == pytest.approx(sd, rel=0.2)
