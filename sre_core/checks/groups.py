@@ -16,8 +16,6 @@ _BEYOND, _LEAST = 1.15, 2.0
 """A group's misfit is flagged at so many times the worst that the model gives itself, and at no less than this."""
 _ALL = 1.5
 """Or if the groups' misfits are this large together."""
-_DECADES = 2
-"""Of many groups a few are far from typical by chance, so those must be out of scale by this many."""
 _LEVEL, _MATTERS = 0.001, 2.0
 _PRESSING, _RIM = 0.1, 0.97
 """A posterior is cut off if that share of its draws lie beyond this share of the way to the edge of the runs."""
@@ -32,27 +30,31 @@ class GroupFit(NamedTuple):
     """The share of the model's own data, and these, that have as large a one."""
     factor: float
     """If the data are out of scale, their size over that of a typical run from the prior; otherwise 1."""
+    is_forced: bool
+    """Whether its posterior lies far in the prior's tail."""
 
     @classmethod
-    def of(cls, low: Array, high: Array, drawn: Array, factor: float) -> "GroupFit":
+    def of(cls, low: Array, high: Array, drawn: Array, factor: float, is_forced: bool) -> "GroupFit":
         """From the bounds on each datum (values,), and the model's own data (draws, values)."""
         places = ((drawn < low).sum(axis=0) + (drawn <= high).sum(axis=0) + 1) / 2
         places = np.r_[places[None], stats.rankdata(drawn, axis=0)]
         misfits = np.sqrt((ndtri(places / (len(drawn) + 1)) ** 2).mean(axis=1))
-        return cls(float(misfits[0]), float(misfits[1:].max()), float(np.mean(misfits >= misfits[0])), factor)
+        p_value = float(np.mean(misfits >= misfits[0]))
+        return cls(float(misfits[0]), float(misfits[1:].max()), p_value, factor, is_forced)
 
 
 def misspecified(fits: Sequence[GroupFit], names: Sequence[str], has_own: bool) -> list[Caution]:
-    misfits, usual, _, factors = np.transpose(fits)
-    most, decades = np.mean(factors != 1) > 0.5, np.abs(np.log10(factors))
-    if (far := decades > (0 if most else _DECADES)).any():
-        whose, factor = "most groups" if most else _some(names, far, decades), np.sort(factors[far])[far.sum() // 2]
+    misfits, usual, _, factors, forced = np.transpose(fits)
+    most, odd = np.mean(factors != 1) > 0.5, misfits > np.maximum(_BEYOND * usual, _LEAST)
+    # Of many groups a few are far from typical by chance, as where an epidemic dies out. Those need a second sign.
+    if (far := (factors != 1) & (most | odd | (forced > 0))).any():
+        whose, factor = "most groups" if most else _some(names, far, misfits), np.sort(factors[far])[far.sum() // 2]
         finding = f"the data of {whose} are {in_size(factor)} than in a typical run from the prior"
         remedy = "Check the data's unit against the simulator's. If they agree, widen the prior."
     elif np.sqrt(np.mean(misfits**2)) > _ALL and np.mean(misfits > usual) > 0.25:
         finding = "most groups lie further from the fitted model than its noise allows"
         remedy = "Check the inputs and the times. Then raise the declared noise, widen the prior, or extend the model."
-    elif (odd := misfits > np.maximum(_BEYOND * usual, _LEAST)).any():
+    elif odd.any():
         finding = f"the model cannot fit {_some(names, odd, misfits)}"
         remedy = "Check the data and inputs there, or leave them out with `where`."
     else:

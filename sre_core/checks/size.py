@@ -25,14 +25,17 @@ def out_of_scale(
     Each is (n, T, C), and `draws` are the posterior's, in z. Small data may be mostly the noise `added` to them.
     """
     data, usual, near = np.median(sizes(observed, layout), axis=0), sizes(unaimed, layout), sizes(fitted, layout)
-    forced = np.abs(draws.mean(axis=0)).max() > _TAIL
     unreached = _is_outside(data, near.min(axis=0), near.max(axis=0) + added * (data < np.median(usual, axis=0)))
-    found = _is_outside(data, *np.quantile(usual, _BULK, axis=0)) & (forced | unreached) & (data > 0)
+    found = _is_outside(data, *np.quantile(usual, _BULK, axis=0)) & (is_forced(draws) | unreached) & (data > 0)
     if not found.any():
         return None
     factors = _factors(data, usual)
     c = int(np.argmax(found * (1 + np.abs(np.log(factors)))))
     return Misspecification(1 / (len(unaimed) + 1), True, c, "size", layout.times[layout.mask[:, c]], float(factors[c]))
+
+
+def is_forced(draws: Array) -> bool:
+    return bool(np.abs(draws.mean(axis=0)).max() > _TAIL)
 
 
 def with_factor(found: Misspecification, observed: Array, unaimed: Array, layout: Layout) -> Misspecification:

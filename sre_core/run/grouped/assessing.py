@@ -126,8 +126,8 @@ class Assessor:
         sound = sound | (sound.mean() < 0.8)  # So many are no outliers.
         draws = np.c_[z, self.found.joint.top[rows]]
         odd = size.out_of_scale(panel, self._usual(g), fitted[:: _DRAWS // _FEW], added, draws, sheet.layout)
-        factor = (odd and odd.factor) or 1.0
-        return checks.GroupFit.of(low[sound], high[sound], np.hstack(drawn)[:, sound], factor), bands
+        about = (odd and odd.factor) or 1.0, size.is_forced(draws)
+        return checks.GroupFit.of(low[sound], high[sound], np.hstack(drawn)[:, sound], *about), bands
 
     def _usual(self, g: int) -> Array:
         """The data (runs, rows, channels) of runs with inputs like this group's: from the prior, if enough are."""
