@@ -23,6 +23,8 @@ _WIDER, _WIDEST = 1.1, 5.0
 """Than the past of `top`: its renewals, and at most the scatter of a leap."""
 _REACHES = (1.0, 0.3)
 """Of the differences that make the guesses, in sds."""
+_GROUPS_A_MOVE, _MOVES = 20, 12
+"""The population alone moves once a sweep for so many groups, whose terms cost more; and at most so many times."""
 _NARROWEST = 0.3
 """The least sd that a guess gives a discrete parameter's prior."""
 
@@ -113,7 +115,8 @@ class Chains:
         if self.top.shape[1]:
             self._move_top(guess, adapting)
         if len(free := np.setdiff1d(np.arange(self.top.shape[1]), self.model.seen)):
-            self._move_population(free)
+            for _ in range(np.clip(self.model.groups // _GROUPS_A_MOVE, 1, _MOVES)):
+                self._move_population(free)
 
     def _move_own(self, guess: Guess) -> None:
         """By renewals of ε under a Student-t, or by the difference of two other chains, which finds their modes too."""
@@ -187,10 +190,12 @@ class Chains:
             ours[taken] = theirs[taken]
 
     def _move_population(self, columns: Array) -> None:
-        """With every group's values held, which needs no likelihood."""
+        """With every group's values held, which needs no likelihood. Moves of one column get across a thin past."""
         rng, top = self._rng, self.top.copy()
         one, other = self.past[rng.integers(len(self.past), size=(2, len(top)))][:, :, columns]
-        top[:, columns] += 10 ** rng.uniform(-1, 0.3, (len(top), 1)) / np.sqrt(len(columns)) * (one - other)
+        picks = rng.integers(2 * len(columns), size=(len(top), 1))
+        shares = np.where(picks < len(columns), picks == np.arange(len(columns)), len(columns) ** -0.5)
+        top[:, columns] += 10 ** rng.uniform(-1, 0.3, (len(top), 1)) * shares * (one - other)
         priors = self.model.log_own(top, self.own)
         with np.errstate(invalid="ignore"):
             taken = self._is_taken(log_normal(top) - log_normal(self.top) + (priors - self._priors).sum(axis=1))

@@ -24,6 +24,8 @@ _VALUES, _FEWEST_DRAWS = 4_000_000, 1000
 """Fewer draws are kept if they would hold more values."""
 _PATIENCE = 6
 """The chains run for up to so many times as many sweeps as are kept."""
+_DRIFT, _SURE = 0.3, 4.0
+"""A drift is a move of so many of the posterior's sds, and so many standard errors."""
 _OUTER, _INNER = 128, 16
 """Points for the evidence: of `top`, and of each group's own parameters at each."""
 
@@ -55,16 +57,18 @@ def rough(model: Model, start: Gaussian, rng: np.random.Generator) -> Joint:
 
 
 def sample(model: Model, start: Gaussian, rng: np.random.Generator) -> Joint:
-    """Until the draws are worth enough, the chains run on, and are thinned."""
+    """Until the draws are worth enough, the chains run on, and are thinned. States from before a drift are dropped."""
     chains = _annealed(model, start, _chains_for(model), rng)
     settled, draws = _settle(chains, _SPELLS), np.clip(_VALUES // max(chains.own[0].size, 1), _FEWEST_DRAWS, DRAWS)
     kept, states = -(-int(draws) // len(chains.top)), list[tuple[Array, Array]]()
-    for stride in range(1, _PATIENCE + 1):
+    for _ in range(_PATIENCE):
         states += [_swept(chains) for _ in range(kept)]
-        chains.past = np.concatenate([top for top, _ in states])
-        found = _joint(chains, states[stride - 1 :: stride], settled)
-        if found.effective_size >= (1.25 if model.groups > _FEWEST_CHAINS else 2) * FEWEST_EFFECTIVE:
+        stride, drifts = len(states) // kept, _drifts(np.array([top for top, _ in states]))
+        found = _joint(chains, states[::-stride][:kept][::-1], settled and not drifts)
+        if not drifts and found.effective_size >= (1.25 if model.groups > _FEWEST_CHAINS else 2) * FEWEST_EFFECTIVE:
             break
+        states = states[len(states) // 2 :] if drifts else states
+        chains.past = np.concatenate([top for top, _ in states])
         chains.refit()
     return found.some(int(draws))
 
@@ -171,6 +175,14 @@ def _settle(chains: Chains, most: int) -> bool:
         if not (was or rising or lagging.any()):
             return True
     return False
+
+
+def _drifts(tops: Array) -> bool:
+    """Whether the chains (sweeps, chains, d) all moved one way, which their spread at the end would not show."""
+    third = max(len(tops) // 3, 1)
+    moves = tops[-third:].mean(axis=0) - tops[:third].mean(axis=0)
+    least = np.maximum(_SURE * moves.std(axis=0) / np.sqrt(len(moves)), _DRIFT * tops[-third:].std(axis=(0, 1)))
+    return bool((np.abs(moves.mean(axis=0)) > least).any())
 
 
 def _swept(chains: Chains) -> tuple[Array, Array]:

@@ -61,7 +61,9 @@ def drawn(prior, log_likelihood, groups):
     )
     joint = hierarchical.sample(model, Gaussian(np.zeros(len(member)), np.eye(len(member))), rng)
     assert joint.settled and joint.effective_size > 400
-    return hierarchy.frame(joint.top, joint.own, list(range(groups))), hierarchical.log_evidence(model, joint, rng)[0]
+    return hierarchy.frame(joint.top, joint.own, [*map(str, range(groups))]), hierarchical.log_evidence(
+        model, joint, rng
+    )[0]
 
 
 @pytest.mark.parametrize(("groups", "error"), [(8, 3.0), (30, 0.02)], ids=["a funnel", "precise data"])
@@ -93,3 +95,18 @@ def test_ordered_and_discrete_values_of_groups_keep_their_prior_where_data_say_n
     assert (draws["slow[1]"] < draws["quick[1]"]).all() and (draws["quick[1]"] < draws.most).all()
     assert draws[["most", "quick[1]", "slow[1]"]].mean().tolist() == pytest.approx([1.5, 0.75, 0.375], abs=0.05)
     assert [(draws[f"form[{g}]"] == "b").mean() for g in (0, 1)] == pytest.approx([0.75, 0.5], abs=0.06)
+
+
+def test_states_from_before_the_chains_stopped_drifting_are_dropped(monkeypatch):
+    swept, offsets = hierarchical._swept, iter(np.linspace(0.4, 0, 80))
+
+    def drifting(chains):
+        top, own = swept(chains)
+        return top + next(offsets, 0), own
+
+    monkeypatch.setattr(hierarchical, "_swept", drifting)
+    y = np.random.default_rng(1).normal(0, np.sqrt(2), 100)
+    prior = {"mean": stats.norm(), "own": {"dist": "normal", "mean": "mean", "sd": 1, "each": True}}
+    draws, _ = drawn(prior, lambda theta: stats.norm.logpdf(y, theta[:, :, 0]), 100)
+    assert draws["mean"].mean() == pytest.approx(y.sum() / 102, abs=0.02)
+    assert draws["mean"].std() == pytest.approx(np.sqrt(1 / 51), rel=0.1)
