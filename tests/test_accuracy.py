@@ -24,7 +24,7 @@ GATE = {
     "regimes": (0.35, ["steps"]),
     "pulses": (0.55, ["curve"]),
     "mirrored": (0.32, ["classifier", "features"]),
-    "showers": (0.3, ["classifier", "features"]),
+    "showers": (0.3, ["steps", "classifier", "features"]),
 }
 """Each model's limit, and the heads that it cannot do without."""
 

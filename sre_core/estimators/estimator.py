@@ -84,8 +84,7 @@ class Estimator:
             held_out = held_out.take(
                 np.flatnonzero(np.diff(held_out.z[:, source.columns], axis=0, prepend=np.inf).any(1))
             )
-        # In a region the coefficients are nearly linear in z, so there are few terms to choose among.
-        temperature = Temperature(optimism=0) if region else Temperature()
+        temperature = Temperature.of(bool(region))
         if held_out.lines and is_unresolved(held_out.lines.logits):
             temperature = replace(temperature, most=1.0)
         if error is not None:

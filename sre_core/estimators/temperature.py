@@ -15,11 +15,6 @@ from sre_core.estimators.held_out import HeldOut, Lines, information
 from sre_core.files.codec import stored
 from sre_core.regression.guards import decay
 
-_AIMED, _AIMED_SPREAD = 2.0, 0.5
-"""All n runs of a region speak for its middle, so there λ's prior is around at most this over n, with this σ."""
-_UNAIMED = 2.0
-"""Over a whole prior a fit is far worse in a few places. To cover those, each further series adds so many λ."""
-
 
 @stored("temperature")
 @dataclass(frozen=True)
@@ -33,11 +28,23 @@ class Temperature:
     spread: float = 0.8
     """λ's prior is log-normal with this σ, around min(1, leverage·√(n/m)) / m; a posterior holds m of n runs."""
     optimism: float = 2.5
-    """Held-out runs miss some of the error, since they had a say in which terms were fitted. In a region it is 0."""
+    """Held-out runs miss some of the error, since they had a say in which terms were fitted."""
     known: float | None = None
     """λ, if the ratio is an exact likelihood but for that. Its power is then 1, which no estimate could improve on."""
     most: float = 8.0
     """The highest power."""
+    further: float = 1.0
+    """How many λ each further series adds."""
+    aimed: float | None = None
+    """All n runs of a region speak for its middle, so there λ's prior is around at most this over n."""
+
+    @classmethod
+    def of(cls, is_aimed: bool) -> "Temperature":
+        """In a region the coefficients are nearly linear in z, so there are few terms to choose among.
+
+        Over a whole prior a fit is far worse in a few places, which a panel's regions must cover.
+        """
+        return cls(optimism=0, aimed=2.0, spread=0.5) if is_aimed else cls(further=2.0)
 
     def __call__(self, held_out: HeldOut, log_ratios: Array) -> tuple[float, float]:
         """For g series with these log ratios (g, runs): the power that suits the held-out runs, and its divisor."""
@@ -51,7 +58,7 @@ class Temperature:
 
     def divisor(self, held_out: HeldOut, lines: Lines, weights: Array, series: int) -> float:
         shared = self.shared_error(held_out, lines, weights) if self.known is None else self.known
-        return 1 + ((series - 1) * (_UNAIMED if self.optimism else 1) + self.optimism) * shared
+        return 1 + ((series - 1) * self.further + self.optimism) * shared
 
     def nearness(self, held_out: HeldOut, log_ratios: Array) -> Array:
         """Weights (k, runs) on the held-out runs, for k observations given by their log ratios at those runs' z.
@@ -87,10 +94,8 @@ class Temperature:
         """
         # In the prior's sds, with more room above. Under ten runs, their count says little.
         grid, alike = np.linspace(-3, 4, 29), max(np.average(_sizes(held_out.logits), weights=weights), 10)
-        usual, spread = min(1, self.leverage * np.sqrt(len(weights) / alike)) / alike, self.spread
-        if not self.optimism:
-            usual, spread = min(usual, _AIMED / len(weights)), _AIMED_SPREAD
-        candidates = usual * np.exp(spread * grid)
+        usual = min(1, self.leverage * np.sqrt(len(weights) / alike)) / alike
+        candidates = min(usual, (self.aimed or np.inf) / len(weights)) * np.exp(self.spread * grid)
         found, error = _correlation(lines, weights)
         # The measure is also off by a share of λ itself, since λ differs between the axes.
         return float(softmax(-(((found - candidates) / (error + 0.3 * candidates)) ** 2 + grid**2) / 2) @ candidates)

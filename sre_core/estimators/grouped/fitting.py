@@ -202,7 +202,7 @@ def _powers(terms: Terms) -> Array:
     """Each group's, from the held-out runs that are like it in their posteriors and in their inputs."""
     held_out, groups = terms.held_out, terms.groups
     assert held_out and held_out.lines
-    temperature = Temperature(optimism=0) if terms.examples.is_aimed else Temperature()
+    temperature = Temperature.of(terms.examples.is_aimed)
     logs = terms(np.repeat(held_out.z[:, None], len(groups), axis=1), np.empty((len(held_out.z), 0))).T
     weights = temperature.nearness(held_out, logs) * (np.exp(-_apart(terms) / 2) + 1e-3)
     weights /= weights.sum(axis=1, keepdims=True)

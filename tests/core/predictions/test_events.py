@@ -42,7 +42,7 @@ def test_a_run_that_beat_the_odds_leads_the_draws_that_do():
 def test_the_record_fails_a_fit_that_is_sure_and_wrong_near_the_case():
     event = fitted(0)
     assert not event.record(case(0)).too_narrow
-    assert replace(event, chances=np.zeros(200)).record(case(0)).too_narrow
+    assert replace(event, parts=[replace(one, chances=np.zeros(200)) for one in event.parts]).record(case(0)).too_narrow
 
 
 def test_an_outcome_must_come_twice_to_be_learnt():
@@ -57,3 +57,9 @@ def test_an_outcome_that_no_run_like_the_case_has_gets_a_chance_near_zero():
     known, case = (Known(own, own[:, :0], 0 * own[:, :1]) for own in (x, np.tile([-1.0, 0.3, 0], (1000, 1))))
     event = Event.of(known, 1.0 * (x[:, 0] > 0.5))
     assert event.draw(case, (np.arange(1000) + 0.5) / 1000).mean() < 0.01
+
+
+def test_the_linear_fit_has_a_say_only_where_it_fits():
+    x = np.random.default_rng(0).normal(size=(200, 4))
+    assert fitted(0).shares[1] > 0.3
+    assert Event.of(known(x), 1.0 * (np.abs(x[:, 0]) < 0.7)).shares[1] < 0.05

@@ -145,7 +145,8 @@ def test_a_forecast_and_quantities_are_added_to_a_finished_study_with_no_run(wal
     mean, sd = exact(10)
     assert (found["last"].mean(), found["last"].std()) == pytest.approx((mean, sd), abs=0.3 * sd)
     assert set(found["=ends high"]) == {0, 1}
-    assert found["=ends high"].mean() == pytest.approx(stats.norm.sf(12, mean, sd), abs=0.1)
+    # Of runs from the whole prior, few are borderline.
+    assert found["=ends high"].mean() == pytest.approx(stats.norm.sf(12, mean, sd), abs=0.1 if rounds > 1 else 0.12)
     assert [one["determined"] for one in result.summary["quantities"].values()] == [True] * 3 + [False] * 3
     assert "'=ends high" in (walk.out / "quantities.csv").read_text()
 
