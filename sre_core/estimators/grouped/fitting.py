@@ -31,8 +31,6 @@ _HELD, _HELD_EXACT = 200, 100
 """Runs that are tried. An exact likelihood is only checked on them."""
 _WALL = 200.0
 """In nats for each squared sd beyond the runs."""
-_FURTHER = 0.25
-"""An accurate emulator holds so much further out than `MARGIN`, and its own doubt grows on the way."""
 _NUDGE = 0.05
 """In sds of the runs, for a slope."""
 _NEAREST = 6
@@ -124,7 +122,7 @@ class Terms:
         sees = np.arange(len(self.groups.prior)) if self.error is None else self.groups.columns
         points = self.groups.points(self.examples.z[self.examples.near & self.examples.valid])[:, sees]
         frame = Gaussian.of(points)
-        return frame, sees, (MARGIN + _FURTHER * self.accuracy) * float(frame.radius(points).max())
+        return frame, sees, MARGIN * float(frame.radius(points).max())
 
     @cached_property
     def _validity(self) -> EventProbability | None:

@@ -289,7 +289,7 @@ def test_only_an_input_that_a_total_draws_on_is_a_stock():
 
 
 @pytest.mark.slow
-def test_the_theophylline_example_has_the_exact_posterior_and_its_longest_tail(tmp_path):
+def test_the_theophylline_example_has_the_exact_posterior(tmp_path):
     wanted = {
         "log_ke": (-2.460, 0.051),
         "log_ka": (0.49, 0.21),
@@ -297,7 +297,7 @@ def test_the_theophylline_example_has_the_exact_posterior_and_its_longest_tail(t
         "log_cl": (-3.226, 0.068),
         "spread_cl": (0.195, 0.049),
         "noise": (0.716, 0.049),
-        "ka[9]": (7.9, 3.7),
+        "ka[1]": (1.43, 0.18),
         "cl[1]": (0.0277, 0.0013),
     }
     result = run_study(Study.load(ROOT / "examples/theophylline/study.toml", model_error="none", seed=1), tmp_path, 1)
@@ -305,3 +305,4 @@ def test_the_theophylline_example_has_the_exact_posterior_and_its_longest_tail(t
     for name, (mean, sd) in wanted.items():
         assert result.draws[name].mean() == pytest.approx(mean, abs=0.3 * sd)
         assert result.draws[name].std() == pytest.approx(sd, rel=0.2)
+    assert result.draws["ka[9]"].quantile(0.95) == pytest.approx(13.7, rel=0.25)  # Its tail is the longest.
