@@ -21,6 +21,7 @@ def test_the_distances_have_their_known_values():
     assert mean_distance(points, 2 * points) == pytest.approx(0)
 
 
+@pytest.mark.slow
 def test_the_command_compares_methods_and_resumes(tmp_path, server, scheduler):
     command = [
         "benchmark",

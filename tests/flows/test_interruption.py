@@ -68,6 +68,7 @@ def test_kills_and_ctrl_c_lose_nothing_and_leave_nothing(bench, run, server):
     assert_same_results(bench, bench.out, bench.folder / "calm")
 
 
+@pytest.mark.slow
 def test_a_kill_in_full_flight_repeats_little_and_stops_remote_simulators(bench, run, scheduler):
     bench.model(GATE)
     bench.settings(budget=200)
@@ -101,6 +102,7 @@ def test_without_prefect_ctrl_c_and_a_kill_during_the_fit_lose_nothing(bench, ru
     assert run()["simulations"]["ok"] == len(bench.calls()) - 1 == 40
 
 
+@pytest.mark.slow
 def test_killing_a_scenarios_runs_loses_none(bench, run):
     bench.model(GATE)
     bench.settings(extra="[scenarios]\nruns = 20\nflat = { slope = 0 }")

@@ -55,6 +55,7 @@ class Relay:
         self.open.set()
 
 
+@pytest.mark.slow
 def test_an_outage_neither_holds_up_runs_nor_loses_the_result_and_the_next_run_closes_it(bench, server, scheduler):
     bench.model(GATE)
     bench.settings(budget=60, rounds=2)

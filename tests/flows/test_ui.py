@@ -63,6 +63,7 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
         assert all(len(caption) > 40 for caption in browser.locator("p:has(> img[src^='data:']) + p").all_inner_texts())
 
 
+@pytest.mark.slow
 def test_errors_are_one_message_that_the_form_can_follow(bench, server, scheduler, no_figures):
     bench.model("""
         if (FOLDER / "down").exists() or params["slope"] < -1.5 and not (FOLDER / "mended").exists():
@@ -107,6 +108,7 @@ def test_errors_are_one_message_that_the_form_can_follow(bench, server, schedule
     assert str(bench.out / "report.html") in again.run.state.message
 
 
+@pytest.mark.slow
 def test_what_a_form_gave_holds_until_it_or_the_study_says_otherwise(bench, server, scheduler, no_figures):
     bench.settings(budget=60)
     options = {"study": bench.study, "out": bench.out, "scheduler": scheduler}

@@ -71,6 +71,7 @@ def test_a_mismatched_package_is_named(tmp_path):
         cluster.slots()
 
 
+@pytest.mark.slow
 def test_workers_that_cannot_see_the_study_come_and_go(bench, tmp_path):
     hide = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', bench.folder]
     if not shutil.which("unshare") or subprocess.run([*hide, "true"]).returncode:

@@ -71,6 +71,7 @@ def statuses(cluster, scripts, into):
     return into
 
 
+@pytest.mark.slow
 def test_a_first_job_that_dies_and_one_that_reaches_its_wall_time_are_replaced(jobs, caplog):
     first_dies = ['mkdir "$JOBS/died" && exit 1']
     with executor({"workers": 2}, cores=2, processes=2, nanny=True, job_script_prologue=first_dies) as cluster:
@@ -103,6 +104,7 @@ def test_the_trouble_of_a_workers_machine_stops_the_study(scheduler):
     assert found == {0: "ok"}
 
 
+@pytest.mark.slow
 def test_a_run_that_no_wall_time_fits_is_an_error_and_never_an_outcome(jobs):
     found = {}
     with pytest.raises(RunError, match=r"Raise `walltime`.*to resume"), executor() as cluster:

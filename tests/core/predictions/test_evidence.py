@@ -85,6 +85,7 @@ def declared(calibrated):
     ]
 
 
+@pytest.mark.slow
 def test_aimed_and_failed_runs_give_the_known_factor_with_the_study_files_gone(calibrated, tmp_path, monkeypatch):
     (tmp_path / "observed.csv").write_text(DATA.to_csv(index=False))
     made = [

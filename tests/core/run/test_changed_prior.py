@@ -41,6 +41,7 @@ def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
     assert (bench.stored().query(f"round == {rounds + 1}").level.abs() > 1).all()
 
 
+@pytest.mark.slow
 def test_narrowed_it_reuses_no_index(bench, run):
     bench.observe(level=0.1)
     uniform(bench, 0, 1, budget=101)

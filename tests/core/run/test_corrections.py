@@ -47,6 +47,7 @@ def test_with_no_seed_a_correction_may_be_a_repeat(bench, choice, count):
         assert (sre(*command, *again)[0], len(bench.stored())) == (0, count)
 
 
+@pytest.mark.slow
 def test_a_comparison_goes_when_a_rival_is_fitted_again(bench, no_figures):
     def has_comparison(folder):
         found = "comparison" in json.loads((folder / "summary.json").read_text())

@@ -146,6 +146,7 @@ def waved(params, rng):
     return line(params | {"dose": 5 * np.sin(3 * params["dose"])}, rng)
 
 
+@pytest.mark.slow
 def test_a_new_group_whose_input_no_run_had_is_not_taken_on_trust(tmp_path):
     times = {name: range(11) for name in (*TIMES, "new")}
     felt = data(times).replace({"dose": {1.2: 3.5}})
@@ -156,6 +157,7 @@ def test_a_new_group_whose_input_no_run_had_is_not_taken_on_trust(tmp_path):
     assert abs(slope.mean() - mean[0]) < 1.5 * slope.std() < 3 * np.sqrt(covariance[0, 0])
 
 
+@pytest.mark.slow
 def test_groups_are_topped_up_only_when_their_data_change(tmp_path):
     def update(table):
         with LocalExecutor(1) as executor:
@@ -168,6 +170,7 @@ def test_groups_are_topped_up_only_when_their_data_change(tmp_path):
     assert_exact(pd.read_csv(tmp_path / "posterior.csv"), later, shift=0.25)
 
 
+@pytest.mark.slow
 def test_groups_that_disagree_or_that_the_model_cannot_fit_are_named(tmp_path):
     times = {name: range(10) for name in "abcde"}
     table = data(times)

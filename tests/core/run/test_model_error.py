@@ -109,6 +109,7 @@ def test_noise_that_lasts_is_allowed_for_although_its_size_is_fixed(tmp_path):
     assert (moments(result.draws)[1] > 3 * moments(result.as_declared)[1]).all()
 
 
+@pytest.mark.slow
 def test_a_simulators_own_noise_gets_the_same(tmp_path):
     result = run(tmp_path / "drift", table := data(0.25), own_noise=True)
     (means, sds, _), (found, widths) = exact(table), moments(result.draws)
@@ -193,6 +194,7 @@ def test_a_drift_does_not_explain_away_a_shape(tmp_path):
     assert "a shape that the model cannot make" in result.warnings[0]["message"]
 
 
+@pytest.mark.slow
 def test_infer_allows_for_error_too(tmp_path):
     data().to_csv(tmp_path / "clean.csv", index=False)
     data(0.25).to_csv(tmp_path / "drift.csv", index=False)
@@ -229,6 +231,7 @@ def test_series_that_each_drift_do_not_disagree(tmp_path):
     assert result.validation.groupby("group").size().tolist() == [10, 10, 10]
 
 
+@pytest.mark.slow
 def test_a_stored_result_that_took_the_model_as_exact_gets_new_scenario_runs(tmp_path):
     asked = {"scenarios": {"runs": 5, "other": {"idle": 1}}, "budget": 40}
     summary = run(tmp_path, data(0.25), **asked).summary

@@ -31,6 +31,7 @@ class LostAtTheFirstFit(Observer):
         return work()
 
 
+@pytest.mark.slow
 def test_a_policy_stops_early_and_the_default_one_goes_on_from_there(bench, run):
     def calibrate(observer):
         with LocalExecutor(2) as executor:

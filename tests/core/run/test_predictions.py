@@ -231,6 +231,7 @@ def test_a_scenario_whose_runs_fail_is_reported_and_spoils_nothing_else(walk):
     assert result.summary["simulations"]["failed"] == 0
 
 
+@pytest.mark.slow
 def test_monitoring_refreshes_the_forecast_and_scores_the_old_ones(walk):
     walk.model(days=36)
     walk.ask("[forecast]\nsteps = 4", budget=60)

@@ -25,6 +25,7 @@ from support import GATE, ROOT, Family, free_port, hold_at, sre, until
 ROLE = {"AWS_ROLE_ARN": "arn:aws:iam::123456789012:role/tests", "AWS_WEB_IDENTITY_TOKEN_FILE": "absent"}
 
 
+@pytest.mark.slow
 def test_killed_twice_and_cut_off_a_study_gives_the_posterior_that_it_gives_on_disk(bench, remote, line, run, tmp_path):
     bench.model(GATE)
     bench.settings(budget=50, rounds=2)
