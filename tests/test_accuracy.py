@@ -1,7 +1,7 @@
 """The gate on accuracy: the default method against exact posteriors, on models that each need another part of it.
 
-A figure is KL(exact ‖ ours) in nats, as the mean over 20 observations and 2 fits to 100 runs. Each limit lies a little
-above what other pairs of seeds give, since another machine's rounding changes a fit as another seed does.
+A figure is KL(exact ‖ ours) in nats, as the mean over 20 observations and a few fits to 100 runs. Each limit lies
+above what other seeds give, since another machine's rounding changes a fit as another seed does.
 """
 
 from functools import partial
@@ -29,6 +29,11 @@ GATE = {
 """Each model's limit, and the heads that it cannot do without."""
 
 
+def seeds(name):
+    """On `chaos`, a rare observation loses as much as forty others, which a mean of two fits cannot absorb."""
+    return range(4 if name == "chaos" else 2)
+
+
 def lost(name, seed):
     (run, likelihood), rng = MODELS[name], np.random.default_rng(seed)
     theta, grid = PRIOR.sample(100, rng), PRIOR.sample(2000, rng)
@@ -42,8 +47,8 @@ def lost(name, seed):
 
 @pytest.mark.parametrize("name", GATE)
 def test_a_hundred_runs_come_near_the_exact_posterior(name, tmp_path):
-    (first, estimator, log_ratio), (second, *_) = (lost(name, seed) for seed in range(2))
-    assert (first + second) / 2 < GATE[name][0]
+    losses, (estimator, *_), (log_ratio, *_) = zip(*(lost(name, seed) for seed in seeds(name)), strict=True)
+    assert np.mean(losses) < GATE[name][0]
     estimator.save(tmp_path)
     expected = log_ratio(estimator)
     with other_constants():  # Another size of chunk rounds single precision differently.
@@ -54,7 +59,7 @@ def test_a_hundred_runs_come_near_the_exact_posterior(name, tmp_path):
 def test_the_gate_trips_without_a_head(name, monkeypatch):
     limit, needed = GATE[name]
     monkeypatch.setattr("sre_core.estimators.pool.pooling.HEADS", {k: v for k, v in HEADS.items() if k not in needed})
-    assert np.mean([lost(name, seed)[0] for seed in range(2)]) > limit
+    assert np.mean([lost(name, seed)[0] for seed in seeds(name)]) > limit
 
 
 def outbreak(params, rng):
