@@ -62,6 +62,7 @@ def test_the_priors_runs_are_drawn_on_the_users_axis_with_no_boxes_or_collisions
     frame = pd.DataFrame({"time": times, **dict.fromkeys(names, np.arange(21.0))})
     observation = read_observation(frame, ObservedSection(file="frame", **section))
     with warnings.catch_warnings(action="error"), plots.mpl.rc_context(plots.STYLE):  # A missing glyph is a warning.
+        warnings.simplefilter("ignore", DeprecationWarning)  # Older Matplotlib calls pyparsing by its old names.
         figure = plots.prior_runs.__wrapped__(observation, observation.values.repeat(3, axis=0))
         FigureCanvasAgg(figure).draw()
     first = figure.axes[0]
