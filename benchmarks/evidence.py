@@ -208,7 +208,7 @@ def factors(out: Path, pair: str, rounds: int, numbers: list[int]) -> list[Facto
 def _at(model: Candidate, y: Array) -> Candidate:
     """An exact likelihood is integrated around each observation's own posterior."""
     estimator = model.exact[0]
-    return replace(model, exact=(estimator, y), posterior=estimator.wide_draws(y, 0))
+    return replace(model, exact=(estimator, y), posterior=estimator.wide_draws(y, 0).z)
 
 
 def figures(rows: pd.DataFrame) -> pd.Series:

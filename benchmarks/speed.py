@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 HERE = Path(__file__).parent
+WORKERS = 32
 Pythons = Mapping[str, str]
 
 LOGGED = """
@@ -33,7 +34,7 @@ import time
 import numpy as np
 
 def simulate(params, rng):
-    time.sleep(rng.lognormal(np.log(5), 1))
+    time.sleep(rng.lognormal(np.log({median}), 1))
     return params["level"] + params["slope"] * np.linspace(-1, 1, 12) + 0.5 * rng.standard_normal(12)
 """
 STUDY = """
@@ -44,8 +45,6 @@ level = { dist = "normal", mean = 0, sd = 1 }
 slope = { dist = "normal", mean = 0, sd = 1 }
 [observed]
 file = "observed.csv"
-[inference]
-budget = 400
 """
 
 
@@ -79,19 +78,18 @@ def start(pythons: Pythons, folder: Path, arguments: argparse.Namespace) -> None
 
 
 def overlap(pythons: Pythons, folder: Path, arguments: argparse.Namespace) -> None:
-    """The share of 16 workers' time that 400 sleeping runs take up, from the command's start to its end."""
+    """The share of 32 workers' time that sleeping runs take up, from the command's start to its end."""
     (folder / "study.toml").write_text(STUDY)
-    (folder / "model.py").write_text(SLEEPING)
+    (folder / "model.py").write_text(SLEEPING.format(median=arguments.median))
     (folder / "observed.csv").write_text("x\n" + "\n".join(map(str, np.random.default_rng(0).normal(0.5, 0.5, 12))))
     log_runs(folder)
     for seed in arguments.seeds:
         for name, python in pythons.items():
-            rounds = ["--rounds", arguments.rounds] if arguments.rounds else []
-            wall, runs = sre_run(python, folder, "--workers", 16, "--seed", seed, *rounds)
-            lengths, free = np.diff(runs[runs[:, 0].argsort()])[:, 0], np.zeros(16)
+            wall, runs = sre_run(python, folder, "--workers", WORKERS, "--seed", seed, "--budget", arguments.budget)
+            lengths, free = np.diff(runs[runs[:, 0].argsort()])[:, 0], np.zeros(WORKERS)
             for length in lengths:  # The bound: the same runs in the same order, with nothing to wait for.
                 free[free.argmin()] += length
-            busy, bound = lengths.sum() / 16 / wall, free.mean() / free.max()
+            busy, bound = lengths.sum() / WORKERS / wall, free.mean() / free.max()
             print(f"Seed {seed}, {name}: {busy:.1%} busy over {wall:.0f} s; the bound is {bound:.1%}", flush=True)
 
 
@@ -130,7 +128,8 @@ def main() -> None:
     parser.add_argument("trial", choices=trials)
     parser.add_argument("--against", metavar="PYTHON")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--rounds", type=int, help="for `overlap`")
+    parser.add_argument("--budget", type=int, default=3000, help="for `overlap`")
+    parser.add_argument("--median", type=float, default=20, help="for `overlap`: a run's seconds")
     arguments = parser.parse_args()
     pythons = {"ours": sys.executable} | ({"earlier": arguments.against} if arguments.against else {})
     with tempfile.TemporaryDirectory() as folder:

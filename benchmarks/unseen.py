@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from suite.ledger import resumed
 from suite.scoring import scores
@@ -40,7 +41,11 @@ def figures(table: pd.DataFrame) -> pd.Series:
     found = {"mean": nats.mean(), "median": nats.median(), "worst tenth": nats[nats >= nats.quantile(0.9)].mean()}
     if "grade" in table and table["grade"].notna().all():
         off = table["own"] > 1.5
+        ratios = np.concatenate(table["actual"].tolist()) / np.concatenate(table["stated"].tolist())
         found |= {
+            "error covered": (ratios < 2).mean(),
+            "stated over actual": 1 / np.median(ratios),
+            "time foreseen threefold": (np.abs(np.log(table["foreseen"] / table["seconds"])) < np.log(3)).mean(),
             "coverage": table["coverage"].mean(),
             "off": off.sum(),
             "off and clean": (off & (table["grade"] == "good")).sum(),

@@ -22,6 +22,7 @@ from sre_core import Estimator, Study, run_study
 from sre_core.arrays import Array
 from sre_core.priors.prior import log_normal
 from sre_core.report.verdict import verdict
+from sre_core.run.preflight.cost import fitting_seconds
 from sre_core.store.results import require_summary
 
 ROUNDS = 4
@@ -68,7 +69,12 @@ def calibrate(
     seconds, draws = time.process_time() - start, result.draws.to_numpy()
     covered = coverage(Estimator.load(folder), study.observation.values, draws, exact)
     codes, grade = [warning["code"] for warning in result.warnings], verdict(require_summary(folder))[0]
-    return {**scores(draws, exact), "coverage": covered, "seconds": seconds, "warnings": codes, "grade": grade}
+    errors = {
+        "stated": [one["error"] for one in result.summary["parameters"].values()],
+        "actual": (np.abs(draws.mean(axis=0) - exact.mean(axis=0)) / draws.std(axis=0)).tolist(),
+    }
+    found = {"coverage": covered, "seconds": seconds, "foreseen": fitting_seconds(study, True), "grade": grade}
+    return scores(draws, exact) | errors | found | {"warnings": codes}
 
 
 def trial(out: Path, rounds: int, method: str, series: int, name: str, seed: int) -> dict[str, Any]:

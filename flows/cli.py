@@ -137,6 +137,18 @@ def compare(
 
 
 @app.command()
+def sensitivity(
+    folder: Folder,
+    out: OutFile,
+    over: Annotated[str, typer.Option(help="prior, or posterior: what is still worth learning.")] = "prior",
+) -> None:
+    """Say which parameters drive each quantity, with no new simulation."""
+    from sre_flows.commands import stored
+
+    stored.sensitivity(as_typed(folder), as_typed(out), over)
+
+
+@app.command()
 def status(folder: Folder) -> None:
     """Show progress and failures."""
     from sre_flows.commands import stored

@@ -1,6 +1,6 @@
 """The sizes that the product accepts. docs/study.md lists them for users."""
 
-PARAMETERS = 50
+PARAMETERS = 200
 CHANNELS = 50
 TIME_POINTS = 5_000
 GROUPS = 1_000

@@ -8,7 +8,7 @@ from sre_core.files.places import Place
 from sre_core.report import pictures, tables
 from sre_core.report.charts import Figure
 from sre_core.report.tables import Table
-from sre_core.report.verdict import findings, next_step, verdict
+from sre_core.report.verdict import findings, next_step, spending, verdict
 from sre_core.store.simulations import Record
 from sre_core.store.summary import Summary
 from sre_tasks.wording import blocks, code, figure, for_form, literal, table
@@ -25,6 +25,7 @@ def verdict_page(summary: Summary, folder: Place, records: Iterable[Record], fie
         [
             f"## {verdict(summary)[1]}",
             "\n".join(found),
+            *map(literal, spending(summary)),
             _next(summary, folder, fields),
             f"Report: {code(folder / 'report.html')}",
             f"Run folder: {code(folder)}",

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from sre_core.files.places import Place
-from sre_core.report.tables import tables
-from sre_core.report.verdict import left_out, verdict
+from sre_core.report.tables import OWN_ERROR, tables
+from sre_core.report.verdict import left_out, spending, verdict
 from sre_core.run.progress.observer import Observer
 from sre_core.run.progress.terminal import Terminal, busy
 from sre_core.store.summary import Summary
@@ -24,6 +24,7 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
         summary = _calibrate(study, out, prefect, **options)
     posterior, *answers = tables(summary)
     display.table(posterior.header, posterior.rows)
+    line(f"{OWN_ERROR}\n" * ("error" in posterior.header))
     for table in answers:
         display.answer(table)
     grade, headline = verdict(summary)
@@ -34,7 +35,7 @@ def run(study: Path, out: Place, prefect: bool, **options: Any) -> None:
     )
     if outside := summary.runs_outside_prior:
         line(f"{outside} of the runs lie outside the current prior. They stay stored, but were not fitted on.")
-    for sentence in left_out(summary):
+    for sentence in [*spending(summary), *left_out(summary)]:
         line(sentence)
     for warning in summary.warnings:
         display.warning(warning.code, warning.message)

@@ -7,8 +7,9 @@ from joblib import cpu_count
 
 from sre_core.errors import InputError, RunError
 from sre_core.files.places import Place
-from sre_core.rounds.schedule import extend
-from sre_core.run.preflight import advice, meaning, questions
+from sre_core.rounds.plan import CHEAP
+from sre_core.run.planning import cheap
+from sre_core.run.preflight import advice, cost, meaning, questions
 from sre_core.run.preflight.requirements import validate_here
 from sre_core.run.progress.terminal import Terminal
 from sre_core.run.simulating.records import Job, Recorder
@@ -36,8 +37,16 @@ def check(path: Path, run: bool, runs: int | None, out: Place | None) -> None:
         show_inputs(study.inputs, study.observation)
     _show_measurement(study)
     _show_questions(study)
-    sizes = ", ".join(map(str, extend([], settings.budget, study.rounds, len(study.simulated))))
+    sizes = ", ".join(map(str, study.schedule()))
     line(f"Plan: {settings.budget} runs, in rounds of {sizes}; method {settings.method}; seed {settings.seed}")
+    if settings.precision:
+        line(f"It stops after the first round that leaves our own error below {settings.precision:g} posterior sds.")
+    if study.cheap:
+        count = int(cheap.trial(study, study.schedule()[0]) / study.cheap.cost + 1e-9)
+        words = (
+            f"{count} in the first round, and more while they help" if count else "none, since the budget buys too few"
+        )
+        line(f"Cheap runs, with {', '.join(f'{k} = {v!r}' for k, v in study.cheap.values.items())}: {words}.")
     if study.program is None:
         line("No [simulator]: make the runs elsewhere, with `sre design` and `sre import`.")
     else:
@@ -118,7 +127,14 @@ def _try(study: Study) -> list[Caution]:
         )
         meaning.require_clear(study, series)
         questions.derivable(whole, [record])
-        _show_cost(study, record.seconds)
+        _show_cost(whole, record.seconds, seeded)
+        if study.cheap:
+            outcome = runner.run(study.params(theta, group, study.cheap.values), 1, study.timeout)
+            if (quick := recorder.record(Job(0, 0, CHEAP, 1, tuple(theta), None), outcome, True)).status != "ok":
+                raise RunError(f"A cheap run failed at {params} ({quick.status}): {quick.message}")
+            line(
+                f"A cheap run took {quick.seconds / record.seconds:.2g} of that time; its cost is {study.cheap.cost:g}."
+            )
         doubtful = not seeded or program.command  # What an executable does with its {seed} cannot be seen.
         repeats = doubtful and advice.could_show_noise(study, series) and advice.same_output(series, made(2)[0].series)
     return [
@@ -137,14 +153,17 @@ def _first_runs(study: Study, count: int, out: Place) -> list[Caution]:
     line(f"{seen.runs} runs from the prior are stored in {out}, and count towards the budget; {seen.valid} are valid.")
     if seen.runs < count:
         line("That is fewer than you asked for, because the folder has no more from the prior to show.")
-    _show_cost(study, seen.seconds)
+    _show_cost(study, seen.seconds, seen.is_random)
     line(f"The runs, against the data: {seen.picture}")
     return seen.warnings
 
 
-def _show_cost(study: Study, seconds: float) -> None:
+def _show_cost(study: Study, seconds: float, is_random: bool) -> None:
     total, workers = (
         seconds * study.inference.budget,
         study.spec.cluster.maximum or study.spec.cluster.workers or cpu_count(),
     )
     line(f"Estimated cost: {duration(total)} of simulator time, or {duration(total / workers)} on {workers} workers.")
+    if study.inference.method == "signature":
+        own = float(f"{cost.fitting_seconds(study, is_random):.1g}")
+        line(f"Fitting, checks and the report add roughly {duration(own)} on one core.")

@@ -17,5 +17,7 @@ class Assessment:
     misspecification: Misspecification
     predictive: Predictive
     learning: LearningCurve
+    errors: dict[str, float]
+    """Our own, by column of the draws."""
     warnings: list[Caution]
     model_error: ModelError | None = None

@@ -38,15 +38,24 @@ class LearningCurve:
         return None if len(self.runs) < 2 else max(float(self.scores[-1] - self.scores[-2]), 0.0) / 2
 
 
+def halves(estimator: Estimator, runs: Runs, rng: np.random.Generator) -> list[Runs]:
+    """Of the valid runs, inside the estimator's region and outside it alike; none if they are too few to fit on."""
+    order, region = rng.permutation(len(runs)), estimator.region
+    places = np.argsort(np.argsort(region.contains(runs.z[order]), kind="stable")) if region else np.arange(len(runs))
+    found = [runs.take(order[places % 2 == side]) for side in (0, 1)]
+    return found if all(_enough(one.within(region), 2) for one in found) else []
+
+
 def learning_curve(
-    estimator: Estimator, runs: Runs, fit: Callable[[Runs], Estimator], rng: np.random.Generator
+    estimator: Estimator, count: int, half: tuple[Runs, Estimator] | None, fit: Callable[[Runs], Estimator]
 ) -> LearningCurve:
-    """Refit on a quarter and a half of the valid runs, inside the estimator's region and outside it alike."""
-    half = runs.take(rng.permutation(len(runs))[: len(runs) // 2])
-    parts = [half.first(len(runs) // 4), half]
-    parts = [part for part in parts if _enough(part.within(estimator.region))]
-    fits = [fit(part).held_out for part in parts] + [estimator.held_out]
-    return curve_of(fits, np.array([len(part) for part in (*parts, runs)]))
+    """From the fit to all `count` runs, that to half of them, and one to a quarter."""
+    points = [(count, estimator)]
+    if half and _enough(half[0].within(estimator.region)):
+        points.insert(0, (len(half[0]), half[1]))
+        if _enough((quarter := half[0].first(count // 4)).within(estimator.region)):
+            points.insert(0, (len(quarter), fit(quarter)))
+    return curve_of([one.held_out for _, one in points], np.array([size for size, _ in points]))
 
 
 def curve_of(fits: Sequence[HeldOut], sizes: Array) -> LearningCurve:
@@ -57,8 +66,8 @@ def curve_of(fits: Sequence[HeldOut], sizes: Array) -> LearningCurve:
     return LearningCurve(sizes, np.array([gain.mean() for gain in gains]), errors, step_error)
 
 
-def _enough(runs: Runs) -> bool:
-    return len(runs) >= limits.fewest_runs(runs.z.shape[1]) and bool(np.ptp(runs.z, axis=0).all())
+def _enough(runs: Runs, times: int = 1) -> bool:
+    return times * len(runs) >= limits.fewest_runs(runs.z.shape[1]) and bool(np.ptp(runs.z, axis=0).all())
 
 
 def _gains(held_out: HeldOut, rivals: int) -> Array:

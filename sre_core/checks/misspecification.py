@@ -53,8 +53,12 @@ class Misspecification:
     """How many times as large it is as the typical run, if that is far from 1."""
 
 
-def misspecification(series: Array, observed: Array, layout: Layout) -> Misspecification:
-    """Hold a panel (g, T, C) against valid simulations (n, T, C)."""
+def misspecification(series: Array, observed: Array, layout: Layout, followed: float = 0.0) -> Misspecification:
+    """Hold a panel (g, T, C) against valid simulations (n, T, C).
+
+    Runs that were aimed at it follow a share of its noise, and scatter by twice as much besides. So sound data are
+    smoother about their middle than they are, by up to √((1 − share) / (1 + 2·share)), and that is let pass.
+    """
     n, both = len(series), layout.fill(np.concatenate([series, observed]))
     both = Scaling.of(both[:n])(both)
     usual, found, traces = np.empty((n, both.shape[2], len(_FAULTS))), [], []
@@ -68,6 +72,7 @@ def misspecification(series: Array, observed: Array, layout: Layout) -> Misspeci
             held = np.arange(n) % _FOLDS == fold
             usual[held, c] = _scores(x[:n][~held], x[:n][held])[0]
         scores, over_time = _scores(x[:n], x[n:])
+        scores[:, 2] -= scores[:, 2].clip(np.log((1 - followed) / (1 + 2 * followed)) / 2, 0)
         found.append(scores)
         traces.append(over_time)
     return _judge(usual, np.stack(found, axis=1), traces, _FAULTS, layout)

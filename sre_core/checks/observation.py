@@ -16,6 +16,7 @@ from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.runs import Runs
 from sre_core.estimators.training import Scorer
+from sre_core.regression.gaussian_process import MANY
 
 _RUNS, _CELLS = 1000, 2_000_000
 _DRAWS = 50
@@ -27,7 +28,9 @@ def against_runs(estimator: Estimator, runs: Runs, observed: Array, draws: Array
     rows = np.flatnonzero(layout.valid(runs.series) & (estimator.region.contains(runs.z) if estimator.region else True))
     count = min(len(rows), _RUNS, max(100, _CELLS // layout.mask.size))
     runs = runs.take(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
-    found = misspecification(runs.series, observed, layout)
+    d = len(estimator.prior)
+    followed = min(d / layout.mask.sum(), 0.9) if estimator.region and d > MANY else 0
+    found = misspecification(runs.series, observed, layout, followed)
     if not isinstance(ratio, Pooled) or (model := ratio.error_model) is None or ratio.usual is None:
         return found
     space = ratio.space(estimator.prior)

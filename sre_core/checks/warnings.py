@@ -95,12 +95,13 @@ def prior_edge(
     A narrow posterior that peaks at a bound has its mean 1.32 sds from it; one that would peak beyond it, less.
     `free` are the measurement's parameters, and `spare` those of a noise that a drift has taken the place of.
     """
-    found = []
+    # Among many parameters, some true values do lie in the tails. So those are no more likely in all than for five.
+    found, outer = [], min(0.02, 0.1 / max(len(bounded), 1))
     for name, z, limited in zip(posterior.draws.columns, posterior.z.T, bounded, strict=True):
         for side, within in (("lowest", ndtr(z)), ("highest", ndtr(-z))):
             if (side == "lowest" and name in spare) or posterior.draws[name].dtype == "category":
                 continue
-            if (share := np.mean(within < 0.02)) > 1 / 3:
+            if (share := np.mean(within < (0.02 if limited else outer))) > 1 / 3:
                 problem = f"{share:.0%} of the posterior of {name} lies in the {side} 2% of its prior"
             elif limited and within.mean() < min(0.2, 1.25 * within.std()):
                 problem = f"The posterior of {name} leans on the {side} value of its prior"

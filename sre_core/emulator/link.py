@@ -15,8 +15,8 @@ from sre_core.series.values.stabilising import knees
 Variance: TypeAlias = Callable[[Array], Array]
 """From values x (runs, times) to the variance of the noise that they are seen through, in the unit of x."""
 
-_RUNS, _TIMES = 200, 30
-"""Enough to choose among a few links, each of which costs a regression."""
+_RUNS, _RUNS_EACH, _TIMES = 200, 5, 30
+"""Enough to choose among a few links, each of which costs a regression: runs in all, or for each input; and times."""
 _STRAIGHT = 1e3
 """A knee so many times the values is never reached."""
 
@@ -69,7 +69,8 @@ class Chooser:
     """Judges links by the errors of a quick fit: linear in a few of the inputs, and smooth in the first `smooth`."""
 
     def __init__(self, inputs: Array, smooth: int | None = None) -> None:
-        self._inputs, self._regress = inputs[:_RUNS], regressor(inputs[:_RUNS, :smooth])
+        self._inputs = inputs[: max(_RUNS, _RUNS_EACH * inputs[:, :smooth].shape[1])]
+        self._regress = regressor(self._inputs[:, :smooth])
 
     def best(self, x: Array, options: Iterable[Link], variance: Variance | None = None) -> tuple[float, Link]:
         """The link with the least loss for values (runs, times), and that loss."""
@@ -78,11 +79,11 @@ class Chooser:
 
     def _loss(self, x: Array, link: Link, variance: Variance | None) -> float:
         """The mean log of the errors in x that the link implies: minus a log likelihood, with its Jacobian."""
-        u = link(x[:_RUNS])
+        u = link(x[: len(self._inputs)])
         errors = self._regress(u - linear(self._inputs, u, np.ones(len(u)))(self._inputs))[1]
         if variance:  # What the noise hides costs nothing.
-            predicted = np.r_[link.back(u - errors), x[_RUNS:]]
-            return float(np.log1p(misses(x, predicted, variance))[:_RUNS].mean())
+            predicted = np.r_[link.back(u - errors), x[len(u) :]]
+            return float(np.log1p(misses(x, predicted, variance))[: len(u)].mean())
         half = np.abs(errors).mean(axis=0) / 2
         # A zero counts as no sharper than a small value, or a logarithm would win by the zeros alone.
         floor = (u == 0) * np.quantile(np.abs(x[x != 0]), 0.1) if x.any() else 0

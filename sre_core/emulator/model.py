@@ -17,9 +17,11 @@ from scipy.special import gammaln
 
 from sre_core.arrays import Array, between_columns, log_student
 from sre_core.emulator.channels import Channels
+from sre_core.emulator.guide import Guided
 from sre_core.emulator.link import Link
 from sre_core.emulator.sizes import Sizes
 from sre_core.files.codec import stored
+from sre_core.regression.directions import AlongDirections
 from sre_core.regression.gaussian_process import Regression
 from sre_core.regression.ridge import Affine
 
@@ -36,7 +38,7 @@ class Moments(NamedTuple):
 @dataclass(frozen=True)
 class Emulator:
     link: Link
-    mean: Regression
+    mean: Regression | AlongDirections | Guided
     axes: Affine
     """From what `mean` gives to μ."""
     sizes: Sizes
@@ -45,7 +47,7 @@ class Emulator:
     degrees: float
 
     def __call__(self, z: Array) -> Moments:
-        return Moments(self.axes(self.mean(z[:, : len(self.mean.lengths)])), *self.sizes(z))
+        return Moments(self.axes(self.mean(z[:, : self.mean.inputs])), *self.sizes(z))
 
     def at(self, places: Array, rank: int, variance: float = 1.0) -> "Emulator":
         """Of some values, in order. A place may lie between two of one channel, and may come more than once.

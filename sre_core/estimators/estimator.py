@@ -13,6 +13,7 @@ from sre_core.errors import InputError
 from sre_core.estimators import methods, retired, saving  # noqa: F401  (stored estimators need `retired`)
 from sre_core.estimators.allowing import mixing
 from sre_core.estimators.allowing.inference import Inference
+from sre_core.estimators.allowing.wide import Wide
 from sre_core.estimators.filtering import POINTS, Filter, Surface
 from sre_core.estimators.heads.base import MARGIN
 from sre_core.estimators.heads.noise import NoiseLikelihood
@@ -147,21 +148,22 @@ class Estimator:
     def propose(self, observed: ArrayLike, seed: int = 0) -> Proposal:
         """Where the next round should simulate: mostly in prior × √r, about twice the posterior's variance."""
         panel = as_panel(observed, self.layout.mask.shape)
-        return Proposal(self.prior, aimed_at(self.wide_draws(panel, seed)), panel)
+        return Proposal(self.prior, aimed_at(self.wide_draws(panel, seed).z), panel)
 
-    def wide_draws(self, panel: Array, seed: int) -> Array:
-        """z from prior × √r. Where they press against the edge of the runs, some are carried past it."""
+    def wide_draws(self, panel: Array, seed: int) -> Wide:
+        """From prior × √r. Where they press against the edge of the runs, some are carried past it."""
         rng = np.random.default_rng(seed)
         with threadpool_limits(1):
-            z = mixing.wide_draws(self, panel, self.declared_draws(panel, rng), rng)
-        return beyond_edge(z, self.frame, self.supports, rng) if self.region else z
+            wide = mixing.wide_draws(self, panel, self.declared_draws(panel, rng), rng)
+        return wide._replace(z=beyond_edge(wide.z, self.frame, self.supports, rng)) if self.region else wide
 
-    def declared_draws(self, panel: Array, rng: np.random.Generator) -> Array:
+    def declared_draws(self, panel: Array, rng: np.random.Generator) -> Wide:
         """`wide_draws`, with the model taken as exact."""
         particles = self.particles(panel)
         if self.is_exact:  # Such studies have many rounds.
             particles = min(particles, max(_PROPOSING, _PROPOSING_EACH * len(self.prior)))
-        return temper(self.target(panel, wide=True), self.frame, rng, particles).z
+        z = temper(self.target(panel, wide=True), self.frame, rng, particles).z
+        return Wide(z, z, replace(self, filter=None).target(panel))
 
     def particles(self, panel: Array) -> int:
         """Declared noise costs by the value, so a long series counts as several."""

@@ -16,7 +16,7 @@ from sre_core.estimators.methods import named
 from sre_core.estimators.runs import Measuring, Runs
 from sre_core.estimators.settings import ModelError
 from sre_core.estimators.source import Source
-from sre_core.estimators.training import FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Options
+from sre_core.estimators.training import CHEAP_RUNS, FOLDS, HELD_OUT, LIKELIHOOD_RUNS, Options
 from sre_core.priors.gaussian import Cylinder, Gaussian, Mixture, Region
 from sre_core.priors.prior import Prior, changed_parameters
 from sre_core.room import require_room, short_of_memory
@@ -27,7 +27,7 @@ from sre_core.series.values.absurd import are_absurd, bounds, extremes
 
 @dataclass(frozen=True)
 class Problem:
-    """Everything about a fit except the runs."""
+    """Everything about a fit except the full runs."""
 
     prior: Prior
     layout: Layout
@@ -41,6 +41,7 @@ class Problem:
     """At most so many from each run. Each costs as much to fit as a run, and teaches less than the last."""
     model_error: ModelError = "none"
     deterministic: bool = False
+    cheap: Runs | None = None
 
     @property
     def columns(self) -> Array:
@@ -137,7 +138,21 @@ def _source(problem: Problem, stored: Runs, region: Region | None, near: Gaussia
             replace(far, latent=None).take(layout.valid(far.series)),
         )
     first, settings = np.diff(rows, prepend=-1) > 0, (problem.observed, problem.seed, problem.options.negatives)
-    return Source(runs, first, groups[rows], far, problem.columns, noise, *settings, problem.deterministic)
+    cheap = _cheap(problem, runs, near, rng)
+    return Source(runs, first, groups[rows], far, problem.columns, noise, *settings, problem.deterministic, cheap)
+
+
+def _cheap(problem: Problem, runs: Runs, near: Gaussian | None, rng: np.random.Generator) -> Runs | None:
+    """The valid ones that lie nearest these runs, if they are enough to learn from."""
+    if not (cheap := problem.cheap):
+        return None
+    order = np.argsort(Gaussian.of(runs.z[:, problem.columns]).radius(cheap.z[:, problem.columns]))
+    cheap = cheap.take(order[:CHEAP_RUNS])
+    if measuring := problem.measuring:
+        cheap = measuring.again(cheap, rng, near)
+        cheap = cheap if measuring.noise else replace(cheap, latent=None)
+    cheap = cheap.take(problem.layout.valid(cheap.series))
+    return cheap if len(cheap) >= limits.fewest_runs(len(problem.prior)) else None
 
 
 def _require_enough(z: Array, problem: Problem, region: Region | None) -> None:

@@ -64,12 +64,17 @@ class Measuring:
         self, theta: Array, z: Array, latent: Array, rng: np.random.Generator, near: Gaussian | None = None
     ) -> Runs:
         """From the simulator's θ and z: each run with a draw of φ, from the prior or `near` given θ, and of data."""
+        values, full = self.completed(theta, z, rng, near)
+        return Runs(values, full, self.draw(latent, self.prior.named(values), rng), latent)
+
+    def completed(self, theta: Array, z: Array, rng: np.random.Generator, near: Gaussian | None) -> tuple[Array, Array]:
+        """The same two, with φ."""
         mean, spread = self._given(z, near)
         full = np.empty((len(z), len(self.prior)))
         full[:, self.columns], full[:, self.own] = z, mean + rng.standard_normal(mean.shape) @ spread.T
         values = self.prior.from_normal(full)
         values[:, self.columns] = theta
-        return Runs(values, full, self.draw(latent, self.prior.named(values), rng), latent)
+        return values, full
 
     def again(self, runs: Runs, rng: np.random.Generator, near: Gaussian | None) -> Runs:
         assert runs.latent is not None

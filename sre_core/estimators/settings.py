@@ -13,6 +13,7 @@ ModelError = Literal["auto", "none", "always"]
 
 class InferenceSection(Section):
     budget: int = Field(default=500, ge=1, le=limits.BUDGET)
+    precision: float | None = Field(default=None, gt=0)
     rounds: int | None = Field(default=None, ge=1, le=100)
     seed: int = Field(default=0, ge=0, lt=2**63)
     method: MethodName = "signature"

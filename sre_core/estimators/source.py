@@ -33,6 +33,7 @@ class Source:
     negatives: int
     deterministic: bool = False
     """Whether the simulator is known to draw nothing at random."""
+    cheap: Runs | None = None
 
     def training(
         self, prior: Prior, layout: Layout, region: Region | None, options: Options, mapper: Mapper
@@ -55,4 +56,5 @@ class Source:
             None
             if good.latent is None
             else Hidden(good.latent, self.first[valid], self.columns, self.noise, self.deterministic),
+            self.cheap,
         )

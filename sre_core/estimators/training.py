@@ -21,6 +21,8 @@ HELD_OUT = 600
 """At most this many runs are scored out of fold; more would cost time and hardly change a weight."""
 LIKELIHOOD_RUNS = 2000
 """The most that a likelihood learns from."""
+CHEAP_RUNS = 500
+"""The most that a fit learns from."""
 
 Scorer: TypeAlias = Callable[[Array], Array]
 
@@ -48,6 +50,8 @@ class Options:
     """If not, an exact likelihood is not scored on held-out runs. That is most of its cost, and only checks need it."""
     filtered: bool = True
     """If not, no particle filter is tried. Only a posterior needs it."""
+    aiming: bool = False
+    """Only then do heads that were learnt from cheap runs alone take part."""
 
     def __post_init__(self) -> None:
         if self.negatives < 1 or self.backend not in ("numba", "sigkernel", "cuda"):
@@ -88,6 +92,8 @@ class Training:
     beyond: Runs
     """Valid runs outside the region, in random order and unfilled. Only a likelihood can learn from them."""
     hidden: Hidden | None = None
+    cheap: Runs | None = None
+    """Valid ones on the full runs' scale, the nearest first, and unfilled."""
 
     def __len__(self) -> int:
         return len(self.z)

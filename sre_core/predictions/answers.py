@@ -1,7 +1,7 @@
 """A study's states, forecast, quantities and scenarios together: their files, and their part of `summary.json`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -44,6 +44,8 @@ class Answers:
     states: States | None = None
     are_usual: bool = False
     """Whether the quantities are only those that scenarios get when the study names none."""
+    parameters: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """At each of the quantities' draws."""
 
     @cached_property
     def files(self) -> dict[str, pd.DataFrame]:
@@ -59,11 +61,15 @@ class Answers:
             found["forecast_draws.parquet"] = frames.draws_frame(paths, self.horizon)
         if self.quantities:
             draws = {BASELINE: {name: one.draws for name, one in self.quantities.items()}}
+            parameters = {BASELINE: self.parameters} | {name: self._under(one) for name, one in self.scenarios.items()}
             if not self.are_usual:
-                found["quantities_given_data.csv"] = frames.quantities_frame(draws, self.observation)
+                found["quantities_given_data.csv"] = frames.quantities_frame(draws, parameters, self.observation)
             draws |= {name: one.quantities for name, one in self.scenarios.items()}
-            found["quantities.csv"] = frames.quantities_frame(draws, self.observation)
+            found["quantities.csv"] = frames.quantities_frame(draws, parameters, self.observation)
         return found
+
+    def _under(self, scenario: Scenario) -> pd.DataFrame:
+        return self.parameters.assign(**{name: v for name, v in scenario.changes.items() if name in self.parameters})
 
     def summarised(self) -> dict[str, Any]:
         """Fields of a `Summary`: only those that there is an answer for."""

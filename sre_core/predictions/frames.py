@@ -32,13 +32,17 @@ def draws_frame(paths: Mapping[str, Array], horizon: Horizon) -> pd.DataFrame:
     return frame[["scenario", "draw", *frame.columns.drop(["scenario", "draw"])]]
 
 
-def quantities_frame(draws: Mapping[str, Mapping[str, Array]], observation: Observation) -> pd.DataFrame:
-    """From each scenario's quantities (series, draws)."""
+def quantities_frame(
+    draws: Mapping[str, Mapping[str, Array]], parameters: Mapping[str, pd.DataFrame], observation: Observation
+) -> pd.DataFrame:
+    """From each scenario's quantities (series, draws), and its parameters at those draws."""
     frames = []
     for scenario, columns in draws.items():
         members, numbers = np.indices(next(iter(columns.values())).shape).reshape(2, -1)
         labels = {"scenario": scenario, "draw": numbers, **_groups(members, observation)}
-        frames.append(pd.DataFrame(labels | {name: column.ravel() for name, column in columns.items()}))
+        frame = pd.DataFrame(labels | {name: column.ravel() for name, column in columns.items()})
+        taken = {name: f"{name} (parameter)" for name in (*frame, "group")}
+        frames.append(frame.join(parameters[scenario].iloc[numbers].reset_index(drop=True).rename(columns=taken)))
     return pd.concat(frames, ignore_index=True)
 
 

@@ -16,7 +16,7 @@ def emulated(z: Array, channels: Sequence[Array], draws: Array, rng: np.random.G
     """Each channel's values (draws, times), from those of runs at z (n, times), which come nearest first."""
     frame, posterior = Gaussian.of(z), Gaussian.of(draws)
     chooser = Chooser(runs := frame.whiten(z))
-    recipe = Recipe.of(runs, [Output(x, chooser.best(x, links(x))[1]) for x in channels])
+    recipe = Recipe.of(runs, [Output(x, chooser.best(x, links(x))[1]) for x in channels], root=frame.root)
     lenders = nearest(posterior.whiten(draws), posterior.whiten(z), min(LENDERS, len(z) // 2))
     paths = draw(recipe.fit(), frame.whiten(draws), Loan.of(lenders, rng.uniform(size=len(draws)), rng))
     return [Support.of(x)(own) for x, own in zip(channels, recipe.channels.split(paths), strict=True)]

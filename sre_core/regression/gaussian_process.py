@@ -11,6 +11,8 @@ from sre_core.arrays import Array, squared_distances
 from sre_core.files.codec import stored
 from sre_core.regression.ridge import LANDMARKS, Affine, ridge, spectrum
 
+MANY = 12
+"""Beyond so many inputs, a few hundred runs cannot show how all of them act together."""
 _CENTRES = 300
 """Runs that a basis is built on, or length scales are chosen on. Both cost the cube of their number."""
 _WIDTH = 4
@@ -60,6 +62,10 @@ class Regression:
     """Landmarks, in units of the length scales."""
     output: Affine
 
+    @property
+    def inputs(self) -> int:
+        return len(self.lengths)
+
     def distances(self, z: Array) -> Array:
         return squared_distances(z / self.lengths, self.centres)
 
@@ -85,8 +91,11 @@ def regressor(z: Array, lengths: Array | None = None, weights: Array | None = No
 
 
 def _long(z: Array) -> Array:
-    """Length scales that know nothing of the targets: half as long again as the distance between two whitened runs."""
-    return np.full(z.shape[1], 2 * np.sqrt(z.shape[1]))
+    """Length scales that know nothing of the targets: half as long again as the distance between two whitened runs.
+
+    With many inputs the runs can fix little more than the slopes, so they are longer, and the fit nearly linear.
+    """
+    return np.full(d := z.shape[1], 2 * np.sqrt(d) * max(1, d / MANY))
 
 
 def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Array:
@@ -95,7 +104,8 @@ def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Arr
     With K_f = K + noise_f·diag(1 / weights) and the amplitude profiled out, it minimises
     Σ_f [n log(y_fᵀ K_f⁻¹ y_f) + log|K_f|] / 2.
     """
-    used = min(_CENTRES, 50 + 50 * z.shape[1])  # Fifty runs for each length scale, and for the noise.
+    # Fifty runs for each length scale, and for the noise; and with many, still enough for the slopes.
+    used = max(min(_CENTRES, 50 + 50 * z.shape[1]), 3 * z.shape[1])
     z, targets = z[:used], targets[:used] - targets[:used].mean(axis=0)
     (n, d), k = z.shape, targets.shape[1]
     root = np.ones((n, 1)) if weights is None else np.sqrt(weights[:used, None])
@@ -121,7 +131,7 @@ def length_scales(z: Array, targets: Array, weights: Array | None = None) -> Arr
         return value / (n * k), np.r_[by_length, by_noise] / (n * k)
 
     # From about the runs' spacing to flat; and from no noise to nothing else.
-    bounds = [(np.log(0.2), np.log(100))] * d + [(np.log(1e-6), np.log(100))] * k
+    bounds = [(np.log(0.2), max(np.log(100), start[0] + 2))] * d + [(np.log(1e-6), np.log(100))] * k
     # The likelihood is flat near its top, and each call costs a decomposition.
     found = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxfun": 25, "ftol": 1e-4})
     return np.exp(found.x[:d])

@@ -10,7 +10,7 @@ from sre_core.store.summary import Summary
 def options(summary: Summary) -> dict[str, Any]:
     """Those that a flag can set. A summary does not say which were, so a command has to give them all."""
     inference = summary.study.settings["inference"]
-    found = {key: inference[key] for key in ("budget", "rounds", "seed", "method")}
+    found = {key: inference[key] for key in ("budget", "rounds", "seed", "method") if inference.get(key) is not None}
     return found | ({"predictive": inference["predictive"]} if inference["predictive"] else {})
 
 

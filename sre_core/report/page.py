@@ -16,13 +16,14 @@ from sre_core.checks.predictive import Predictive
 from sre_core.estimators.allowing.inference import OUTLIER, Inference
 from sre_core.predictions.answers import Answers
 from sre_core.priors.prior import Prior
-from sre_core.report import commands, diagnostics, drift, failures, parameters, series
+from sre_core.report import commands, diagnostics, drift, drivers, failures, parameters, series
 from sre_core.report.charts import Figure
 from sre_core.report.checklist import checklist
+from sre_core.report.drivers import Course
 from sre_core.report.reproducing import recipe
 from sre_core.report.tables import tables
 from sre_core.report.templates import template
-from sre_core.report.verdict import findings, left_out, next_step, verdict
+from sre_core.report.verdict import findings, left_out, next_step, spending, verdict
 from sre_core.rounds.plan import UNFITTED
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.observation import Observation
@@ -36,13 +37,27 @@ _PRIOR_DRAWS = 100_000
 """Few of them fall where a narrow posterior is drawn."""
 
 
-def figures(study: Study, inference: Inference, found: Assessment, answers: Answers) -> list[Figure]:
+def figures(
+    study: Study,
+    inference: Inference,
+    found: Assessment,
+    answers: Answers,
+    courses: Callable[[], list[Course]],
+    shares: pd.DataFrame | None,
+) -> list[Figure]:
     return [
         *of_fit(study.observation, found.predictive, found.misspecification, inference),
         *of_parameters(study.prior, inference.posterior, found.calibration),
         diagnostics.learning(found.learning.runs, found.learning.scores, found.learning.errors),
         *of_answers(study.observation, answers.files.get),
+        *of_drivers(study, courses(), shares),
     ]
+
+
+def of_drivers(study: Study, courses: list[Course], shares: pd.DataFrame | None) -> list[Figure]:
+    """Only the study's own quantities are drawn."""
+    over_time = drivers.of_channels(study.observation, courses, study.observation.groups[0] if study.whole else "")
+    return [*([drivers.of_quantities(shares)] if study.quantities and shares is not None else []), over_time]
 
 
 def of_answers(observation: Observation, file: Callable[[str], pd.DataFrame | None]) -> list[Figure]:
@@ -84,7 +99,7 @@ def render(folder: RunFolder, summary: Summary, drawn: Sequence[Figure], notes: 
     study, names, fitted = summary.study, folder.manifest["parameters"], _fitted(folder, summary)
     if later := len(_runs(folder)) - len(fitted):
         notes = [*notes, f"The folder has gained {later} runs since this result."]
-    drawn = [*drawn, *of_failures(folder, summary)]
+    drawn = [*drawn, *of_failures(folder, summary), parameters.movement(summary)]
     step = next_step(summary, folder.path)
     if step.changes:  # For a study that was made in Python, this is Python.
         step = step._replace(command=commands.run(summary, folder.path, **step.changes))
@@ -92,6 +107,7 @@ def render(folder: RunFolder, summary: Summary, drawn: Sequence[Figure], notes: 
         name=name_of(Path(study.path)) if study.path else Path(study.home).name or "study",
         summary=summary,
         notes=[*notes, *left_out(summary)],
+        spending=spending(summary),
         verdict=verdict(summary),
         findings=findings(summary),
         step=step,

@@ -1,6 +1,6 @@
 """Figures of the parameters: their posterior, and its course over a folder's results."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -14,10 +14,11 @@ from sre_core.checks.rounding import estimate
 from sre_core.checks.warnings import contraction, informed
 from sre_core.report.charts import Axis, Chart, Figure, Key, scale_for, size_for
 from sre_core.sampling.posterior import Posterior
-from sre_core.store.summary import Estimate, Summary
+from sre_core.store.summary import Chosen, Estimate, Summary
 
 _BINS, _PAIR_BINS, _WHOLE_BINS = 80, 40, 40
 _PAIRS = 8
+_KEYS = [Key("line", "model", "median"), Key("area", "model", "90% interval")]
 
 
 def marginals(posterior: Posterior, prior: Array | None) -> Figure:
@@ -81,18 +82,42 @@ def pairs(draws: pd.DataFrame) -> Figure:
 
 
 def history(summaries: Sequence[Summary]) -> Figure:
+    x = Axis(0.5, len(summaries) + 0.5, "whole", "result")
+    charts = _courses({i: one.shared for i, one in enumerate(summaries, 1)}, x)
+    return Figure(
+        "history", "History", "Each parameter over the folder's results, oldest first.", "wide", _KEYS, charts
+    )
+
+
+def movement(summary: Summary) -> Figure:
+    """Of the parameters that have moved the most."""
+    stages = {one.runs: one.parameters for one in summary.movement}
+    now = {name: one for name, one in summary.shared.items() if isinstance(one, Estimate)}
+
+    def moved(name: str) -> float:
+        earlier = (one.mean for own in stages.values() if isinstance(one := own.get(name), Estimate))
+        return max((abs(mean - now[name].mean) for mean in earlier), default=0) / (now[name].sd or 1)
+
+    shown = set(sorted(now, key=moved, reverse=True)[:_PAIRS])
+    stages[summary.simulations.fitted - summary.runs_outside_prior] = {k: v for k, v in now.items() if k in shown}
+    charts = _courses(stages, Axis.around([list(stages)], "whole", "runs")) if summary.movement else []
+    caption = "The posterior as runs were added. One that has settled stays within its earlier bands."
+    caption += f" These are the {_PAIRS} of {len(now)} parameters that moved the most." * (len(now) > _PAIRS)
+    return Figure("movement", "From round to round", caption, size_for(charts), _KEYS, charts)
+
+
+def _courses(stages: Mapping[int, Mapping[str, Estimate | Chosen]], x: Axis) -> list[Chart]:
+    """For each parameter of the last stage."""
     charts = []
-    for name, latest in summaries[-1].shared.items():
+    for name, latest in stages[max(stages)].items():
         if not isinstance(latest, Estimate):
             continue
-        known = {
-            i: found for i, one in enumerate(summaries, 1) if isinstance(found := one.parameters.get(name), Estimate)
-        }
+        known = {i: found for i, one in stages.items() if isinstance(found := one.get(name), Estimate)}
         numbers, (low, middle, high) = (
             list(known),
             ([getattr(one, q) for one in known.values()] for q in ("q05", "q50", "q95")),
         )
-        x, now = Axis(0.5, len(summaries) + 0.5, "whole", "result"), estimate(latest)
+        now = estimate(latest)
         charts.append(chart := Chart(name, x, Axis.around([low, high]), [], f"now {now['q05']} to {now['q95']}"))
         if len(known) > 1:
             chart.add("area", "model", (numbers + numbers[::-1], low + high[::-1]))
@@ -100,10 +125,7 @@ def history(summaries: Sequence[Summary]) -> Figure:
             chart.add("bar", "model", (numbers, low + high))
         for shape in ("line", "dots"):
             chart.add(shape, "model", (numbers, middle))
-    legend = [Key("line", "model", "median"), Key("area", "model", "90% interval")]
-    return Figure(
-        "history", "History", "Each parameter over the folder's results, oldest first.", "wide", legend, charts
-    )
+    return charts
 
 
 def _span(draws: Array, prior: Array | None) -> Axis:

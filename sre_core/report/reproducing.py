@@ -11,7 +11,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from sre_core.report import commands
-from sre_core.rounds.plan import UNFITTED, Plan
+from sre_core.rounds.plan import CHEAP, UNFITTED, Plan
 from sre_core.rounds.schedule import extend
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import stored_results
@@ -37,13 +37,19 @@ def recipe(folder: RunFolder, summary: Summary) -> Recipe:
 
 def _steps(folder: RunFolder, results: Sequence[Summary]) -> list[dict[str, int]]:
     """How each command's settings differ from the last one's; none if they would not plan these rounds."""
-    plans, sizes, steps = list(folder.plans), list[int](), list[dict[str, int]]()
+    plans, sizes, steps = [plan for plan in folder.plans if plan.purpose != CHEAP], list[int](), list[dict[str, int]]()
+    if any(one.study.settings["inference"].get("precision") for one in results):
+        # Such a study plans as it goes, so only one that was run in one go is known to do the same again.
+        alone = len(results) == 1 and all(plan.purpose == "fit" or plan.target == results[0].result for plan in plans)
+        return [{}] * alone
     for one in results:
         budget, rounds = itemgetter("budget", "rounds")(commands.options(one))
         # A command that changes only `rounds` plans nothing, and leaves no trace of the earlier value but the sizes.
         for laid_out in [rounds, *range(2, _MOST_ROUNDS if rounds > 1 else 0)]:
             added = extend(sizes, budget, laid_out, len(folder.manifest["parameters"]))[len(sizes) :]
-            if [(plan.purpose, len(plan.indices)) for plan in plans[: len(added)]] == [("fit", n) for n in added]:
+            if [(plan.purpose, len(plan.indices) + plan.cheap) for plan in plans[: len(added)]] == [
+                ("fit", n) for n in added
+            ]:
                 break
         else:
             return []
@@ -76,6 +82,10 @@ def _obstacle(folder: RunFolder, results: Sequence[Summary], steps: Sequence[obj
     refitted = len({one.simulations.fitted for one in results}) < len(results)
     refitted |= len(manifest.get("fits", ())) > 1 or len({one.method for one in results}) > 1
     found = {
+        "the cheap runs changed along the way": len(
+            {repr(one.study.settings.get("simulator", {}).get("cheap")) for one in results}
+        )
+        > 1,
         "some were imported": "import" in purposes,
         "; ".join(entry["change"] for entry in manifest["accepted"]) + " along the way": manifest["accepted"],
         "some were aimed at earlier data, or with another measurement": aimed - {target},

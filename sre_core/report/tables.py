@@ -9,6 +9,7 @@ from sre_core.priors.columns import column_of
 from sre_core.report.verdict import plain, verdict
 from sre_core.store.summary import (
     Chosen,
+    Combination,
     ComparedModels,
     Coverage,
     EarlierForecasts,
@@ -26,6 +27,7 @@ from sre_core.store.summary import (
 )
 
 _INTERVAL = ("5%", "median", "95%")
+OWN_ERROR = "The error is our own, from so few runs: how far the mean may be off, in units of the sd."
 _OUTLIERS, _GROUPS, _EACH = 10, 20, 3
 
 
@@ -41,7 +43,11 @@ def posterior(parameters: Mapping[str, Estimate | Chosen]) -> Table:
     """Without the choices."""
     rows = [(name, *estimate(one).values()) for name, one in parameters.items() if isinstance(one, Estimate)]
     note = "Each parameter lies between its 5% and 95% values with probability 0.9. Figures are rounded to that width."
-    return Table("posterior", "Posterior", ("parameter", "mean", "sd", *_INTERVAL), rows, note)
+    found = Table("posterior", "Posterior", ("parameter", "mean", "sd", *_INTERVAL), rows, note)
+    if not any(errors := [getattr(parameters[name], "error", None) for name, *_ in rows]):
+        return found
+    rows = [(*row, f"{error:.2f}") for row, error in zip(rows, errors, strict=True)]
+    return found._replace(header=(*found.header, "error"), rows=rows, note=f"{note} {OWN_ERROR}")
 
 
 def choices(parameters: Mapping[str, Estimate | Chosen]) -> list[Table]:
@@ -57,7 +63,17 @@ def of_parameters(summary: Summary) -> list[Table]:
         posterior(summary.shared),
         *choices(summary.shared),
         *([_groups(summary, summary.groups)] if summary.groups else []),
+        *([_combinations(summary.combinations)] if summary.combinations else []),
     ]
+
+
+def _combinations(found: Sequence[Combination]) -> Table:
+    rows = [(", ".join(one.parameters), one.formula, *_interval(one)) for one in found]
+    note = (
+        "The data fix each combination far better than its parts, which rest on the prior. To tell them apart, fix one "
+        "of them, or observe something that depends on one alone."
+    )
+    return Table("combinations", "What the data cannot tell apart", ("parameters", "they fix", *_INTERVAL), rows, note)
 
 
 def in_brief(one: Estimate | Chosen) -> str:
@@ -81,6 +97,8 @@ def _groups(summary: Summary, groups: GroupsSummary) -> Table:
         + f"The model fits the group {groups.worst!r} worst; a misfit of about 1 or less is sound."
     )
     note += f" These are the {_GROUPS} that it fits worst, of {len(names)}." * (len(names) > _GROUPS)
+    errors = [summary.parameters[name].error or 0 for columns in groups.columns.values() for name in columns]
+    note += f" Our own error in a group's mean is at most {max(errors, default=0):.2f} of its sd." * any(errors)
     note += " summary.json has the other parameters." * (len(groups.each) > _EACH)
     return Table("groups", "Groups", ("group", *each, "misfit"), rows, note)
 

@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from sre_core import limits
+from sre_core.checks.movement import latest
 from sre_core.report import commands
 from sre_core.store.summary import Caution, Summary
 
@@ -30,6 +31,8 @@ _TITLES = {
     "overconfident": "The intervals are too narrow",
     "sampler": "The draws are unreliable",
     "unused_parameter": "A parameter never reaches the simulator",
+    "imprecise": "Our own error is large",
+    "moved": "The answer is still moving",
     "validation": "The forecast fails on held-out data",
     "model_error": "The model is a little wrong",
     "outliers": "Some values look like outliers",
@@ -55,7 +58,7 @@ _EDITS = {
     "heterogeneous": "Give the parameter that differs each = true in the study. Then run again, which keeps the runs.",
     "horizon": "Bring the forecast's end within what the simulator covers. Then run again, which costs no run.",
 }
-_MORE_RUNS = {"truncated", "unsettled", "overconfident", "sampler", "prior_coverage"}
+MORE_RUNS = {"truncated", "unsettled", "overconfident", "sampler", "prior_coverage"}
 _AIMED_ROUNDS, _FRESH_RUNS = 4, 100
 
 
@@ -86,6 +89,23 @@ def left_out(summary: Summary) -> list[str]:
     return [f"{count} {text}"] if (count := summary.absurd_runs) else []
 
 
+def spending(summary: Summary) -> list[str]:
+    """Sentences on why it stopped, on any cheap runs, and on how far the posterior has moved lately."""
+    runs, settings, move = (
+        summary.simulations,
+        summary.study.settings["inference"],
+        latest(summary.movement, summary.parameters),
+    )
+    found = []
+    if summary.stopped == "precision":
+        found.append(
+            f"It stopped at {runs.fitted} runs, within a budget of {settings['budget']}: our own error in every mean "
+            f"is below {settings['precision']:g} of its sd."
+        )
+    found += [f"{runs.cheap} cheap runs were made besides. The posterior is the full simulator's."] * bool(runs.cheap)
+    return found + ([move.words] if move and "moved" not in summary.codes else [])
+
+
 def plain(message: str) -> str:
     """Without the backticks that set off a key or a command in the terminal."""
     return re.sub(r"`([a-z][a-z_ -]*)`", r"\1", message)
@@ -99,7 +119,7 @@ def next_step(summary: Summary, folder: object) -> NextStep:
 
 
 def asks_for_runs(warning: Caution) -> bool:
-    return warning.code in _MORE_RUNS or "Raise the budget" in warning.message
+    return warning.code in MORE_RUNS or "Raise the budget" in warning.message
 
 
 def _ordered(summary: Summary) -> list[Caution]:
@@ -129,13 +149,15 @@ def _remedy(summary: Summary, folder: object, code: str, message: str) -> NextSt
         return NextStep(advice, commands.run(summary, folder), {})
     if code == "prior_edge":
         return _extension(summary, folder, "Widen the prior, unless its bound is a hard one. Then raise", aimed=False)
+    if asks_for_runs(Caution(code, message)) and summary.stopped == "precision":
+        return NextStep("Lower the precision in the study, and run again.", commands.run(summary, folder), {})
     if asks_for_runs(Caution(code, message)):
         return _extension(summary, folder, "Raise", aimed=code != "prior_coverage")
     return None
 
 
 def _improvement(summary: Summary, folder: object) -> NextStep:
-    if summary.checks.more_runs_would_help is not False:
+    if summary.checks.more_runs_would_help is not False and summary.stopped != "precision":
         return _extension(summary, folder, "For a sharper answer, raise", aimed=False)
     if _has_simulator(summary) and not summary.groups and "predictive" not in commands.options(summary):
         advice = f"Confirm the fit with {_FRESH_RUNS} fresh runs at posterior draws."
@@ -145,12 +167,13 @@ def _improvement(summary: Summary, folder: object) -> NextStep:
 
 def _extension(summary: Summary, folder: object, start: str, aimed: bool) -> NextStep:
     now = commands.options(summary)
-    budget = min(2 * max(now["budget"], summary.simulations.fitted), limits.BUDGET)
+    spent = max(now["budget"], summary.simulations.fitted)
+    budget = min(spent + (summary.runs_needed or spent), limits.BUDGET)
     advice, path = f"{start} the budget to {budget} runs", summary.study.path
     if not _has_simulator(summary):
         command = commands.shell("design", path, out="more-runs.csv", after=folder, budget=budget)
         return NextStep(f"{advice}: export the new ones, make them and import them.", command, {})
-    if aimed and now["rounds"] == 1:
+    if aimed and now.get("rounds") == 1:
         rounds = min(_AIMED_ROUNDS, budget // limits.fewest_runs(len(summary.checks.recovery_r2)))
         advice += f", in {rounds} rounds that aim at the data. The stored runs are kept."
         return _rerun(summary, folder, advice, budget=budget, rounds=rounds)

@@ -14,12 +14,16 @@ from sre_core.rounds.sobol import uniforms
 
 BUDGETED = ("fit", "import")
 """The purposes that count against the budget."""
-UNFITTED = ("predictive", "scenario")
-"""Those of runs at posterior draws, which are never fitted on. The only other purpose is `top-up`."""
+CHEAP = "cheap"
+ALTERED = ("scenario", CHEAP)
+"""Those of runs with other values than the study's, which do not show the model as it stands."""
+UNFITTED = ("predictive", *ALTERED)
+"""Those of runs that no likelihood is held to. The only other purpose is `top-up`."""
 BASELINE = "baseline"
 """The scenario that changes nothing."""
 
 _ABOUT = ("target", "level", "changes", "shift")
+_OPTIONAL = ("cheap", "before")
 _ROWS = ("indices", "seeds", "theta", "z")
 
 
@@ -39,11 +43,15 @@ class Plan:
     level: float | None = None
     """If the runs fill gaps that earlier ones left in the prior: up to this `Design.intensity`."""
     changes: dict[str, Value] | None = None
-    """For a scenario: the values that the simulator gets in place of the study's. The baseline has none."""
+    """For a scenario or cheap runs: what the simulator gets in place of the study's values. The baseline has none."""
     shift: int = 0
     """For imported runs: how far their indices were moved, because their own were taken."""
     groups: Array | None = None
     """Each run's, if the simulator is told it."""
+    cheap: int = 0
+    """What the cheap runs of the next plan take from the budget."""
+    before: dict[str, Any] | None = None
+    """For a round that was aimed: the posterior of the runs before it, as a `store.summary.Stage`."""
 
     def group(self, row: int) -> str:
         return "" if self.groups is None else str(self.groups[row])
@@ -60,6 +68,7 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         about = {name: getattr(self, name) for name in ("round", "purpose", *_ABOUT)}
+        about |= {name: value for name in _OPTIONAL if (value := getattr(self, name))}
         about |= {} if self.groups is None else {"groups": self.groups.tolist()}
         return {**about, "proposal": codec.encode(self.proposal), **{n: getattr(self, n).tolist() for n in _ROWS}}
 
@@ -69,6 +78,7 @@ class Plan:
         indices, seeds = (np.array(stored[name], dtype=int).reshape(n) for name in ("indices", "seeds"))
         theta, z = (np.array(stored[name], dtype=float).reshape(n, parameters) for name in ("theta", "z"))
         about, proposal = {name: stored[name] for name in _ABOUT}, codec.decode(stored["proposal"], {})
+        about |= {name: stored[name] for name in _OPTIONAL if name in stored}
         about |= {"groups": np.array(stored["groups"], dtype=object).reshape(n)} if "groups" in stored else {}
         return cls(int(stored["round"]), stored["purpose"], indices, seeds, theta, z, proposal, **about)
 

@@ -15,9 +15,13 @@ def least_round(parameters: int, declared: bool) -> int:
     return min(limits.fewest_runs(parameters), max(12, 3 * parameters) if declared else limits.BUDGET)
 
 
-def default_rounds(budget: int, parameters: int, declared: bool) -> int:
-    """About √budget / 4 rounds, at most 8. Under declared noise, three for each parameter past the second, up to 12."""
+def default_rounds(budget: int, parameters: int, declared: bool, cheap: bool = False) -> int:
+    """About √budget / 4 rounds, at most 8. Under declared noise, three for each parameter past the second, up to 12.
+
+    Cheap runs let even the smallest rounds aim, so there are then four if they fit.
+    """
     usual = max(1, min(8, round(budget**0.5 / 4), budget // smallest_round(parameters)))
+    usual = max(usual, min(4, budget // limits.fewest_runs(parameters))) if cheap else usual
     room = 1 + (budget - limits.fewest_runs(parameters)) // least_round(parameters, declared)
     return max(usual, min(12, 3 * (parameters - 2), room)) if declared else usual
 
@@ -41,3 +45,14 @@ def extend(sizes: Sequence[int], budget: int, rounds: int, parameters: int, outd
         return [fewest, *split(budget - fewest, rounds - 1)]
     wanted = max(rounds - len(sizes) + outdated, round(extra * rounds / budget))
     return [*sizes, *split(extra, max(1, min(wanted, extra // max(least, 1))))]
+
+
+def growing(sizes: Sequence[int], budget: int, parameters: int, declared: bool) -> list[int]:
+    """As `extend`, for a study that may stop after any round: each adds a share of the runs before it."""
+    if sum(sizes) >= budget:
+        return extend(sizes, budget, 1, parameters)
+    found, least = list(sizes), least_round(parameters, declared)
+    while (left := budget - (spent := sum(found))) > 0:
+        size = max(least, spent // (4 if declared else 2)) if found else smallest_round(parameters)
+        found.append(size if size + least <= left else left)
+    return found

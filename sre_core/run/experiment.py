@@ -4,6 +4,7 @@ import copy
 import hashlib
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -20,12 +21,13 @@ from sre_core.estimators.training import Options
 from sre_core.files import formats
 from sre_core.priors.prior import Prior
 from sre_core.rounds.design import Design, Round
-from sre_core.rounds.plan import UNFITTED, Plan
+from sre_core.rounds.plan import ALTERED, CHEAP, UNFITTED, Plan
 from sre_core.run.preflight import advice
 from sre_core.run.simulating.records import Job, Recorder
 from sre_core.run.simulating.unmeasurable import Refusals
 from sre_core.series.labelled import EndedEarly, Misfit
 from sre_core.series.values.absurd import are_absurd, bounds, extremes
+from sre_core.series.values.rescaling import Rescaling
 from sre_core.simulators.program import Call
 from sre_core.store.folder import RunFolder
 from sre_core.store.simulations import MISSING, Record
@@ -102,7 +104,7 @@ class Experiment:
 
     def problem_with(self, draws: int) -> Problem:
         """For a fit with at most so many draws of the measurement from each run."""
-        return replace(self.problem, draws=draws, deterministic=self.is_deterministic)
+        return replace(self.problem, draws=draws, deterministic=self.is_deterministic, cheap=self._cheap_runs())
 
     def problem_after(self, estimator: Estimator) -> Problem:
         """For another fit. An exact likelihood learns nothing from more draws of the noise."""
@@ -122,9 +124,9 @@ class Experiment:
         return Job(*about, self.study.timeout, changes, record.group)
 
     def successes(self) -> list[Record]:
-        """Of the model as it stands, and so not a scenario's."""
+        """Of the model as it stands, and so neither a scenario's nor cheap."""
         known = (record for record in self.records.values() if self.study.knows(record.group))
-        return [record for record in known if record.status == "ok" and record.purpose != "scenario"]
+        return [record for record in known if record.status == "ok" and record.purpose not in ALTERED]
 
     @cached_property
     def refusals(self) -> Refusals:
@@ -172,6 +174,34 @@ class Experiment:
         """Whether runs may crowd into a corner of this posterior, having been aimed under another prior or noise."""
         aimed_under = {one.plan.target.partition("-")[2] for one in self.rounds if one.plan.target}
         return self.prior_changed or bool(aimed_under - {self.study.measurement_digest})
+
+    @property
+    def cheap_rounds(self) -> list[Round]:
+        """Those with the study's present cheap values."""
+        values = self.study.cheap and self.study.cheap.values
+        return [self.round_of(plan) for plan in self.folder.plans if plan.purpose == CHEAP and plan.changes == values]
+
+    def _cheap_runs(self) -> Runs | None:
+        """On the full runs' scale. Those with a full run's seed only show that scale: they would leak its noise."""
+        study, stored = self.study, [pair for pair in self._stored(self.cheap_rounds) if pair[0].status == "ok"]
+        if not (stored and study.cheap):
+            return None
+        twins = {(record.seed, record.theta): record.series for record, _ in self._stored(None) if record.series}
+        pairs = [(twins[r.seed, r.theta], r.series) for r, _ in stored if (r.seed, r.theta) in twins and r.series]
+        scale, rows = Rescaling.of(pairs, study.simulated.fixed, study.cheap.values), []
+        for record, z in stored:
+            with suppress(Misfit):
+                if (record.seed, record.theta) not in twins and record.series:
+                    rows.append(
+                        (record.theta, z, study.measurement.latent(scale(record.series), study.inference.ended_early))
+                    )
+        if not rows:
+            return None
+        theta, z, latents = zip(*rows, strict=True)
+        rng = np.random.default_rng([study.inference.seed, 15])
+        runs = measuring_of(study).runs(np.array(theta), np.array(z), stacked(lambda one: one, latents), rng)
+        ends = extremes(runs.series, study.observation.layout.mask)
+        return runs.take(~are_absurd(ends, bounds(ends, study.observation.values)))
 
     def predictive_rounds(self) -> list[Round]:
         """Those made for the current result."""
@@ -268,7 +298,12 @@ class Experiment:
     def result_key(self) -> str:
         """Changes whenever the posterior could."""
         inference = self.study.inference
-        keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {"budget", "predictive", "rounds"}
+        keys = {*_ALWAYS_IN_KEY, *inference.model_dump(exclude_defaults=True)} - {
+            "budget",
+            "predictive",
+            "rounds",
+            "precision",
+        }
         content: tuple[Any, ...] = (
             self.target,
             inference.model_dump(include=keys),
@@ -278,6 +313,8 @@ class Experiment:
         )
         if self.study.is_grouped:  # No run need change with the population's prior.
             content += ([f"{q:.5g}" for own in self.study.prior.quantiles().values() for q in own],)
+        if cheap := [(record.index, record.status) for record, _ in self._stored(self.cheap_rounds)]:
+            content += (cheap,)
         # Formats 1 and 2 took the model as exact. A result that is no longer the same needs runs of its own.
         overturned = "overturned" * self.folder.manifest.get("overturned", False)
         return hashlib.sha256((repr(content) + overturned).encode()).hexdigest()[:16]

@@ -13,23 +13,25 @@ import numpy as np
 from sre_core.checks.model_error import LIKELY
 from sre_core.errors import InputError
 from sre_core.estimators.allowing.inference import Inference
-from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
 from sre_core.files.places import Place
 from sre_core.report import page
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import Plan
+from sre_core.run.concluding.drivers import Drivers
 from sre_core.run.concluding.predicting import Questions, answer
 from sre_core.run.concluding.redrawing import stored_figures
 from sre_core.run.concluding.summary import Concluded
 from sre_core.run.experiment import Experiment
 from sre_core.run.grouped.concluding import conclude as conclude_groups
+from sre_core.run.grouped.concluding import judged
 from sre_core.run.grouped.policy import AmongGroups, TopUpGroups
 from sre_core.run.opening.folder import opened
 from sre_core.run.opening.up_to_date import up_to_date
 from sre_core.run.planning import scenarios
 from sre_core.run.planning.in_rounds import InRounds, budgeted
 from sre_core.run.planning.policy import Known, Policy, plan_at
+from sre_core.run.planning.precision import UntilPrecise
 from sre_core.run.planning.top_up import TopUp
 from sre_core.run.preflight import meaning, questions
 from sre_core.run.preflight.requirements import require_runs
@@ -59,10 +61,7 @@ def calibrate(
             observer.finished(summary, stored_figures(experiment.folder, summary) or [])
             return summary
         spend_budget(stages, retry_failed, policy=policy)
-        if study.is_grouped:
-            summary = conclude_groups(stages, retry_failed)
-        else:
-            summary = _conclude(stages, stages.fit("all rounds"), retry_failed)
+        summary = (conclude_groups if study.is_grouped else _conclude)(stages, retry_failed)
         if (experiment.folder.path / "history.csv").exists():
             write_history(experiment.folder.path)
         return summary
@@ -93,10 +92,9 @@ def update(
             _follow(stages, TopUpGroups(experiment, top_up if moved else 0), whole_horizon=False)
             summary = conclude_groups(stages, retry_failed)
         else:
-            estimator = stages.fit("stored runs")
-            if moved and _follow(stages, TopUp(experiment, estimator, top_up), whole_horizon=False):
-                estimator = stages.fit("top-up")
-            summary = _conclude(stages, estimator, retry_failed)
+            if moved:
+                _follow(stages, TopUp(experiment, stages.fit("stored runs"), top_up), whole_horizon=False)
+            summary = _conclude(stages, retry_failed)
         write_history(folder.path)
         return summary
 
@@ -110,19 +108,28 @@ def spend_budget(
     """Finish the rounds that are planned, and then make those that the policy asks for."""
     experiment = stages.experiment
     require_runs(experiment)
-    _follow(stages, (policy or _in_rounds)(experiment), whole_horizon, experiment.rounds, retry_failed)
+    _follow(
+        stages,
+        (policy or _in_rounds)(experiment),
+        whole_horizon,
+        [*experiment.rounds, *experiment.cheap_rounds],
+        retry_failed,
+    )
     _require_answerable(experiment, whole_horizon)
 
 
-def _in_rounds(experiment: Experiment, at_least: int = 0) -> InRounds:
-    return (AmongGroups if experiment.study.is_grouped else InRounds)(experiment, at_least)
+def _in_rounds(experiment: Experiment, at_least: int = 0) -> Policy:
+    study = experiment.study
+    policy = (AmongGroups if study.is_grouped else InRounds)(experiment, at_least)
+    judge = (lambda stages: judged(stages).checked.assessment) if study.is_grouped else Stages.check
+    return UntilPrecise(policy, judge) if study.inference.precision else policy
 
 
 def _follow(
     stages: Stages, policy: Policy, whole_horizon: bool, planned: Iterable[Round] = (), retry_failed: bool = False
-) -> bool:
-    """Gives whether it asked for any runs. It is asked while the latest ones go on, so that no worker waits for it."""
-    experiment, before = stages.experiment, len(stages.experiment.folder.plans)
+) -> None:
+    """It is asked while the latest runs go on, so that no worker waits for it."""
+    experiment = stages.experiment
 
     def wait() -> Experiment:
         known = stages.wait_for_lead() if experiment.rounds else experiment
@@ -134,7 +141,6 @@ def _follow(
         while experiment.study.program and (plan := policy.next_batch(Known(stages, wait))):
             experiment.folder.add(plan)
             stages.start([experiment.round_of(plan)])
-    return len(experiment.folder.plans) > before
 
 
 def _require_answerable(experiment: Experiment, whole_horizon: bool) -> None:
@@ -159,6 +165,8 @@ def begin(stages: Stages, count: int) -> None:
 
 def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
+    if study.cheap:
+        raise InputError(f"{study.source}: cheap runs cannot be made elsewhere. Delete [simulator.cheap].")
     with opened(study, out) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts()
         policy, rounds = _in_rounds(experiment), budgeted(experiment)
@@ -168,16 +176,15 @@ def plan_for_export(study: Study, out: str | Place, executor: Executor, observer
             raise InputError(
                 f"{experiment.folder.path} has all {study.inference.budget} runs planned. "
                 "Raise the budget for another round."
+                if experiment.folder.spent() >= study.inference.budget or not study.inference.precision
+                else f"{experiment.folder.path} needs no more runs for that `precision`. Lower it for another round."
             )
         experiment.folder.add(plan)
         return plan
 
 
-def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summary:
-    experiment, study = stages.experiment, stages.experiment.study
-    if experiment.problem.measuring:
-        estimator = stages.refit_measurement(estimator)
-    inference = stages.timed("sample", "", partial(estimator.infer, study.observation.values, study.inference.seed))
+def _conclude(stages: Stages, retry_failed: bool) -> Summary:
+    experiment, study, (estimator, inference) = stages.experiment, stages.experiment.study, stages.inferred()
     posterior = inference.posterior
     _note_overturned(experiment, inference)
     with stages.simulating():  # All at once, so that no worker waits for the slowest run of one round.
@@ -186,15 +193,19 @@ def _conclude(stages: Stages, estimator: Estimator, retry_failed: bool) -> Summa
             experiment, lambda draws: (posterior.scattered(draws)[:, experiment.problem.columns], None)
         )
         stages.start([*fresh, *changed], retry_failed)
-    found = stages.check(estimator, inference)
+    found = stages.check()
     earlier = earlier_forecasts(experiment.folder.path, study.observation.digest)
     predict = partial(answer, Questions(experiment, inference), earlier)
     # A stage of its own only for a study that asks for something.
     answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else predict()
     found = replace(found, warnings=[*found.warnings, *cautions])
     declared = inference.declared.draws if inference.allowance else None
-    figures = partial(page.figures, study, inference, found, answers)
-    return stages.report(Concluded(posterior, posterior.draws, declared, found, answers, figures, estimator))
+    drivers, shares = Drivers(experiment, np.empty(0)), None
+    if study.quantities or study.inputs or not (study.prior.describe() and len(study.observation.values) == 1):
+        shares = drivers.table(posterior.draws, answers)  # Any other can be worked out from the folder, when asked for.
+    figures = partial(page.figures, study, inference, found, answers, drivers.courses, shares)
+    parts = posterior, posterior.draws, declared, found, answers, figures, estimator
+    return stages.report(Concluded(*parts, sensitivity=shares))
 
 
 def _note_overturned(experiment: Experiment, inference: Inference) -> None:

@@ -27,6 +27,7 @@ class Preview:
     valid: int
     seconds: float
     """The simulator's mean time."""
+    is_random: bool
     picture: Place
     warnings: list[Caution]
     """Those that the observer has not been told of."""
@@ -54,4 +55,10 @@ def preview(study: Study, out: str | Place, executor: Executor, observer: Observ
         seconds = float(np.mean([record.seconds for record, _ in made]))
         counts = min(len(made), count), sum(record.status == "ok" for record, _ in made[:count])
         counts = counts if study.is_grouped else (len(runs), len(series))
-        return Preview(*counts, seconds, picture, [one for one in found if one.code not in stages.told])
+        return Preview(
+            *counts,
+            seconds,
+            not experiment.is_deterministic,
+            picture,
+            [one for one in found if one.code not in stages.told],
+        )

@@ -12,6 +12,7 @@ from sre_core.report.charts import Figure
 from sre_core.report.verdict import verdict
 from sre_core.run.concluding import rivals
 from sre_core.run.concluding.redrawing import redrawn, stored_figures
+from sre_core.run.reusing import sensitivity
 from sre_core.sampling.export import as_arviz
 from sre_core.store.folder import RunFolder
 from sre_core.store.results import LINEAGE, read_draws, read_summary, require_summary
@@ -40,6 +41,7 @@ class Result:
     _figures: list[Figure] | None
     """None if the folder stores none."""
     _lineage: pd.DataFrame | None
+    _sensitivity: pd.DataFrame | None
 
     @classmethod
     def load(cls, folder: str | Place) -> "Result":
@@ -58,6 +60,7 @@ class Result:
             summary,
             None if figures is None else [*figures, *page.of_failures(stored, summary)],
             optional_table(path / LINEAGE),
+            sensitivity.stored_table(path),
         )
 
     @cached_property
@@ -74,6 +77,10 @@ class Result:
     def verdict(self) -> str:
         """In one line, whether the posterior can be trusted."""
         return verdict(self._summary)[1]
+
+    def sensitivity(self, over: str = "prior") -> pd.DataFrame:
+        """Each parameter's share of each quantity's variance, over the "prior" or the "posterior". It costs no run."""
+        return sensitivity.sensitivity(self.folder, over, self._sensitivity)
 
     def to_arviz(self) -> Any:
         """The draws as ArviZ's chains. A parameter with `each` has the dimension `group`."""

@@ -16,7 +16,7 @@ from sre_core.estimators.estimator import Estimator
 from sre_core.estimators.fitting import fit_runs
 from sre_core.estimators.methods import METHODS
 from sre_core.files import formats
-from sre_core.priors.gaussian import Gaussian, Mixture
+from sre_core.priors.gaussian import Gaussian
 from sre_core.room import short_of_memory
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import Plan
@@ -25,7 +25,7 @@ from sre_core.run.concluding.assessing import assess
 from sre_core.run.concluding.summary import Concluded
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening import recheck, redating
-from sre_core.run.planning.aiming import proposal_for
+from sre_core.run.planning.aiming import Aim, aim
 from sre_core.run.planning.focus import focused_fit
 from sre_core.run.planning.overlap import lead
 from sre_core.run.preflight import advice, meaning
@@ -57,6 +57,7 @@ class Stages:
     _awaited: list[Plan] = field(default_factory=list)
     """Of the rounds that were last started, those that had runs to make."""
     _rechecked: bool = False
+    _kept: dict[str, tuple[Any, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.reused = len(self.experiment.successes())
@@ -122,11 +123,44 @@ class Stages:
         work = partial(lead, self.experiment, self._dispatcher.wait)
         return self.timed("simulate", self._awaited[-1].label, work) if self._awaited else work()
 
+    def wait_for_all(self) -> None:
+        if self._dispatcher and self._awaited:
+            self.timed("simulate", self._awaited[-1].label, self._dispatcher.wait)
+            self._awaited = []
+        elif self._dispatcher:
+            self._dispatcher.wait()
+
+    def once(self, name: str, work: Callable[[], T], known: Experiment | None = None) -> T:
+        """Not again while the runs stay as they are: what a policy has judged them by is what the result is made of."""
+        known = known or self.experiment
+        key = known.result_key(), len(known.rounds), len(known.predictive_rounds()) * (name == "check")
+        if self._kept.get(name, (None,))[0] != key:
+            self._kept[name] = key, work()
+        return self._kept[name][1]
+
+    def inferred(self) -> tuple[Estimator, Inference]:
+        """From all the runs."""
+        study = self.experiment.study
+
+        def work() -> tuple[Estimator, Inference]:
+            found = self.fit("all rounds")
+            found = self.refit_measurement(found) if self.experiment.problem.measuring else found
+            return found, self.timed("sample", "", partial(found.infer, study.observation.values, study.inference.seed))
+
+        return self.once("sample", work)
+
     def fit(self, label: str, known: Experiment | None = None) -> Estimator:
         """With a measurement, a quick one: one draw of it from each run, with its parameters from the prior."""
-        problem = (known or self.experiment).problem_with(1)
-        fit = partial(fit_runs, replace(problem, options=replace(problem.options, judged=False)), mapper=self._blocks)
-        return self.timed("fit", label, partial(focused_fit, known or self.experiment, fit))
+        aiming, known = bool(known and known.cheap_rounds), known or self.experiment
+
+        def work() -> Estimator:
+            problem = known.problem_with(1)
+            problem = replace(problem, options=replace(problem.options, judged=False, aiming=aiming))
+            return self.timed(
+                "fit", label, partial(focused_fit, known, partial(fit_runs, problem, mapper=self._blocks))
+            )
+
+        return self.once("aiming" if aiming else "fit", work, known)
 
     def refit_measurement(self, estimator: Estimator) -> Estimator:
         """With several draws from each run, near the posterior: a round for the measurement, which costs no run."""
@@ -134,20 +168,21 @@ class Stages:
 
         def work() -> Estimator:
             as_declared = replace(estimator, model_error="none") if estimator.is_exact else estimator
-            wide = as_declared.wide_draws(study.observation.values, study.inference.seed) if region else None
+            wide = as_declared.wide_draws(study.observation.values, study.inference.seed).z if region else None
             near = None if wide is None else Gaussian.of(wide)
             return fit_runs(experiment.problem_after(estimator), experiment.runs(), region, self._blocks, near)
 
         return self.timed("fit", "the measurement", work)
 
-    def propose(self, estimator: Estimator, label: str, known: Experiment | None = None) -> Mixture:
-        return self.timed("propose", label, partial(proposal_for, known or self.experiment, estimator))
+    def propose(self, estimator: Estimator, label: str, known: Experiment | None = None) -> Aim:
+        return self.timed("propose", label, partial(aim, known or self.experiment, estimator))
 
-    def check(self, estimator: Estimator, inference: Inference) -> Assessment:
+    def check(self) -> Assessment:
+        estimator, _ = found = self.inferred()
         problem = self.experiment.problem_after(estimator)
         problem = replace(problem, options=replace(problem.options, filtered=False))
         fit = partial(fit_runs, problem, mapper=self.executor.map, near=estimator.near)
-        return self.timed("check", "", partial(assess, self.experiment, estimator, inference, fit))
+        return self.once("check", lambda: self.timed("check", "", partial(assess, self.experiment, *found, fit)))
 
     def report(self, result: Concluded) -> Summary:
         def work() -> Summary:

@@ -1,6 +1,6 @@
 """The keys of [simulator]."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -27,6 +27,11 @@ class Times(Section):
         return self.start + self.step * np.arange(int((self.stop - self.start) / self.step + 1e-9) + 1)
 
 
+class CheapSection(Section):
+    values: dict[str, Any] = Field(min_length=1)
+    cost: float = Field(gt=0, lt=1)
+
+
 class SimulatorSection(TextFormat):
     """The keys that it shares with [observed] say how to read a program's output."""
 
@@ -39,6 +44,7 @@ class SimulatorSection(TextFormat):
     channels: list[str] | None = None
     time: str | None = None
     untracked: list[str] | None = None
+    cheap: CheapSection | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:

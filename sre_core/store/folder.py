@@ -9,7 +9,7 @@ import numpy as np
 from sre_core.errors import InputError
 from sre_core.files import atomic, formats
 from sre_core.files.places import Place, find, locate
-from sre_core.rounds.plan import BUDGETED, Plan
+from sre_core.rounds.plan import BUDGETED, CHEAP, Plan
 from sre_core.store.simulations import Record, Simulations
 
 _MANIFEST = {
@@ -59,17 +59,17 @@ class RunFolder:
         return sorted(set(range(1, self.next_round())) - {plan.round for plan in self.plans})
 
     def spent(self, under_way: Set[int] = frozenset()) -> int:
-        """How many runs count against the budget: those stored, and those with these indices."""
+        """How many runs count against the budget: those stored, and those with these indices. Cheap ones too."""
         stored = {record.index for record in self.simulations.records.values() if record.purpose in BUDGETED}
         planned = (index for plan in self.plans if plan.purpose in BUDGETED for index in plan.indices.tolist())
-        return len(stored | (under_way and under_way & set(planned)))
+        return len(stored | (under_way and under_way & set(planned))) + sum(plan.cheap for plan in self.plans)
 
     def groups(self) -> set[str]:
         """Those that runs were made for; "" stands for none."""
         return {record.group for record in self.simulations.records.values()}
 
     def has_success(self) -> bool:
-        return any(record.status == "ok" for record in self.simulations.records.values())
+        return any(record.status == "ok" and record.purpose != CHEAP for record in self.simulations.records.values())
 
     def unplanned(self, records: Iterable[Record]) -> list[Record]:
         """A run paired with any parameters but its own would corrupt the fit without a trace."""

@@ -12,7 +12,7 @@ from sre_core.errors import InputError
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import atomic, formats, s3
 from sre_core.files.places import Place, find
-from sre_core.store.summary import Chosen, Estimate, Summary
+from sre_core.store.summary import Chosen, Estimate, Parameter, Summary
 from sre_core.store.tables import damaged, read_table, write_table
 
 LINEAGE = "posterior_lineage.csv"
@@ -27,9 +27,14 @@ _TABLES = (
     "states.csv",
     "quantities.csv",
     "quantities_given_data.csv",
+    "drivers.csv",
 )
 """Those that a result has only if its study asks for them."""
 _FILES = ("estimator.json", "estimator.npz", "posterior.csv", "report.html", "summary.json", LINEAGE, *_TABLES)
+
+
+def is_result(name: str) -> bool:
+    return name in (*_FILES, "manifest.json", "figures.json")
 
 
 def read_draws(folder: Place, parameters: Mapping[str, Estimate | Chosen], file: str = "posterior.csv") -> pd.DataFrame:
@@ -44,13 +49,16 @@ def read_draws(folder: Place, parameters: Mapping[str, Estimate | Chosen], file:
     return draws
 
 
-def parameter_summary(draws: pd.DataFrame) -> dict[str, Estimate | Chosen]:
-    def estimate(column: pd.Series) -> Estimate | Chosen:
+def parameter_summary(draws: pd.DataFrame, errors: Mapping[str, float] | None = None) -> dict[str, Parameter | Chosen]:
+    def estimate(column: pd.Series) -> Parameter | Chosen:
+        own = {"error": errors[str(column.name)]} if errors else {}
         if column.dtype == "category":
             shares = column.value_counts(normalize=True, sort=False)
-            return Chosen(values=shares.index.tolist(), probabilities={str(value): p for value, p in shares.items()})
+            return Chosen(
+                values=shares.index.tolist(), probabilities={str(value): p for value, p in shares.items()}, **own
+            )
         low, middle, high = np.quantile(column, [0.05, 0.5, 0.95])
-        return Estimate(mean=column.mean(), sd=column.std(), q05=low, q50=middle, q95=high)
+        return Parameter(mean=column.mean(), sd=column.std(), q05=low, q50=middle, q95=high, **own)
 
     return {str(name): estimate(column) for name, column in draws.items()}
 

@@ -30,12 +30,34 @@ class Estimate(Part):
     q95: float
 
 
+class Parameter(Estimate):
+    error: float | None = None
+    """Our own, in its mean, in units of its sd. Formats 1 and 2 stated none."""
+
+
 class Chosen(Part):
     """A parameter that is a choice."""
 
     values: list[bool | int | float | str]
     probabilities: dict[str, float]
     """Of each, as posterior.csv writes it."""
+    error: float | None = None
+
+
+class Stage(Part):
+    """The posterior when there were fewer runs."""
+
+    runs: int
+    parameters: dict[str, Parameter | Chosen]
+    is_result: bool = False
+    """As opposed to the quick one that a round was aimed by."""
+
+
+class Combination(Estimate):
+    """Of parameters that the data cannot tell apart: what they fix instead."""
+
+    parameters: list[str]
+    formula: str
 
 
 @dataclass(frozen=True)
@@ -54,6 +76,7 @@ class RunCounts(Part):
     by_status: dict[str, int]
     predictive: int
     scenario: int = 0
+    cheap: int = 0
 
     @property
     def fitted(self) -> int:
@@ -242,7 +265,7 @@ class ModelError(Part):
     time_unit: str
     outlier_count: int
     outliers: list[Outlier]
-    as_declared: dict[str, Estimate | Chosen]
+    as_declared: dict[str, Parameter | Chosen]
     as_declared_cut_off: bool
     """Whether that posterior presses against the edge of the runs, which were aimed at the other."""
     log_evidence: float | None
@@ -296,7 +319,12 @@ class GroupsSummary(Part):
 
 class Summary(Part):
     format: int = 1
-    parameters: dict[str, Estimate | Chosen]
+    parameters: dict[str, Parameter | Chosen]
+    stopped: Literal["precision", "budget"] = "budget"
+    runs_needed: int | None = None
+    """About how many more it would take to reach a `precision` that was missed."""
+    movement: list[Stage] = Field(default_factory=list)
+    combinations: list[Combination] = Field(default_factory=list)
     simulations: RunCounts
     runs_outside_prior: int = 0
     absurd_runs: int = 0
@@ -326,7 +354,7 @@ class Summary(Part):
     comparison: ComparedModels | None = None
 
     @property
-    def shared(self) -> dict[str, Estimate | Chosen]:
+    def shared(self) -> dict[str, Parameter | Chosen]:
         """The parameters without `each`."""
         own = {name for columns in self.groups.columns.values() for name in columns} if self.groups else ()
         return {name: one for name, one in self.parameters.items() if name not in own}

@@ -13,7 +13,7 @@ from sre_core import limits
 from sre_core.errors import InputError
 from sre_core.files.section import Reference, Section
 from sre_core.priors.hierarchy import Hierarchy
-from sre_core.priors.prior import Value
+from sre_core.priors.prior import Prior, Value
 from sre_core.rounds.plan import BASELINE
 from sre_core.series.horizon import Horizon
 from sre_core.series.inputs import Inputs
@@ -21,6 +21,7 @@ from sre_core.series.labelled import Series
 from sre_core.series.observation import Observation
 from sre_core.series.timing.dates import naive
 from sre_core.simulators.loading import one_line
+from sre_core.simulators.settings import CheapSection
 
 _COLUMNS = ("scenario", "draw", "group")
 
@@ -99,6 +100,17 @@ def scenarios_of(section: ScenariosSection, hierarchy: Hierarchy, inputs: Inputs
         scenario: {name: _value(f"[scenarios] {scenario}", name, v, hierarchy, others) for name, v in changes.items()}
         for scenario, changes in section.changes.items()
     }
+
+
+def cheap_values(section: CheapSection, hierarchy: Hierarchy, simulated: Prior) -> dict[str, Value]:
+    """As the simulator will get them."""
+    place = "[simulator.cheap] values"
+    found = {name: _value(place, name, value, hierarchy, {}) for name, value in section.values.items()}
+    if others := [name for name in found if name not in simulated.fixed]:
+        raise InputError(f"{place} sets `{others[0]}`, which is none of the simulator's fixed values. Set only those.")
+    if all(simulated.fixed[name] == value for name, value in found.items()):
+        raise InputError(f"{place} are those that [prior] has, so a cheap run would be a full one. Change one.")
+    return found
 
 
 def _value(place: str, name: str, value: Any, hierarchy: Hierarchy, inputs: Mapping[str, Value]) -> Value:

@@ -75,7 +75,7 @@ def _explain(error: ValidationError) -> str:
         if home := next((name for name in _SECTIONS if key in _keys([name])), None):
             remedy = f"It belongs under [{home}]."
         return f"unknown key `{key}`{f' under [{section}]' if parents else ''}. {remedy}"
-    place = f"[{section}] {'.'.join(keys[:2] if keys[:1] == ['times'] else keys[:1])}".strip()
+    place = f"[{section}] {'.'.join(keys[:2] if keys[:1] in (['times'], ['cheap']) else keys[:1])}".strip()
     if problem["type"] == "missing":
         return f"{place} is missing; add it."
     if problem["type"] == "value_error":

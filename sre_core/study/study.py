@@ -17,7 +17,7 @@ from sre_core.measurement.model import Measurement
 from sre_core.measurement.settings import MeasurementSection
 from sre_core.priors.hierarchy import Hierarchy
 from sre_core.priors.prior import Prior, Value
-from sre_core.rounds.schedule import default_rounds, least_round
+from sre_core.rounds.schedule import default_rounds, extend, growing, least_round
 from sre_core.series.horizon import Horizon
 from sre_core.series.inputs import Inputs, read_inputs
 from sre_core.series.observation import Observation
@@ -26,6 +26,7 @@ from sre_core.series.tables.table import matching
 from sre_core.simulators.gather import gather
 from sre_core.simulators.pickling import pack
 from sre_core.simulators.program import Program
+from sre_core.simulators.settings import CheapSection
 from sre_core.store.simulations import COLUMNS, LABELS
 from sre_core.study import inputs, keywords, measuring, questions
 from sre_core.study.definition import Definition
@@ -49,7 +50,7 @@ class Study(Definition):
     def to_json(self) -> dict[str, Any]:
         """Every setting that bears on the results. The cluster does not, and its arguments may hold secrets."""
         settings = self.spec.model_dump(mode="json", exclude={"cluster"}, exclude_none=True, by_alias=True)
-        settings["inference"]["rounds"] = self.rounds
+        settings["inference"]["rounds"] = self.inference.rounds if self.inference.precision else self.rounds
         if self.path:
             return {"path": str(self.path), "settings": settings}
         return {"path": None, "home": str(self.home), "objects": list(self.objects), "settings": settings}
@@ -61,7 +62,33 @@ class Study(Definition):
     def rounds(self) -> int:
         if self.spec.simulator is None:  # Each round then costs the user a trip to wherever the runs are made.
             return self.inference.rounds or 1
-        return self.inference.rounds or default_rounds(self.inference.budget, len(self.simulated), self.is_declared)
+        parts = self.inference.budget, len(self.simulated), self.is_declared, bool(self.spec.simulator.cheap)
+        return self.inference.rounds or default_rounds(*parts)
+
+    @property
+    def grows(self) -> bool:
+        """Whether its rounds start small, so that it can stop early."""
+        return bool(self.inference.precision) and (self.inference.rounds or 1) == 1
+
+    def schedule(self, sizes: Sequence[int] = (), outdated: int = 0) -> list[int]:
+        """The size of each round, beginning with these. `outdated` of them were aimed under another prior."""
+        settings, d = self.inference, len(self.simulated)
+        if self.grows:
+            return growing(sizes, settings.budget, d, self.is_declared)
+        return extend(sizes, settings.budget, self.rounds, d, outdated)
+
+    @cached_property
+    def cheap(self) -> CheapSection | None:
+        """With its values as the simulator will get them."""
+        if not (section := self.spec.simulator and self.spec.simulator.cheap):
+            return None
+        with self._naming_itself():
+            if self.is_grouped or self.inference.method != "signature":
+                cause = "groups that differ" if self.is_grouped else f'method = "{self.inference.method}"'
+                raise InputError(f"a fit with {cause} cannot learn from cheap runs. Delete [simulator.cheap].")
+            return section.model_copy(
+                update={"values": questions.cheap_values(section, self.hierarchy, self.simulated)}
+            )
 
     @property
     def is_declared(self) -> bool:

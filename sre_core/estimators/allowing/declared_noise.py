@@ -16,6 +16,7 @@ from sre_core.estimators.allowing.inference import (
     Inference,
     inference_of,
 )
+from sre_core.estimators.allowing.wide import Wide
 from sre_core.estimators.integral import log_evidence
 from sre_core.model_error.discrepancy import Discrepancy
 from sre_core.model_error.filtering import Errors, log_likelihood
@@ -72,15 +73,16 @@ class Accounts:
         accounts = [one._replace(chance=chance) for one, chance in zip(accounts, kept / kept.sum(), strict=True)]
         return inference_of(declared, accounts, self.discrepancy, rng, 1 - chances[0], chances[1], logsumexp(logs))
 
-    def wide_draws(self, wide: Target, declared: Array, rng: np.random.Generator) -> Array:
+    def wide_draws(self, wide: Target, plain: Wide, rng: np.random.Generator) -> Wide:
         """From those of the `wide` target as declared."""
-        if self._glance(declared) < UNLIKELY:
-            return declared
+        if self._glance(declared := plain.z) < UNLIKELY:
+            return plain
         target = replace(self, declared=wide)._target(self._drifting, DRIFT_POWER)
         points = temper(target, self._start, rng, len(declared)).z
         odds = _log_evidence(self._target(self._drifting), points) + np.log(DRIFT_PRIOR) - self._log_plain(declared)
         count = int(min(expit(odds), 1 - _DECLARED_SHARE) * len(points))
-        return np.r_[rng.permutation(points)[:count, : declared.shape[1]], rng.permutation(declared)[count:]]
+        z = np.r_[rng.permutation(points)[:count, : declared.shape[1]], rng.permutation(declared)[count:]]
+        return Wide(z, points, self._target(self._drifting, DRIFT_POWER)) if odds > 0 else plain._replace(z=z)
 
     def unsettled(self, z: Array, errors: Errors) -> float:
         """The sd, over draws, of what the emulator's doubt adds to the log likelihood. Zero if it is exact."""

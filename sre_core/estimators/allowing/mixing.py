@@ -9,6 +9,7 @@ from sre_core.arrays import Array
 from sre_core.estimators.allowing.declared_noise import Accounts
 from sre_core.estimators.allowing.inference import OUTLIER, Account, Inference, inference_of
 from sre_core.estimators.allowing.own_noise import Search
+from sre_core.estimators.allowing.wide import Wide
 from sre_core.model_error.filtering import Errors
 from sre_core.sampling.posterior import Posterior
 
@@ -40,13 +41,15 @@ def infer(estimator: "Estimator", panel: Array, declared: Posterior, rng: np.ran
     return replace(found, refit=None if likeliest is estimator else likeliest)
 
 
-def wide_draws(estimator: "Estimator", panel: Array, declared: Array, rng: np.random.Generator) -> Array:
+def wide_draws(estimator: "Estimator", panel: Array, declared: Wide, rng: np.random.Generator) -> Wide:
     """Given those as `declared`."""
     if estimator.model_error == "none" or not estimator.source:
         return declared
     if accounts := _accounts(estimator, panel):
         return accounts.wide_draws(estimator.target(panel, wide=True), declared, rng)
-    fits = _refits(estimator, Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared), 200, rng)
+    fits = _refits(
+        estimator, Search.of(estimator.source, estimator.prior, estimator.layout, panel, declared.z), 200, rng
+    )
     widest = fits[-1][1]  # The other accounts lie within it.
     return declared if widest is estimator else widest.declared_draws(widest.layout.blanked(panel), rng)
 

@@ -60,6 +60,8 @@ class Fitted(NamedTuple):
     """Learnt without each fold."""
     error: float | None = None
     """If it is the exact likelihood for all practical purposes: the variance of its log, from what it emulates."""
+    is_guided: bool = False
+    """Whether cheap runs had a part in it."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class EveryRun:
     space: Space
     hidden: Hidden | None = None
     """Of the runs in the region."""
+    cheap: "EveryRun | None" = None
+    """Cheap runs, for a single fit. Their nearer half counts as near."""
 
     def only(self, rows: Array) -> "EveryRun":
         """These runs, for a single fit."""
@@ -108,6 +112,7 @@ class CrossValidation:
     z: Array
     folds: Folds
     every: EveryRun
+    is_for_aiming: bool = False
 
     @cached_property
     def sets(self) -> list[TrainingSet]:
@@ -133,9 +138,9 @@ class CrossValidation:
         return np.concatenate(others, axis=1), np.concatenate(own, axis=1).reshape(-1, *points.shape[:-1])
 
 
-def fitted(heads: Sequence[Head]) -> Fitted:
+def fitted(heads: Sequence[Head], is_guided: bool = False) -> Fitted:
     """From a head for each of `CrossValidation.sets`, or each row of `EveryRun.used`."""
-    return Fitted(heads[0], heads[1:])
+    return Fitted(heads[0], heads[1:], is_guided=is_guided)
 
 
 Learner: TypeAlias = Callable[[CrossValidation], list[Fitted]]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sre_core.arrays import Array
-from sre_core.emulator.fitting import RUNS, Output, Recipe
+from sre_core.emulator.fitting import RUNS, Output, Recipe, guide_of
 from sre_core.emulator.link import straight
 from sre_core.emulator.model import Emulator
 from sre_core.estimators.heads.base import EveryRun, Fitted, Scores, Seen, fitted
@@ -39,7 +39,13 @@ def averaged(series: Array, scaling: Scaling, mask: Array, points: int) -> list[
 
 
 def learn(runs: EveryRun) -> list[Fitted]:
+    """Without the cheap runs as its guide, and with them if there are any."""
     mask, points = runs.layout.mask, min(_POINTS, _VALUES // runs.layout.mask.shape[1])
     outputs = [Output(x, straight()) for x in averaged(runs.series[:RUNS], runs.scaling, mask, points)]
-    recipe = Recipe.of(runs.z[:RUNS], outputs, runs.near[:RUNS])
-    return [fitted([Curve(runs.scaling, mask, points, recipe.fit(used[:RUNS]).emulator) for used in runs.used])]
+    guides = [guide_of(one.z, averaged(one.series, runs.scaling, mask, points), outputs) for one in [runs.cheap] if one]
+    found = []
+    for guide in (None, *guides):
+        recipe = Recipe.of(runs.z[:RUNS], outputs, runs.near[:RUNS], guide=guide)
+        heads = [Curve(runs.scaling, mask, points, recipe.fit(used[:RUNS]).emulator) for used in runs.used]
+        found.append(fitted(heads, bool(guide)))
+    return found

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from sre_core.arrays import Array, finite
-from sre_core.emulator.fitting import RUNS, Output, Recipe, missed
+from sre_core.emulator.fitting import RUNS, Fit, Output, Recipe, guide_of, missed
+from sre_core.emulator.guide import Guide
 from sre_core.emulator.link import Chooser, links
 from sre_core.emulator.model import Emulator, Moments
 from sre_core.estimators.heads.base import CHUNK, MARGIN, EveryRun, Fitted, Scores, Seen
@@ -28,6 +29,8 @@ from sre_core.series.values.noise import FAMILIES, Noise, normal_score
 
 MOST_RUNS, _NEGLIGIBLE = 0.85, 0.1
 """It is exact if, in this share of the runs, its squared error is below that share of the noise's variance."""
+_CLEARLY = 0.85
+"""Cheap runs guide it if they lower that error to this share."""
 DETERMINISTIC_TOP = 0.3
 """For `Recipe.top`, where all error is the emulator's. Data that the model misses a little are likelier wherever that
 error is larger, which would draw the posterior to the edge of the runs."""
@@ -116,10 +119,18 @@ def learn(runs: EveryRun) -> list[Fitted]:
     chooser = Chooser(white := frame.whiten(inputs))
     best = (chooser.best(part.y, links(part.y, [part.family.lowest == 0]), part.variance)[1] for part in parts)
     outputs = [Output(part.y, link, part.variance) for part, link in zip(parts, best, strict=True)]
-    recipe = Recipe.of(white, outputs)
-    recipe = replace(recipe, top=DETERMINISTIC_TOP) if hidden.deterministic else recipe
-    whole = recipe.fit()
-    error = float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), MOST_RUNS))
+
+    def tried(guide: Guide | None) -> tuple[Recipe, Fit, float]:
+        recipe = Recipe.of(white, outputs, root=frame.root, guide=guide)
+        whole = (recipe := replace(recipe, top=DETERMINISTIC_TOP) if hidden.deterministic else recipe).fit()
+        return recipe, whole, float(np.quantile(missed(outputs, recipe.link.back(whole.centres)), MOST_RUNS))
+
+    recipe, whole, error = tried(None)
+    if (cheap := runs.cheap) and cheap.hidden:
+        places = frame.whiten(smooth_inputs(runs.space.z(cheap.z), prior)[:, hidden.columns])
+        values = [cheap.hidden.latent[:, layout.mask[:, c], c] for c, one in enumerate(hidden.noise) if one.family]
+        if (guided := tried(guide_of(places, values, outputs, frame.root)))[2] < _CLEARLY * error:
+            recipe, whole, error = guided
     is_hidden = is_negligible(error, layout.mask.sum(), len(hidden.columns))
     integral = Laplace(steps=2) if is_hidden else Laplace()  # The mode then lies next to μ, where the first step ends.
     radius = MARGIN * float(np.linalg.norm(white, axis=1).max())
@@ -129,7 +140,7 @@ def learn(runs: EveryRun) -> list[Fitted]:
     )
     # For a deterministic simulator it is the right model however rough, and the others would only fit its error.
     alone = (is_hidden or hidden.deterministic) and len(parts) == len(hidden.noise)
-    return [Fitted(head, folds, error if alone else None)]
+    return [Fitted(head, folds, error if alone else None, bool(recipe.guide))]
 
 
 def is_negligible(error: float, values: int, parameters: int) -> bool:

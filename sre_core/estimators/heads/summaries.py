@@ -59,4 +59,4 @@ def learn(cv: CrossValidation, source: Fitted) -> Fitted:
             Affine(np.eye(d), np.zeros(d)), values[used], z[used], lengths, (0,), _DEGREES, _SHRINKAGE
         )
         heads.append(Summaries(head, _STEP, knees, model))
-    return fitted(heads)
+    return fitted(heads, source.is_guided)

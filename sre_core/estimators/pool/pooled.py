@@ -1,6 +1,6 @@
 """The default method's ratio: several heads, pooled as log r = Σ_h w_h f_h. `pooling` fits it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
@@ -32,6 +32,8 @@ class Pooled:
     """`misfits` of the held-out runs under the `error_model`, against which to hold an observation's."""
     snapped: bool = True
     """As `Space` has it. Formats 1 and 2 were fitted without."""
+    is_helped: bool = field(default=False, metadata={"stored": False})
+    """Whether held-out full runs show that cheap ones have made it better."""
 
     def space(self, prior: Prior) -> Space:
         return Space(prior, self.frame, self.snapped)

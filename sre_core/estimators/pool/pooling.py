@@ -14,7 +14,7 @@ from sre_core.estimators.pool.contests import contests_of, held_out_of, lines_th
 from sre_core.estimators.pool.pooled import Pooled, misfits
 from sre_core.estimators.pool.threads import side_by_side
 from sre_core.estimators.pool.views import embed
-from sre_core.estimators.pool.weighing import Contest, without_freaks
+from sre_core.estimators.pool.weighing import Contest, gain, without_freaks
 from sre_core.estimators.space import Space
 from sre_core.estimators.training import FOLDS, LIKELIHOOD_RUNS, Folds, Trained, Training
 from sre_core.series.values.scaling import Scaling
@@ -29,8 +29,21 @@ def _with_its_score(learn: Likelihood) -> Learner:
     return lambda cv: [one for source in learn(cv.every) for one in (source, summaries.learn(cv, source))]
 
 
+def _of_cheap_runs(cv: CrossValidation) -> list[Fitted]:
+    """Likelihoods of the cheap simulator, and the full runs' own likelihood for each one's score.
+
+    They find the posterior's whereabouts sooner, but might bend the posterior itself.
+    """
+    if not ((cheap := cv.every.cheap) and cv.is_for_aiming):
+        return []
+    count = len(cv.every.used) - 1
+    own = [Fitted(one.head, [one.head] * count, is_guided=True) for one in (*step.learn(cheap), *curve.learn(cheap))]
+    return [*(summaries.learn(cv, one) for one in own), *own]
+
+
 HEADS: Mapping[str, Learner] = {
     "steps": _with_its_score(step.learn),
+    "cheap": _of_cheap_runs,
     "noise": _alone(noise.learn),
     "classifier": classifier.learn,
     "features": features.learn,
@@ -39,6 +52,8 @@ HEADS: Mapping[str, Learner] = {
 """The slowest first, since they are fitted side by side."""
 _MAY_BE_EXACT = ("noise",)
 """These are learnt before the kernel is computed. If one is exact, it is used alone."""
+_SLIGHT = 0.2
+"""In nats. Cheap runs that gain less, or that have less left to gain, are not worth their cost."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +71,8 @@ class Field:
     """Cuts of the held-out runs, for weights that have not seen each part."""
     error: float | None
     """`Fitted.error`, if one head stands alone."""
+    guided: Array
+    """Which scores cheap runs had a part in."""
 
 
 def train(training: Training) -> Trained:
@@ -64,11 +81,16 @@ def train(training: Training) -> Trained:
     field = compete(training)
     if field.error is not None:
         held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
-        return Trained(replace(field.ratio, weights=(np.ones(1),)), held_out, field.error)
+        return Trained(_exact(field.ratio, field.error, any(field.guided)), held_out, field.error)
     weights, logits = weighed(field.contests, field.parts)
-    held_out = _held_out(training, field, logits)
     by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
-    return Trained(replace(field.ratio, weights=tuple(by_head)), held_out)
+    is_helped = any(field.guided) and gain(field.contests, weights, field.guided) > _SLIGHT
+    ratio = replace(field.ratio, weights=tuple(by_head), is_helped=is_helped)
+    return Trained(ratio, _held_out(training, field, logits))
+
+
+def _exact(ratio: Pooled, error: float, is_guided: bool) -> Pooled:
+    return replace(ratio, weights=(np.ones(1),), is_helped=is_guided and error > _SLIGHT)
 
 
 def _unjudged(training: Training) -> Trained | None:
@@ -77,17 +99,16 @@ def _unjudged(training: Training) -> Trained | None:
         return None
     space = Space.of(training.z, training.prior)
     found = noise.learn(replace(every := _every_run(training, space, training.folds()), used=every.used[:1]))
-    if not found or found[0].error is None:
+    if not found or (error := found[0].error) is None:
         return None
     nothing = HeldOut(training.z[:0], np.empty((0, 0)))
-    return Trained(Pooled(space.frame, (found[0].head,), (np.ones(1),)), nothing, found[0].error)
+    return Trained(_exact(Pooled(space.frame, (found[0].head,), ()), error, found[0].is_guided), nothing, error)
 
 
 def compete(training: Training) -> Field:
     space, folds = Space.of(training.z, training.prior), training.folds()
-    cv = CrossValidation(
-        Seen(training.series, space), space.white(training.z), folds, _every_run(training, space, folds)
-    )
+    every, seen = _every_run(training, space, folds), Seen(training.series, space)
+    cv = CrossValidation(seen, space.white(training.z), folds, every, training.options.aiming)
     early, ratio = {name: HEADS[name](cv) for name in HEADS if name in _MAY_BE_EXACT}, Pooled(space.frame, (), ())
     exact = [name for name, found in early.items() if found and found[0].error is not None][:1]
     if not exact:
@@ -103,7 +124,10 @@ def compete(training: Training) -> Field:
 
     def judged(name: str) -> list[tuple[str, Fitted, tuple[Array, Array]]]:
         found = enumerate(early[name] if name in early else HEADS[name](cv))
-        return [(name + "'s score" * k, one, cv.judged(one.folds, space.white(points))) for k, one in found]
+        return [
+            (name + "'s score" * (k > 0 and name == "steps"), one, cv.judged(one.folds, space.white(points)))
+            for k, one in found
+        ]
 
     names, fits, scores = zip(*(one for found in side_by_side(judged, exact or HEADS) for one in found), strict=True)
     zeros = tuple(np.zeros(len(others)) for others, _ in scores)
@@ -117,6 +141,7 @@ def compete(training: Training) -> Field:
         axes,
         training.cuts(len(folds.held), FOLDS) - folds.cuts[0],
         fits[0].error if exact else None,
+        np.repeat([one.is_guided for one in fits], [len(own) for own in zeros]),
     )
 
 
@@ -145,4 +170,11 @@ def _every_run(training: Training, space: Space, folds: Folds) -> EveryRun:
     z, near = space.white(np.r_[training.z[:n], far.z][order]), order < n
     used = np.array([np.ones(len(order), dtype=bool), *(~(near & np.isin(order, held)) for _, held in folds)])
     hidden = hidden and replace(hidden, latent=hidden.latent[: near.sum()], first=hidden.first[: near.sum()])
-    return EveryRun(series, z, near, used, stabilising(training.series, layout.mask), layout, space, hidden)
+    found = EveryRun(series, z, near, used, stabilising(training.series, layout.mask), layout, space, hidden)
+    if not (cheap := training.cheap):
+        return found
+    order, every = np.random.default_rng(training.seed).permutation(len(cheap)), np.ones(len(cheap), dtype=bool)
+    cheap = cheap.take(order)
+    hidden = hidden and replace(hidden, latent=cheap.latent, first=every) if cheap.latent is not None else None
+    parts = layout.fill(cheap.series), space.white(cheap.z), 2 * order < len(order), every[None]
+    return replace(found, cheap=EveryRun(*parts, found.scaling, layout, space, hidden))

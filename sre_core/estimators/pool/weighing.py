@@ -85,3 +85,10 @@ def cross_weighed(contests: Sequence[Contest], weights: Array, cuts: Array, most
         )
         for contest in contests
     ]
+
+
+def gain(contests: Sequence[Contest], weights: Array, some: Array) -> float:
+    """The nats by which the pool does worse without `some` of its scores, on average over the contests."""
+    rest = [Contest(contest.scores[~some], contest.base) for contest in contests]
+    others = pool_weights(rest)
+    return float(np.mean([a.loss(others)[0] - b.loss(weights)[0] for a, b in zip(rest, contests, strict=True)]))

@@ -1,12 +1,16 @@
 """Running all the checks, on the runs that a folder holds."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array
-from sre_core.checks import model_error, warnings
+from sre_core.checks import model_error, own_error, warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
-from sre_core.checks.learning import learning_curve
+from sre_core.checks.learning import halves, learning_curve
 from sre_core.checks.observation import between_series
 from sre_core.estimators.allowing.inference import Inference
 from sre_core.estimators.estimator import Estimator
@@ -14,12 +18,14 @@ from sre_core.estimators.fitting import fewest_valid, fit_runs
 from sre_core.estimators.pool.pooled import Pooled
 from sre_core.estimators.training import Scorer
 from sre_core.files.places import find
+from sre_core.priors.prior import as_numbers
 from sre_core.rounds.design import probes
 from sre_core.run.concluding.bands import predictive
 from sre_core.run.concluding.oddity import about_the_model, as_fitted, oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.planning.focus import Fit
 from sre_core.sampling.posterior import Posterior
+from sre_core.sampling.target import Target
 from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
 from sre_core.store.summary import Caution, ModelError
@@ -59,15 +65,38 @@ def assess(experiment: Experiment, estimator: Estimator, inference: Inference, f
         *warnings.uninformed(posterior, estimator.is_exact),
         *_about_the_runs(experiment, estimator),
     ]
+    parts = [(part, fit_part(part)) for part in halves(estimator, good, rng)]
     return Assessment(
         estimator.prior.names,
         calibrated,
         odd,
         predictive(experiment, posterior, experiment.predictive_rounds(), inference.error),
-        learning_curve(estimator, good, fit_part, rng),
+        learning_curve(estimator, len(good), parts[0] if parts else None, fit_part),
+        _own_errors(estimator, [one for _, one in parts], inference, data, len(good.within(estimator.region))),
         found,
         error,
     )
+
+
+def _own_errors(
+    whole: Estimator, parts: Sequence[Estimator], inference: Inference, data: Array, runs: int
+) -> dict[str, float]:
+    """Under the likeliest account of the data, if the likelihood is exact; and else of the posterior as declared."""
+    error = inference.error if all(one.likelihood for one in (whole, *parts)) else None
+    error = error if error and error.probability > model_error.LIKELY else None
+    drawn = (inference.posterior if error else inference.declared).first(own_error.DRAWS)
+
+    def logs(one: Estimator) -> Array:
+        if error and one.likelihood:
+            own = one.likelihood.discrepancy(data, one.prior, whole.frame.mean)
+            return replace(error, discrepancy=own).typical_log_likelihood(drawn.z).sum(axis=0)
+        return Target(replace(one, filter=None).target(data).terms[:1]).log_likelihood(drawn.z)
+
+    with threadpool_limits(1):
+        moves = [own_error.shifts(as_numbers(drawn.draws), logs(one) - base) for base in [logs(whole)] for one in parts]
+    d, worth = len(whole.prior), inference.posterior.effective_size
+    found = own_error.errors(moves, d, runs / d, whole.temperature.known, worth)
+    return dict(zip(whole.prior.names, found.tolist(), strict=True))
 
 
 def _is_vouched_for(estimator: Estimator, error: ModelError | None) -> bool:

@@ -50,6 +50,7 @@ def answer(asked: "Questions", earlier: Mapping[str, pd.DataFrame]) -> tuple[Ans
     changed = {name: asked.scenario(changes, horizon, ahead) for name, changes in study.scenarios.items()}
     scores = scored(earlier, study.observation)
     found = Answers(study.observation, horizon, ahead, derived, changed, scores, validation, hidden)
+    found = replace(found, parameters=asked.parameters) if derived else found
     return replace(found, are_usual=not study.quantities), cautions
 
 
@@ -80,6 +81,14 @@ class Questions(Grounds):
         if self.paths:
             return quantities.of_paths(self.paths, derive)
         return quantities.regressed(self.situation, derive, self.exact, self.rng(7))
+
+    @property
+    def parameters(self) -> pd.DataFrame:
+        """At the quantities' draws."""
+        situation, prior = self.paths.situation if self.paths else self.situation, self.study.prior
+        return prior.frame(prior.from_normal(situation.z))[
+            list((self.study.whole or self.study).hierarchy.member.names)
+        ]
 
     def scenario(self, changes: dict[str, Any], horizon: Horizon | None, ahead: Forecast | None) -> Scenario:
         (twins, rows), derive, rng = self._twins, self._derive, self.rng(8)

@@ -25,7 +25,8 @@ def store(experiment: Experiment, result: Concluded, seconds: Mapping[str, float
     html = page.render(folder, summary, figures)
     store_figures(folder, summary, figures)
     tables = {"posterior.csv": result.draws, LINEAGE: pd.DataFrame({"row": result.posterior.lineage})}
-    tables |= result.answers.files | ({} if result.declared is None else {"posterior_as_declared.csv": result.declared})
+    others = {"posterior_as_declared.csv": result.declared, "drivers.csv": result.sensitivity}
+    tables |= result.answers.files | {name: table for name, table in others.items() if table is not None}
     previous = read_summary(folder.path)
     stored = write_results(folder.path, result.estimator, tables, summary, html, basis(experiment))
     rivals.withdraw(folder, previous)

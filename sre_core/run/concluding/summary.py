@@ -3,25 +3,27 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from sre_core.checks import predictions, warnings
+from sre_core.checks import movement, own_error, predictions, warnings
 from sre_core.checks.assessment import Assessment
+from sre_core.checks.combinations import combinations
 from sre_core.estimators.estimator import Estimator
 from sre_core.files import formats
 from sre_core.predictions.answers import Answers
 from sre_core.predictions.evidence import observations
 from sre_core.predictions.groups import GroupAnswers
 from sre_core.report.charts import Figure
-from sre_core.report.verdict import asks_for_runs
+from sre_core.report.verdict import MORE_RUNS, asks_for_runs
 from sre_core.rounds.plan import UNFITTED
 from sre_core.run.experiment import Experiment
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.horizon import date_of
 from sre_core.series.observation import Observation
 from sre_core.store.folder import now
-from sre_core.store.results import parameter_summary
+from sre_core.store.results import parameter_summary, stored_results
 from sre_core.store.summary import (
     Checks,
     GroupsSummary,
@@ -30,6 +32,7 @@ from sre_core.store.summary import (
     Observed,
     PanelCoverage,
     RunCounts,
+    Stage,
     StoredStudy,
     Summary,
 )
@@ -49,13 +52,17 @@ class Concluded:
     figures: Callable[[], list[Figure]]
     estimator: Estimator | None = None
     groups: GroupsSummary | None = None
+    sensitivity: pd.DataFrame | None = None
 
 
 def summarise(experiment: Experiment, result: Concluded, seconds: Mapping[str, float]) -> Summary:
     study, posterior, found = experiment.study, result.posterior, result.found
     summary = Summary(
         format=formats.current(),
-        parameters=parameter_summary(result.draws),
+        parameters=(parameters := parameter_summary(result.draws, found.errors)),
+        stopped="precision" if is_precise(experiment, found) else "budget",
+        movement=(stages := _stages(experiment)),
+        combinations=combinations(posterior.draws, posterior.z),
         simulations=_counts(experiment),
         runs_outside_prior=experiment.outside(),
         absurd_runs=len(experiment.absurd()),
@@ -74,10 +81,43 @@ def summarise(experiment: Experiment, result: Concluded, seconds: Mapping[str, f
     )
     parts = {"model_error": found.model_error, "groups": result.groups}
     summary = summary.model_copy(update={name: part for name, part in parts.items() if part})
-    cautions = [*found.warnings, *predictions.cautions(summary)]
+    precision, spent = study.inference.precision, experiment.folder.spent()
+    if precision and summary.stopped == "budget":
+        summary = summary.model_copy(update={"runs_needed": own_error.runs_needed(found.errors, precision, spent)})
+    cautions = [
+        *found.warnings,
+        *own_error.imprecise(found.errors, precision, spent),
+        *movement.moved(stages, parameters),
+        *predictions.cautions(summary),
+    ]
     # The learning curve sees only the runs' own region, and cannot overrule a check that needs runs beyond it.
     wanted = {"more_runs_would_help": True} if any(map(asks_for_runs, cautions)) else {}
     return summary.model_copy(update={"warnings": cautions, "checks": summary.checks.model_copy(update=wanted)})
+
+
+def is_precise(experiment: Experiment, found: Assessment) -> bool:
+    """Our own error leaves out whatever else calls for more runs, such as a posterior that goes beyond them."""
+    wanted = experiment.study.inference.precision or 0
+    # A parameter that the data ignore stays as it is, however many runs there are.
+    return max(found.errors.values()) < wanted and not any(one.code in MORE_RUNS for one in found.warnings)
+
+
+def _stages(experiment: Experiment) -> list[Stage]:
+    """The earlier posteriors of these data under this prior, by their number of runs."""
+    study, runs = experiment.study, len(experiment.stored_runs())
+    plans = (one.plan for one in experiment.rounds if one.native and one.plan.target == experiment.target)
+    found = [Stage(**plan.before) for plan in plans if plan.before]
+
+    def subject(digests: tuple[str, str], settings: Mapping[str, Any]) -> Any:
+        return digests, settings["prior"], settings["inference"].get("model_error"), settings["inference"]["method"]
+
+    now = subject((study.observation.digest, study.measurement_digest), study.to_json()["settings"])
+    for _, one in stored_results(experiment.folder.path):
+        if subject((one.observation.digest, one.measurement.digest), one.study.settings) == now:
+            found.append(
+                Stage(runs=one.simulations.fitted - one.runs_outside_prior, parameters=one.shared, is_result=True)
+            )
+    return [stage for count, stage in sorted({stage.runs: stage for stage in found}.items()) if count < runs]
 
 
 def _counts(experiment: Experiment) -> RunCounts:

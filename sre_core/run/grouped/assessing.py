@@ -3,14 +3,16 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array, between_columns, finite
 from sre_core.checks import groups as checks
-from sre_core.checks import model_error, size, warnings
+from sre_core.checks import model_error, own_error, size, warnings
 from sre_core.checks.assessment import Assessment
 from sre_core.checks.calibration import calibration
 from sre_core.checks.learning import LearningCurve, curve_of
@@ -26,6 +28,8 @@ from sre_core.estimators.temperature import Temperature
 from sre_core.model_error.discrepancy import in_order
 from sre_core.model_error.filtering import log_likelihood
 from sre_core.model_error.paths import onward
+from sre_core.priors.columns import column_of
+from sre_core.priors.prior import as_numbers
 from sre_core.run.concluding.assessing import about_the_folder
 from sre_core.run.grouped.fitting import Fitter
 from sre_core.sampling.posterior import Posterior
@@ -63,7 +67,10 @@ class Assessor:
         calibrated, (rows, z) = calibration(terms.held_out, rng, 1, temperature), found.members(_DRAWS)
         points, names = found.erring.terms.groups.points(z), terms.groups.names
         fits, bands = zip(*(self._against(g, rows, points[:, g], z[:, g], rng) for g in range(len(names))), strict=True)
-        error, odd = self._error(declared), checks.misspecified(fits, names, bool(study.prior.each))
+        error, odd = (
+            self._error(declared[list(self.top.draws)]),
+            checks.misspecified(fits, names, bool(study.prior.each)),
+        )
         drifts = bool(error and error.drift_probability > model_error.LIKELY)
         is_sound = terms.error is not None and (drifts or terms.error < _EXACT * len(terms.groups.columns))
         bounded = np.array(study.prior.bounded)[found.hierarchy.top]
@@ -88,7 +95,15 @@ class Assessor:
             Misspecification(p_value, bool(odd), 0, "course", np.empty(0)),
             Predictive([], "emulator", terms.examples.near.sum()),
         )
-        assessment = Assessment(terms.groups.prior.names, calibrated, *parts, self._learning(terms), cautions, error)
+        assessment = Assessment(
+            terms.groups.prior.names,
+            calibrated,
+            *parts,
+            self._learning(terms),
+            self._own_errors(declared),
+            cautions,
+            error,
+        )
         return Checked(assessment, list(fits), list(bands))
 
     def _against(
@@ -192,14 +207,40 @@ class Assessor:
             *warnings.timeouts(posterior, drawn, is_missing),
         ]
 
+    @cached_property
+    def _halves(self) -> list[Terms]:
+        """None if the runs are too few. Only the first is tried on held-out runs, unless the fit needs that."""
+        terms = self.found.terms
+        parts = [terms.examples.take(rows) for rows in np.array_split(np.arange(len(terms.examples.z)), 2)]
+        if all((one.near & one.valid).sum() >= 2 * fewest(terms.groups) for one in parts):
+            with suppress(Unreached), threadpool_limits(1):
+                return [fit(terms.groups, one, judged=one is parts[0]) for one in parts]
+        return []
+
     def _learning(self, terms: Terms) -> LearningCurve:
-        """From a fit on half of the runs."""
-        examples, fits = terms.examples, [terms.held_out]
-        half = examples.take(np.arange(len(examples.z) // 2))
-        if (half.near & half.valid).sum() >= 2 * fewest(terms.groups):
-            with suppress(Unreached):
-                fits.insert(0, fit(terms.groups, half).held_out)
-        return curve_of([one for one in fits if one], np.array([half.valid.sum(), examples.valid.sum()])[-len(fits) :])
+        fits = [*self._halves[:1], terms]
+        return curve_of(
+            [one.held_out for one in fits if one.held_out], np.array([one.examples.valid.sum() for one in fits])
+        )
+
+    def _own_errors(self, declared: pd.DataFrame) -> dict[str, float]:
+        """Of the posterior as declared. A group's own parameters move with its own term, and the others with all."""
+        terms, hierarchy, joint = self.found.terms, self.found.hierarchy, self.found.declared.some(2 * _DRAWS)
+        z, names = hierarchy.members(joint.top, joint.own), terms.groups.names
+        draws = hierarchy.frame(joint.top, joint.own, names)
+        columns = [list(self.top.draws), *([column_of(name, g) for name in hierarchy.prior.each] for g in names)]
+
+        def logs(one: Terms) -> Array:
+            return one(z, np.zeros((len(z), len(one.shift)))) - one.beside(one.groups.points(z), np.arange(len(names)))
+
+        def moves(change: Array) -> Array:
+            pairs = zip(columns, [change.sum(axis=1), *change.T], strict=True)
+            return np.concatenate([own_error.shifts(as_numbers(draws[own]), x) for own, x in pairs if own])
+
+        runs, exact = (terms.examples.near & terms.examples.valid).sum() / len(terms.groups.prior), terms.error
+        halves = [moves(logs(one) - base) for base in [logs(terms)] for one in self._halves]
+        found = own_error.errors(halves, declared.shape[1], runs, exact, self.top.effective_size)
+        return dict(zip(chain(*columns), found.tolist(), strict=True))
 
     def _error(self, declared: pd.DataFrame) -> ModelError | None:
         found, study = self.found, self.fitter.experiment.study

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array
@@ -13,6 +15,7 @@ from sre_core.estimators.grouped.evidence import log_evidence
 from sre_core.predictions.groups import GroupAnswers
 from sre_core.report import diagnostics, groups, page
 from sre_core.report.charts import Figure
+from sre_core.run.concluding.drivers import Drivers
 from sre_core.run.concluding.predicting import answer
 from sre_core.run.concluding.summary import Concluded
 from sre_core.run.grouped.assessing import Assessor, Checked
@@ -37,13 +40,35 @@ def posterior_of(fitter: Fitter, stages: Stages | None = None) -> Allowed:
         return timed("sample", "", partial(infer, terms, study.hierarchy, study.inference.model_error, fitter.rng(6)))
 
 
+class Judged(NamedTuple):
+    fitter: Fitter
+    found: Allowed
+    draws: pd.DataFrame
+    declared: pd.DataFrame
+    top: Posterior
+    checked: Checked
+
+
+def judged(stages: Stages) -> Judged:
+    """The posterior from all the runs, and its checks."""
+    experiment, study = stages.experiment, stages.experiment.study
+
+    def work() -> Judged:
+        found, names = posterior_of(fitter := Fitter(experiment, Grid.of(study)), stages), list(study.members)
+        hierarchy, joint, order = found.hierarchy, found.joint, fitter.rng(8).permutation(len(found.accounts))
+        draws, declared = (hierarchy.frame(one.top[order], one.own[order], names) for one in (joint, found.declared))
+        shared = [study.prior.names[i] for i in hierarchy.top]
+        top = Posterior(draws[shared], joint.top[order], joint.effective_size, joint.settled, np.argsort(order))
+        with threadpool_limits(1):
+            checked = stages.timed("check", "", partial(Assessor(fitter, found, top), declared))
+        return Judged(fitter, found, draws, declared, top, checked)
+
+    return stages.once("sample", work)
+
+
 def conclude(stages: Stages, retry_failed: bool) -> Summary:
     experiment, study = stages.experiment, stages.experiment.study
-    found, names = posterior_of(fitter := Fitter(experiment, Grid.of(study)), stages), list(study.members)
-    hierarchy, joint, order = found.hierarchy, found.joint, fitter.rng(8).permutation(len(found.accounts))
-    draws, declared = (hierarchy.frame(one.top[order], one.own[order], names) for one in (joint, found.declared))
-    shared = [study.prior.names[i] for i in hierarchy.top]
-    top = Posterior(draws[shared], joint.top[order], joint.effective_size, joint.settled, np.argsort(order))
+    (fitter, found, draws, declared, top, checked), names = judged(stages), list(study.members)
 
     def at(numbers: Array) -> tuple[Array, Array | None]:
         z, own = drawn(found, numbers)
@@ -52,15 +77,13 @@ def conclude(stages: Stages, retry_failed: bool) -> Summary:
     with stages.simulating():
         stages.start(scenarios.rounds(experiment, at), retry_failed)
     with threadpool_limits(1):
-        checked, (evidence, error) = stages.timed(
-            "check", "", lambda: (Assessor(fitter, found, top)(declared[shared]), log_evidence(found, fitter.rng(9)))
-        )
+        evidence, error = log_evidence(found, fitter.rng(9))
     predict = partial(_answers, fitter, found)
     answers, cautions = stages.timed("predict", "", predict) if study.questions_digest else (GroupAnswers({}), [])
     misfits = {name: fit.misfit for name, fit in zip(names, checked.fits, strict=True)}
     about = GroupsSummary(
         each=list(study.prior.each),
-        population=[name for name in hierarchy.population if name in shared],
+        population=[name for name in study.hierarchy.population if name in top.draws],
         misfit=misfits,
         worst=max(misfits, key=misfits.__getitem__),
         data=study.observation.labelled_digest,
@@ -68,14 +91,28 @@ def conclude(stages: Stages, retry_failed: bool) -> Summary:
         evidence_error=error,
         is_exact=found.evidence is not None,
     )
+    g = list(study.members.values()).index(study.member())  # The longest series stands for them all.
+    asked = GroupQuestions(experiment, member := Members(fitter).of(g), found, g, _DRAWS)
+    drivers = Drivers(member, member.features[names[g]])
+    shares = drivers.table(asked.inference.posterior.draws, answers.parts.get(names[g]))
+
+    def figures() -> list[Figure]:
+        ahead = page.of_answers(study.observation, answers.files.get)
+        return [
+            *_figures(fitter, found, top, checked),
+            *ahead,
+            *page.of_drivers(member.study, drivers.courses(), shares),
+        ]
+
     result = Concluded(
         top,
         draws,
         declared if found.chances else None,
         replace(checked.assessment, warnings=[*checked.assessment.warnings, *cautions]),
         answers,
-        lambda: [*_figures(fitter, found, top, checked), *page.of_answers(study.observation, answers.files.get)],
+        figures,
         groups=about,
+        sensitivity=shares,
     )
     return stages.report(result)
 

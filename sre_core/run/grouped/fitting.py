@@ -137,12 +137,13 @@ class Fitter:
 
     def _around(self, terms: Terms) -> Array:
         some = self.rng(4).permutation(len(self.groups))[:AIMED]
-        return self.aimed(terms, np.resize(some, _DRAWS))
+        return self.aimed(terms, np.resize(some, _DRAWS))[0]
 
-    def aimed(self, terms: Terms, groups: Array) -> Array:
+    def aimed(self, terms: Terms, groups: Array) -> tuple[Array, Array]:
         """z under the member prior, for a run of each of these groups: from its posterior, widened.
 
         Together the groups fix what they share far better than any one can tell runs apart, so that is widened more.
+        Also gives the draws of the hierarchy's top that this came from.
         """
         hierarchy = self.experiment.study.hierarchy
         rng = self.rng(5)
@@ -166,7 +167,7 @@ class Fitter:
             found[rows] = np.where(
                 hierarchy.is_possible(wide[picks].clip(-7, 7))[:, None], wide[picks].clip(-7, 7), z[picks, k]
             )
-        return found
+        return found, joint.top
 
 
 def region_of(z: Array) -> Mixture:

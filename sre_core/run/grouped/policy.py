@@ -11,6 +11,7 @@ from sre_core.rounds.plan import Plan, round_generator
 from sre_core.run.experiment import Experiment
 from sre_core.run.grouped.fitting import AIMED, Fitter, region_of
 from sre_core.run.grouped.grid import Grid
+from sre_core.run.planning.aiming import stage_of
 from sre_core.run.planning.in_rounds import InRounds, from_prior
 from sre_core.run.planning.policy import Known, next_indices, plan_at
 
@@ -22,6 +23,9 @@ class AmongGroups(InRounds):
     @cached_property
     def grid(self) -> Grid:
         return Grid.of(self.experiment.study)
+
+    def can_judge(self, known: Known) -> bool:
+        return Fitter(known.runs, self.grid).can_aim
 
     def batch(self, known: Known, size: int) -> Plan:
         experiment, fitter = self.experiment, Fitter(known.runs, self.grid)
@@ -53,11 +57,15 @@ def aimed_plan(known: Known, fitter: Fitter, purpose: str, size: int) -> Plan:
     terms = stages.timed("fit", f"round {number - 1}", fitter.focused)
     taught = np.array([len(terms.emulated.cohort(g).rows) for g in range(len(fitter.groups))])
     groups = _neediest(experiment, taught, size, round_generator(study.inference.seed, indices))
-    z = stages.timed("propose", f"round {number}", lambda: fitter.aimed(terms, groups))[:, fitter.groups.columns]
+    members, top = stages.timed("propose", f"round {number}", lambda: fitter.aimed(terms, groups))
+    z, hierarchy, before = members[:, fitter.groups.columns], study.hierarchy, None
+    if len(set(groups)) == len(fitter.groups):  # Else it is the posterior of only some.
+        draws = hierarchy.frame(top, np.zeros((len(top), 1, len(hierarchy.own))), ["any"])
+        before = stage_of(fitter.experiment, draws.iloc[:, hierarchy.top])
     region, wide = region_of(z), size - int(_WIDE * size)
     z[wide:] = from_prior(study, indices)[0][wide:]
     names = np.array(fitter.groups.names, dtype=object)[groups] if study.names_groups else None
-    return plan_at(experiment, purpose, z, proposal=region, target=experiment.target, groups=names)
+    return plan_at(experiment, purpose, z, proposal=region, target=experiment.target, groups=names, before=before)
 
 
 def _neediest(experiment: Experiment, taught: Array, size: int, rng: np.random.Generator) -> Array:

@@ -89,7 +89,7 @@ def _manifest(
     before: dict[str, Any] = old.manifest if old else {"created": now(), "accepted": [], "priors": [], "identity": {}}
     prior = study.simulated.describe()
     same_rounds = old and study.inference.rounds in (None, before["study"]["settings"]["inference"]["rounds"])
-    fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive"})
+    fit = study.inference.model_dump(mode="json", exclude={"budget", "rounds", "predictive", "precision"})
     probed = {key: before[key] for key in ("ignores_seed", "seeded") if key in before and not new_simulator}
     kept = {"overturned": True} if before.get("overturned") else {}
     if study.names_groups:  # A group that has gone may come back.

@@ -1,16 +1,22 @@
 """Where the next round goes: to the posterior, and to any other place where runs come close to the data."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import stats
+from threadpoolctl import threadpool_limits
 
 from sre_core.arrays import Array, squared_distances
+from sre_core.errors import RunError
 from sre_core.estimators.estimator import Estimator
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.rounds.proposal import aimed_at
 from sre_core.run.experiment import Experiment
 from sre_core.series.values.scaling import Scaling
+from sre_core.store.results import parameter_summary
+from sre_core.store.summary import Stage
 
 _RUNS, _VALUES = 1000, 5_000_000
 """The most runs to look through, and values in them."""
@@ -29,10 +35,30 @@ class Lead(NamedTuple):
     """The distance that runs around it may reach: as far below its own as its neighbours' are above."""
 
 
-def proposal_for(experiment: Experiment, estimator: Estimator) -> Mixture:
+class Aim(NamedTuple):
+    region: Mixture
+    before: dict[str, Any] | None
+    """As a `Plan` has it."""
+
+
+def aim(experiment: Experiment, estimator: Estimator) -> Aim:
+    study, before = experiment.study, None
+    wide = estimator.wide_draws(study.observation.values, study.inference.seed)
+    with suppress(RunError), threadpool_limits(1):  # Far-apart modes may leave a glimpse nowhere to start.
+        z = wide.glimpse(np.random.default_rng(study.inference.seed))
+        before = stage_of(experiment, study.prior.frame(study.prior.from_normal(z)))
+    return Aim(proposal_for(experiment, estimator, wide.z), before)
+
+
+def stage_of(experiment: Experiment, draws: pd.DataFrame) -> dict[str, Any]:
+    return Stage(runs=len(experiment.stored_runs()), parameters=parameter_summary(draws)).to_json()
+
+
+def proposal_for(experiment: Experiment, estimator: Estimator, wide: Array | None = None) -> Mixture:
     """A lead gets runs for as long as it may come to fit as well as the region does, and joins it once it has."""
     study, rng = experiment.study, np.random.default_rng(experiment.study.inference.seed)
-    draws = estimator.wide_draws(study.observation.values, study.inference.seed)[:, experiment.problem.columns]
+    wide = estimator.wide_draws(study.observation.values, study.inference.seed).z if wide is None else wide
+    draws = wide[:, experiment.problem.columns]
     proposal, (z, distances) = aimed_at(draws), _distances(experiment)
     inside, closeness = proposal.contains(z), proposal.aimed.log_density(z)
     if not np.ptp(distances) or stats.spearmanr(distances, -closeness).statistic < _TELLING:

@@ -30,7 +30,8 @@ def broad_size(experiment: Experiment) -> int:
     """How many prior draws the search for a region starts from: a first round's worth."""
     study, rounds = experiment.study, experiment.rounds
     first = len(rounds[0].plan.indices) if rounds else 0
-    return max(limits.fewest_runs(len(study.simulated)), min(first, study.inference.budget // study.rounds))
+    fewest = limits.fewest_runs(len(study.simulated)) - (rounds[0].plan.cheap if rounds else 0)
+    return max(fewest, min(first, study.inference.budget // study.rounds))
 
 
 def focused_fit(experiment: Experiment, fit: Fit) -> Estimator:

@@ -1,16 +1,17 @@
 """The default policy: spend the whole budget in rounds, each aimed with the runs before it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from sre_core import limits
 from sre_core.arrays import Array
-from sre_core.estimators.fitting import fewest_valid
 from sre_core.files import formats
 from sre_core.rounds.design import Round
 from sre_core.rounds.plan import BUDGETED, Plan, prior_draws, round_generator, seeds_for
-from sre_core.rounds.schedule import extend
 from sre_core.run.experiment import Experiment
-from sre_core.run.planning.focus import broad_size, valid_within
+from sre_core.run.planning import cheap
+from sre_core.run.planning.focus import broad_size
 from sre_core.run.planning.policy import Known, aimed_plan, next_indices, plan_at
 from sre_core.study.study import Study
 
@@ -26,17 +27,27 @@ class InRounds:
         folder.manifest["schedule"] = self.sizes
         formats.write(folder.path / "manifest.json", folder.manifest)
 
+    @property
+    def left(self) -> list[int]:
+        return self.sizes[len(budgeted(self.experiment)) :]
+
+    def can_judge(self, known: Known) -> bool:
+        """Whether the known runs could give a result."""
+        return known.can_fit and not _gap(self.experiment)
+
     def next_batch(self, known: Known) -> Plan | None:
-        left = self.sizes[len(budgeted(self.experiment)) :]
-        return self.batch(known, left[0]) if left else None
+        if (plan := cheap.owed(self.experiment)) or not (left := self.left):
+            return plan
+        taken = cheap.share(known, left[0], not left[1:])
+        return replace(self.batch(known, left[0] - taken), cheap=taken)
 
     def batch(self, known: Known, size: int) -> Plan:
         """Aimed at the observation if the known runs allow it; else spread over the prior, where they are fewest."""
         experiment, study = self.experiment, self.experiment.study
         runs, gap, d = known.runs, _gap(experiment), len(study.simulated)
-        if study.rounds > 1 and not gap and valid_within(runs, runs.runs()) >= fewest_valid(d):
-            region = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}", runs)
-            return aimed_plan(experiment, "fit", size, region)
+        if study.rounds > 1 and not gap and known.can_fit:
+            aim = known.stages.propose(known.estimator, f"round {experiment.folder.next_round()}", runs)
+            return aimed_plan(experiment, "fit", size, aim)
         seed, indices = study.inference.seed, next_indices(experiment, size)
         if gap or not all(one.native and one.plan.level is None for one in experiment.rounds):
             z, level = experiment.design.fill(size, round_generator(seed, indices))
@@ -46,8 +57,7 @@ class InRounds:
 
 def first_plan(study: Study) -> Plan:
     """What an empty folder would start with."""
-    sizes = extend([], study.inference.budget, study.rounds, len(study.simulated))
-    seed, indices = study.inference.seed, np.arange(sizes[0])
+    seed, indices = study.inference.seed, np.arange(study.schedule()[0])
     z, groups = from_prior(study, indices)
     return Plan(1, "fit", indices, seeds_for(seed, indices), study.simulated.from_normal(z), z, groups=groups)
 
@@ -76,14 +86,14 @@ def _lay_out(experiment: Experiment, saved: list[int]) -> list[int]:
     """The size of every round. Those that are not planned yet keep their saved sizes, unless the prior has gaps."""
     study, rounds = experiment.study, budgeted(experiment)
     budget, d = study.inference.budget, len(study.simulated)
-    sizes = [len(one.z) + experiment.outside([one]) for one in rounds]
+    sizes = [len(one.z) + experiment.outside([one]) + one.plan.cheap for one in rounds]
     if gap := _gap(experiment):
         left = budget - sum(sizes)
         too_few_to_aim = left - gap < limits.fewest_runs(d)
         sizes.append(max(gap, left) if too_few_to_aim else gap)
-    else:
+    elif not (study.grows and rounds):  # Growing rounds follow from those before them.
         sizes += saved[len(rounds) :]
-    return extend(sizes, budget, study.rounds, d, sum(one.outdated for one in rounds))
+    return study.schedule(sizes, sum(one.outdated for one in rounds))
 
 
 def _gap(experiment: Experiment) -> int:

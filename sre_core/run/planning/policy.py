@@ -12,10 +12,12 @@ import numpy as np
 
 from sre_core.arrays import Array
 from sre_core.estimators.estimator import Estimator
-from sre_core.priors.gaussian import Mixture
+from sre_core.estimators.fitting import fewest_valid
 from sre_core.rounds.plan import Plan, round_generator, seeds_for
 from sre_core.rounds.sobol import spread_over
 from sre_core.run.experiment import Experiment
+from sre_core.run.planning.aiming import Aim
+from sre_core.run.planning.focus import valid_within
 from sre_core.run.stages import Stages
 
 
@@ -32,10 +34,14 @@ class Known:
         """Waits for enough of the latest batch to fit on, and hides the rest, whose arrival depends on timing."""
         return self.wait() if self.wait else self.stages.experiment
 
+    @property
+    def can_fit(self) -> bool:
+        return valid_within(self.runs, self.runs.runs()) >= fewest_valid(len(self.runs.study.simulated))
+
     @cached_property
     def estimator(self) -> Estimator:
         """Fitted on those runs."""
-        return self.stages.fit(f"round {self.runs.folder.next_round() - 1}", self.runs)
+        return self.stages.fit(self.runs.rounds[-1].plan.label, self.runs)
 
 
 class Policy(Protocol):
@@ -54,6 +60,6 @@ def plan_at(experiment: Experiment, purpose: str, z: Array, **drawn: Any) -> Pla
     return Plan(experiment.folder.next_round(), purpose, indices, seeds, theta, z, **drawn)
 
 
-def aimed_plan(experiment: Experiment, purpose: str, size: int, region: Mixture) -> Plan:
-    z = spread_over(region, size, round_generator(experiment.study.inference.seed, next_indices(experiment, size)))
-    return plan_at(experiment, purpose, z, proposal=region, target=experiment.target)
+def aimed_plan(experiment: Experiment, purpose: str, size: int, aim: Aim) -> Plan:
+    z = spread_over(aim.region, size, round_generator(experiment.study.inference.seed, next_indices(experiment, size)))
+    return plan_at(experiment, purpose, z, proposal=aim.region, before=aim.before, target=experiment.target)

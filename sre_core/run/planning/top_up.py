@@ -25,7 +25,7 @@ class TopUp:
         # A plan aimed at this observation means that it has had its runs, perhaps before an interruption.
         if not self.most or any(one.native and one.plan.target == experiment.target for one in experiment.rounds):
             return None
-        region = known.stages.propose(self.estimator, "top-up")
+        aim = known.stages.propose(self.estimator, "top-up")
         wanted = _WELL_STOCKED * limits.fewest_runs(len(experiment.study.simulated))
-        size = min(self.most, wanted - valid_within(experiment, experiment.runs(), region))
-        return aimed_plan(experiment, "top-up", size, region) if size > 0 else None
+        size = min(self.most, wanted - valid_within(experiment, experiment.runs(), aim.region))
+        return aimed_plan(experiment, "top-up", size, aim) if size > 0 else None

@@ -20,7 +20,7 @@ from sre_core.study.study import Study
 
 def validate(study: Study) -> None:
     """Read all that the study names."""
-    _ = study.simulated, study.measurement, study.inputs
+    _ = study.simulated, study.measurement, study.inputs, study.cheap
     study.check_groups()
     questions.as_written(study)
     METHODS[study.inference.method].require(problem_of(study).options)

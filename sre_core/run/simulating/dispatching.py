@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from sre_core.errors import InputError
 from sre_core.files import formats
 from sre_core.rounds.design import Round
-from sre_core.rounds.plan import BUDGETED
+from sre_core.rounds.plan import BUDGETED, CHEAP
 from sre_core.run.experiment import Experiment
 from sre_core.run.opening.reads import Ledger
 from sre_core.run.progress.observer import Observer
@@ -196,9 +196,13 @@ class Dispatcher:
 
     def _receive(self, job: Job, batch: _Batch, outcome: Outcome, watch: Watch, stack: ExitStack) -> None:
         experiment, tally = self._experiment, batch.tally
-        record = experiment.recorder.record(job, outcome, self._any_succeeded)
+        record = experiment.recorder.record(job, outcome, self._any_succeeded or job.purpose == CHEAP)
         self._unsaved += watch.see(record, tally.total)
         tally.done, tally.failed = tally.done + 1, tally.failed + (record.status != "ok")
+        if job.purpose == CHEAP:  # It shows nothing of the full simulator, but what it reads must stay as it is.
+            with self._change:
+                self._manifest_changed |= record.status == "ok" and self._ledger.note(outcome.reads)
+            return
         self._any_succeeded = self._any_succeeded or record.status == "ok"
         if not self._any_succeeded:
             experiment.recorder.require_shape(record)
@@ -232,7 +236,7 @@ class Dispatcher:
             self._advise(self._first)
         self._unsaved += watch.poll()
         experiment.refusals.require_few()
-        if not self._any_succeeded and len(failed) >= min(PATIENCE, len(failed) + len(self._jobs)):
+        if not self._any_succeeded and len(failed) >= min(PATIENCE, len(failed) + len(self._jobs)) and failed:
             assert experiment.study.program
             raise all_failed(failed, experiment.study.program.pickled is None, experiment.folder.path)
         return probed is not None

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from dataclasses import replace
 
 from sre_core.errors import RunError
+from sre_core.rounds.plan import ALTERED
 from sre_core.run.experiment import Experiment
 from sre_core.run.simulating.executor import Executor
 from sre_core.simulators.backlog import Backlog
@@ -38,7 +39,7 @@ class Watch:
     def see(self, record: Record, batch: int) -> list[Record]:
         """Suspects are stored as an outage until they are cleared, so that an interruption leaves them to be redone."""
         if record.status in _GAVE_OUTPUT:
-            self._known += [record] * (record.status == "ok" and record.purpose != "scenario")
+            self._known += [record] * (record.status == "ok" and record.purpose not in ALTERED)
             self._runs += 1
             if not self._check:
                 self._end_streak()

@@ -10,6 +10,7 @@ import numpy as np
 
 from sre_core.errors import InputError
 from sre_core.measurement.model import Unmeasurable
+from sre_core.rounds.plan import ALTERED
 from sre_core.series.labelled import Misfit
 from sre_core.store.simulations import Record
 from sre_core.store.summary import Caution
@@ -29,12 +30,7 @@ class Refusals:
     def add(self, record: Record) -> None:
         """The measurement's own parameters are taken at the centre of their prior."""
         study, measurement = self.study, self.study.member(record.group).measurement
-        if (
-            record.status != "ok"
-            or record.purpose == "scenario"
-            or record.index in self.seen
-            or not measurement.is_random
-        ):
+        if record.status != "ok" or record.purpose in ALTERED or record.index in self.seen or not measurement.is_random:
             return
         self.seen.add(record.index)
         values = study.centre | study.simulated.as_dict(np.array(record.theta))

@@ -1,0 +1,42 @@
+"""How far the posterior has moved since there were fewer runs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sre_core.checks.rounding import to_width
+from sre_core.store.summary import Caution, Chosen, Estimate, Stage
+
+_FAR = 2.0
+"""In sds of the wider of the two posteriors."""
+
+
+class Move(NamedTuple):
+    size: float
+    words: str
+
+
+def largest(stage: Stage, now: Mapping[str, Estimate | Chosen]) -> Move | None:
+    pairs = ((name, old, now.get(name)) for name, old in stage.parameters.items())
+    moves = [
+        (abs(new.mean - old.mean) / sd, name, old.mean, new.mean, new.sd)
+        for name, old, new in pairs
+        if isinstance(old, Estimate) and isinstance(new, Estimate) and (sd := max(old.sd, new.sd))
+    ]
+    if not moves:
+        return None
+    size, name, before, after, sd = max(moves)
+    since = f"the result from {stage.runs} runs" if stage.is_result else f"the first {stage.runs} runs"
+    course = f"from {to_width(before, sd)} to {to_width(after, sd)}"
+    return Move(size, f"Since {since}, the mean of {name} has moved the most: {course}, or {size:.1f} posterior sds.")
+
+
+def latest(stages: Sequence[Stage], now: Mapping[str, Estimate | Chosen]) -> Move | None:
+    """Since the last result or the last round, whichever is further."""
+    last = {stage.is_result: stage for stage in stages}
+    return max(filter(None, (largest(stage, now) for stage in last.values())), default=None)
+
+
+def moved(stages: Sequence[Stage], now: Mapping[str, Estimate | Chosen]) -> list[Caution]:
+    if not (move := latest(stages, now)) or move.size < _FAR:
+        return []
+    return [Caution("moved", f"{move.words} It may move again. Raise the budget, until it stays where it is.")]
