@@ -78,13 +78,16 @@ def epidemic(x: Array, rng: np.random.Generator) -> Array:
 
 SOBOL = {
     "ishigami": (ishigami, Prior(dict.fromkeys("abc", stats.uniform(-np.pi, 2 * np.pi)))),
-    "epidemic": (epidemic, Prior({"a": stats.uniform(0.3, 0.5), "b": stats.uniform(0.1, 0.2), "c": stats.uniform(0, 0.4)})),
+    "epidemic": (
+        epidemic,
+        Prior({"a": stats.uniform(0.3, 0.5), "b": stats.uniform(0.1, 0.2), "c": stats.uniform(0, 0.4)}),
+    ),
 }
 
 
 @cache
 def exact_indices(name: str, count: int = 100_000) -> Array:
-    """Of the peak, on the simulator itself. A total is the variance that the other parameters leave, less the noise's."""
+    """Of the peak, on the simulator itself. A total is what the other parameters leave, less the noise."""
     (run, prior), rng = SOBOL[name], np.random.default_rng(0)
     a, b = prior.sample(count, rng), prior.sample(count, rng)
     at_a, again, at_b, *mixed = (
@@ -106,7 +109,10 @@ def indices(out: Path, name: str, rounds: int, seed: int) -> dict[str, Any]:
     study = Study(simulate, prior, data, measurement=DECLARED if name == "ishigami" else None, **settings)
     shutil.rmtree(folder := out / "runs" / f"{name}-{rounds}-{seed}", ignore_errors=True)
     found = run_study(study, folder, workers=1).sensitivity().set_index(["quantity", "parameter"]).loc["peak x"][:3]
-    return {"worst": np.abs(found[["first", "total"]].to_numpy() - exact_indices(name)).max(), "stated": found["error"].max()}
+    return {
+        "worst": np.abs(found[["first", "total"]].to_numpy() - exact_indices(name)).max(),
+        "stated": found["error"].max(),
+    }
 
 
 def main() -> None:

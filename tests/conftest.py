@@ -59,13 +59,14 @@ def bench(tmp_path):
 
 
 @pytest.fixture
-def no_figures(monkeypatch):
-    """Most tests never look at the report."""
+def abridged(monkeypatch):
+    """Most tests never look at the report, or at what the fits to half of the runs show."""
+    monkeypatch.setattr("sre_core.run.concluding.assessing.halves", lambda *_: [])
     monkeypatch.setattr("sre_core.report.page.figures", lambda *_: defaultdict(str))
 
 
 @pytest.fixture
-def run(bench, no_figures):
+def run(bench, abridged):
     """Calibrates the bench's study with no server and no cluster, and gives its summary."""
 
     def run(out=bench.out, retry_failed=False, accept_changes=False, **overrides):

@@ -41,8 +41,9 @@ class LearningCurve:
 def halves(estimator: Estimator, runs: Runs, rng: np.random.Generator) -> list[Runs]:
     """Of the valid runs, inside the estimator's region and outside it alike; none if they are too few to fit on."""
     order, region = rng.permutation(len(runs)), estimator.region
-    places = np.argsort(np.argsort(region.contains(runs.z[order]), kind="stable")) if region else np.arange(len(runs))
-    found = [runs.take(order[places % 2 == side]) for side in (0, 1)]
+    inside = region.contains(runs.z[order]) if region else np.ones(len(runs), dtype=bool)
+    first = np.where(inside, 2 * inside.cumsum() <= inside.sum(), 2 * (~inside).cumsum() <= (~inside).sum())
+    found = [runs.take(order[first]), runs.take(order[~first])]
     return found if all(_enough(one.within(region), 2) for one in found) else []
 
 

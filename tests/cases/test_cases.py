@@ -12,7 +12,7 @@ import pytest
 from sre_core import InputError, Study, run_study
 from support import sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 
 @pytest.fixture

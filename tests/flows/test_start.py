@@ -42,7 +42,7 @@ def test_a_study_that_ends_before_its_server_is_up_is_told_in_full(bench, server
         until(lambda: page.tasks().items() >= dict.fromkeys(stages, "Completed").items(), 60)
 
 
-def test_no_server_starts_for_nothing(bench, unconfigured, no_figures, monkeypatch):
+def test_no_server_starts_for_nothing(bench, unconfigured, abridged, monkeypatch):
     monkeypatch.setattr(server_module, "own_server", lambda: pytest.fail("a server was started"))
     bench.settings(budget=20)
     command = "run", bench.study, "--out", bench.out

@@ -64,7 +64,7 @@ def test_a_run_tells_its_story_and_leads_to_the_report(bench, server, scheduler)
 
 
 @pytest.mark.slow
-def test_errors_are_one_message_that_the_form_can_follow(bench, server, scheduler, no_figures):
+def test_errors_are_one_message_that_the_form_can_follow(bench, server, scheduler, abridged):
     bench.model("""
         if (FOLDER / "down").exists() or params["slope"] < -1.5 and not (FOLDER / "mended").exists():
             raise OSError("no licence")
@@ -109,7 +109,7 @@ def test_errors_are_one_message_that_the_form_can_follow(bench, server, schedule
 
 
 @pytest.mark.slow
-def test_what_a_form_gave_holds_until_it_or_the_study_says_otherwise(bench, server, scheduler, no_figures):
+def test_what_a_form_gave_holds_until_it_or_the_study_says_otherwise(bench, server, scheduler, abridged):
     bench.settings(budget=60)
     options = {"study": bench.study, "out": bench.out, "scheduler": scheduler}
     first = calibrate(**options, budget=40, seed=3)
@@ -120,7 +120,7 @@ def test_what_a_form_gave_holds_until_it_or_the_study_says_otherwise(bench, serv
     assert calibrate(**options)["study"]["settings"]["inference"].items() >= {"budget": 50, "seed": 3}.items()
 
 
-def test_folders_of_one_name_are_told_apart_and_white_space_makes_no_new_one(tmp_path, server, scheduler, no_figures):
+def test_folders_of_one_name_are_told_apart_and_white_space_makes_no_new_one(tmp_path, server, scheduler, abridged):
     pages = []
     for place in ("north", "south"):
         (tmp_path / place).mkdir()

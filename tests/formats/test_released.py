@@ -115,7 +115,7 @@ def test_the_fixtures_give_every_head_some_weight(release):
     ],
     indirect=["release"],
 )
-def test_a_folder_opens_whole_resumes_and_extends(copy, name, no_figures):
+def test_a_folder_opens_whole_resumes_and_extends(copy, name, abridged):
     folder = copy(name)
     out, before, old = folder / "out", contents(folder / "out"), runs(folder / "out")
     result = Result.load(out)
@@ -172,7 +172,7 @@ def test_indices_that_format_1_reused_are_paired_with_their_own_parameters(unpac
 
 
 @pytest.mark.parametrize("name", ["measured", "half-measured"])
-def test_format_2s_measurements_and_answers_open_and_resume(unpacked, tmp_path, name, no_figures):
+def test_format_2s_measurements_and_answers_open_and_resume(unpacked, tmp_path, name, abridged):
     folder = shutil.copytree(unpacked(2) / "folders" / name, tmp_path / name)
     assert_as_released(unpacked(2), f"folders/{name}")
     before = Result.load(folder / "out")
@@ -186,7 +186,7 @@ def test_format_2s_measurements_and_answers_open_and_resume(unpacked, tmp_path, 
 
 @pytest.mark.parametrize(("name", "calls"), [("kept", 0), ("moved", 1), ("mixed", 2)])
 def test_dated_runs_that_format_2_stored_as_numbers_come_out_right(
-    unpacked, tmp_path, monkeypatch, name, calls, no_figures
+    unpacked, tmp_path, monkeypatch, name, calls, abridged
 ):
     folder, made, real = shutil.copytree(unpacked(2) / "calendars" / name, tmp_path / name), [], Runner.run
     monkeypatch.setattr(Runner, "run", lambda *arguments: made.append(1) or real(*arguments))

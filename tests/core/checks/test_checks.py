@@ -8,7 +8,7 @@ from scipy import stats
 from sre_core import Posterior, Prior, fit, models, simulate
 from sre_core.checks import warnings
 from sre_core.checks.calibration import calibration
-from sre_core.checks.learning import learning_curve
+from sre_core.checks.learning import halves, learning_curve
 from sre_core.checks.misspecification import misspecification
 from sre_core.estimators.held_out import HeldOut
 from sre_core.estimators.runs import Runs
@@ -128,6 +128,7 @@ def test_checks_of_a_fit_match_known_answers():
     for one in estimator, dataclasses.replace(estimator, radius=0.3):
         cut_off = warnings.truncated(one.posterior(observed).z, one.supports, one.bind(observed))
         assert bool(cut_off) == (one is not estimator)
-    curve = learning_curve(estimator, Runs(z, z, series), lambda runs: fit(prior, runs.theta, runs.series), rng)
+    (half, _), again = halves(estimator, Runs(z, z, series), rng), lambda runs: fit(prior, runs.theta, runs.series)
+    curve = learning_curve(estimator, len(z), (half, again(half)), again)
     assert curve.runs.tolist() == [75, 150, 300]
     assert curve.scores[-1] == pytest.approx(np.log(5) / 2, abs=0.1)  # The mutual information, to 2 standard errors.

@@ -9,7 +9,7 @@ import pytest
 from sre_core import Posterior
 from sre_core.checks import warnings
 from sre_core.checks.calibration import calibration
-from sre_core.checks.learning import learning_curve
+from sre_core.checks.learning import halves, learning_curve
 from sre_core.checks.panels import disagreement
 from sre_core.estimators.held_out import HeldOut, Lines
 from sre_core.estimators.runs import Runs
@@ -96,7 +96,8 @@ def test_the_score_is_rising_only_if_the_last_doubling_raised_it(blurs, rising):
         return SimpleNamespace(held_out=scored(z[rows], (x + blur * extra)[rows], np.hypot(0.3, blur)), region=None)
 
     every = Runs(np.arange(400), z, x)
-    curve = learning_curve(fit(every), every, fit, rng)
+    half, _ = halves(fit(every), every, rng)
+    curve = learning_curve(fit(every), 400, (half, fit(half)), fit)
     assert curve.rising == rising
     # The information is log(1 + 1 / variance) for the two parameters together.
     last, before = (np.log1p(1 / (0.09 + blur**2)) for blur in (blurs[2], blurs[1]))

@@ -75,7 +75,7 @@ def test_the_next_step_runs_and_keeps_what_flags_had_set(bench, run):
     assert ((bench.out / "posterior.csv").read_bytes(), len(bench.calls())) == (draws, 40 + 1)
 
 
-def test_a_python_study_gets_python(bench, no_figures):
+def test_a_python_study_gets_python(bench, abridged):
     prior, observed = {"a": {"dist": "normal", "mean": 0, "sd": 1}}, bench.folder / "observed.csv"
     study = Study(lambda params, rng: params["a"] + rng.normal(size=10), prior, observed, seed=2, method="k2")
     result = run_study(Study.given(study, budget=20), bench.out, 1)
@@ -144,7 +144,7 @@ def test_folders_of_format_1_get_the_new_report(tmp_path):
     assert 'data-figure="posterior"' in section(alone, "posterior")
 
 
-def test_a_folder_that_stores_no_figures_shows_them_in_a_notebook_and_gets_no_comparison(tmp_path):
+def test_a_folder_that_stores_abridged_shows_them_in_a_notebook_and_gets_no_comparison(tmp_path):
     out = released(1, tmp_path) / "rounds/out"
     before = contents(out)
     assert 'data-figure="fit"' in Result.load(out)._repr_html_()

@@ -153,8 +153,8 @@ def test_years_and_a_narrow_interval_far_from_zero(show, finished):
     assert labels(page, "fit")[0] == "2000"
     assert labels(page, "fit")[-1] == "2020"
     cells = page.locator("#posterior td").all_inner_texts()[3:]
-    assert list(map(float, cells)) == pytest.approx([figures[key] for key in ("q05", "q50", "q95")], abs=0.005)
-    assert len(set(cells)) == 3
+    assert list(map(float, cells)) == pytest.approx([figures[key] for key in ("q05", "q50", "q95", "error")], abs=0.005)
+    assert len(set(cells)) == 4
     assert re.search(r"2\d fresh runs", page.inner_text("#fit"))
 
 

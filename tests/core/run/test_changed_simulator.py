@@ -16,7 +16,7 @@ from sre_core.run.simulating.executor import LocalExecutor
 from sre_core.run.stages import Stages
 from support import Bench, sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 PYTHON = (
     "def simulate(params, rng):\n    return {{'time': range(10), 'x': params['level'] + {} + rng.normal(size=10)}}\n"

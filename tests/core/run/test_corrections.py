@@ -48,7 +48,7 @@ def test_with_no_seed_a_correction_may_be_a_repeat(bench, choice, count):
 
 
 @pytest.mark.slow
-def test_a_comparison_goes_when_a_rival_is_fitted_again(bench, no_figures):
+def test_a_comparison_goes_when_a_rival_is_fitted_again(bench, abridged):
     def has_comparison(folder):
         found = "comparison" in json.loads((folder / "summary.json").read_text())
         assert found == ('<section id="models"></section>' not in (folder / "report.html").read_text())

@@ -35,7 +35,7 @@ def river(tmp_path):
     return path
 
 
-def test_a_program_gets_its_template_and_its_forcing_and_a_scenario_another(river, no_figures):
+def test_a_program_gets_its_template_and_its_forcing_and_a_scenario_another(river, abridged):
     result = run_study(river, river.parent / "out", 1)
     precision = 1 + (2 * RAIN[2:8]) @ (2 * RAIN[2:8]) / 0.25
     gain = 2 * RAIN[2:8] @ FLOW / 0.25 / precision

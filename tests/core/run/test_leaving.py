@@ -13,7 +13,7 @@ from sre_core.priors.gaussian import Gaussian
 from sre_core.rounds.proposal import aimed_at, beyond_edge
 from support import ROOT, codes
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 TIMES = np.arange(12)
 

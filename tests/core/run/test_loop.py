@@ -158,7 +158,7 @@ def test_monitoring_updates_tops_up_and_keeps_a_history(bench, run):
     assert pd.read_csv(bench.out / "history.csv").points.tolist() == [10, 12, 11]
 
 
-def test_names_stay_text_in_the_draws(bench, no_figures):
+def test_names_stay_text_in_the_draws(bench, abridged):
     names = ["<script>document.title='owned'</script>", r"$\frac{a$", "=1+1"]
     bench.edit(
         "[observed]",

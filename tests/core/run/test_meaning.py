@@ -8,7 +8,7 @@ from scipy import stats
 from sre_core import InputError, Study, run_study
 from support import codes, sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 RATE = {"rate": stats.uniform(1, 99)}
 TOTALS = np.random.default_rng(0).poisson(70, 10)

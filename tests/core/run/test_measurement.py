@@ -12,7 +12,7 @@ from sre_core.run.progress.observer import Observer
 from sre_core.run.simulating.executor import LocalExecutor
 from support import codes, sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 MODEL = """
 import numpy as np

@@ -15,7 +15,7 @@ from sre_core.estimators.allowing.inference import DRIFT_POWER
 from sre_core.predictions.validation import kge, nse
 from support import codes, sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 DAYS, SD = np.arange(80), 0.05
 PRIOR = {"level": stats.loguniform(20, 500), "decay": stats.uniform(0, 0.06)}

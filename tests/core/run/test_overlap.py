@@ -2,14 +2,20 @@
 
 import time
 
+import numpy as np
 import pytest
 
 from sre_core import Study, run_study
 from sre_core.errors import RunError
+from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.run import stages
 from sre_core.run.opening.folder import opened
+from sre_core.run.planning.aiming import Aim
 from sre_core.run.planning.in_rounds import first_plan
 from sre_core.run.planning.overlap import lead
+from sre_core.run.planning.policy import aimed_plan
+from sre_core.series.labelled import Series
+from sre_core.store.simulations import Record
 from support import assert_same_results
 
 HELD = """
@@ -32,7 +38,7 @@ def hold(bench, index, until):
     return mark
 
 
-def test_a_slow_run_holds_up_no_other_and_changes_no_result(bench, no_figures):
+def test_a_slow_run_holds_up_no_other_and_changes_no_result(bench, abridged):
     bench.settings(budget=100, rounds=2)
     mark = hold(bench, 42, "out/simulations/round-002-00000.parquet")
     assert run_study(bench.study, bench.out, 3).summary["simulations"]["by_status"] == {"ok": 100}
@@ -66,3 +72,21 @@ def test_a_round_is_aimed_from_the_first_runs_that_hold_enough_valid_ones(bench,
     with opened(Study.load(bench.study), bench.out) as experiment:
         known = lead(experiment, (awaited := []).append)
     assert 60 < len(known.stored_runs()) == max(awaited) == enough < 100
+
+
+def test_once_the_region_has_settled_a_fit_waits_only_for_older_runs(bench):
+    """The runs are put straight into the folder, since only their places matter."""
+    bench.settings(budget=1000, rounds=4)
+    with opened(Study.load(bench.study), bench.out) as experiment:
+        found = []
+        for width in (1, 1, 1, 0.1):
+            region = Mixture(np.ones(1), (Gaussian(np.zeros(2), width * np.eye(2)),))
+            experiment.folder.add(plan := aimed_plan(experiment, "fit", 250, Aim(region, None)))
+            series = Series(np.arange(12.0), ("x",), np.zeros((12, 1)))
+            experiment.folder.simulations.put(
+                Record(index, plan.round, 0, "ok", "fit", 1, "", tuple(theta), series)
+                for index, theta in zip(plan.indices.tolist(), plan.theta.tolist(), strict=True)
+            )
+            found.append(lead(experiment, lambda _: None).end)
+    assert found[:3] == [100, 250, 375]
+    assert 750 < found[3] < 850

@@ -146,7 +146,7 @@ def test_a_frame_is_read_as_its_file_would_be(tmp_path, observed):
         ({"simulator": 3}, r"\[simulator\] python = 3"),
         ({"prior": None}, r"\[prior\] is missing"),
         ({"prior": [stats.norm()]}, "must be a Prior"),
-        ({"prior": {"level": (0, 1)}}, "needs 1 to 50 parameters with a distribution"),
+        ({"prior": {"level": (0, 1)}}, "needs 1 to 200 parameters with a distribution"),
         ({"prior": {"seed": stats.norm()}}, "stored column"),
         ({"observed": np.zeros(5)}, "must be a DataFrame or a path"),
         ({"observed": pd.Series([1, 2])}, "has no name"),

@@ -152,7 +152,7 @@ def chaos(params, rng):
     return {"time": np.arange(31), "x": x}
 
 
-@pytest.mark.usefixtures("no_figures")
+@pytest.mark.usefixtures("abridged")
 def test_chaos_behind_counts_gets_the_filters_likelihood_which_is_stored(tmp_path):
     rng, prior = np.random.default_rng(0), Prior({"growth": stats.uniform(3, 1.5)})
     y, grid = rng.poisson(5 * np.array(chaos({"growth": 3.8}, rng)["x"][1:])), np.linspace(3.3, 4.3, 21)[:, None]

@@ -8,7 +8,7 @@ from scipy import stats
 from sre_core import Study, run_study
 from support import codes, sre
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("abridged")
 
 COLLAPSE = [98.7, 93.2, 85.1, 73.9, 66.3, 59.8, 51.0, 51.4, 47.7, 20, 3.6, 1, 1, 1, 1]
 
@@ -59,7 +59,7 @@ def test_regions_that_disagree_are_named(tmp_path, rounds):
 
 
 @pytest.mark.slow
-def test_a_large_panel_that_agrees_is_sharp_and_holds_the_truth(tmp_path, no_figures):
+def test_a_large_panel_that_agrees_is_sharp_and_holds_the_truth(tmp_path, abridged):
     results = [regions([0.6] * 40, 3, tmp_path / str(seed), seed) for seed in range(3)]
     for result in results:
         assert result.warnings == []

@@ -107,7 +107,7 @@ def test_every_command_takes_a_url(bench, remote, run, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_flows_take_a_url(bench, remote, server, no_figures):
+def test_the_flows_take_a_url(bench, remote, server, abridged):
     summary = sre_flows.calibrate(bench.study, out=str(remote), workers=1)
     assert Result.load(remote).summary["result"] == summary["result"]
     bench.observe(points=11)
