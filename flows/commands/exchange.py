@@ -29,6 +29,8 @@ def design(path: Path, out: Place, after: Place | None, **overrides: int | None)
     study = Study.load(path, **overrides)
     study.check_groups()
     study.check_budget()
+    if study.cheap:
+        raise InputError(f"{study.source}: cheap runs cannot be made elsewhere. Delete [simulator.cheap].")
     plan = loop.plan_for_export(study, after, LocalExecutor(), Observer()) if after else first_plan(study)
     write_table(out, imports.design_table(plan, study))
     line(

@@ -165,8 +165,6 @@ def begin(stages: Stages, count: int) -> None:
 
 def plan_for_export(study: Study, out: str | Place, executor: Executor, observer: Observer) -> Plan:
     """Runs to make elsewhere: the latest round if none of its runs is back yet, else a new one."""
-    if study.cheap:
-        raise InputError(f"{study.source}: cheap runs cannot be made elsewhere. Delete [simulator.cheap].")
     with opened(study, out) as experiment:
         (stages := Stages(experiment, executor, observer)).settle_doubts()
         policy, rounds = _in_rounds(experiment), budgeted(experiment)

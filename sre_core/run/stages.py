@@ -133,7 +133,8 @@ class Stages:
     def once(self, name: str, work: Callable[[], T], known: Experiment | None = None) -> T:
         """Not again while the runs stay as they are: what a policy has judged them by is what the result is made of."""
         known = known or self.experiment
-        key = known.result_key(), len(known.rounds), len(known.predictive_rounds()) * (name == "check")
+        fresh = len(known.stored_runs(known.predictive_rounds())) if name == "check" else 0
+        key = known.result_key(), len(known.rounds), fresh
         if self._kept.get(name, (None,))[0] != key:
             self._kept[name] = key, work()
         return self._kept[name][1]

@@ -25,7 +25,7 @@ from sre_core.run.concluding.oddity import about_the_model, as_fitted, oddity
 from sre_core.run.experiment import Experiment
 from sre_core.run.planning.focus import Fit
 from sre_core.sampling.posterior import Posterior
-from sre_core.sampling.target import Target
+from sre_core.sampling.target import Target, Term
 from sre_core.series.observation import Observation
 from sre_core.store.simulations import MISSING
 from sre_core.store.summary import Caution, ModelError
@@ -86,16 +86,21 @@ def _own_errors(
     error = error if error and error.probability > model_error.LIKELY else None
     drawn = (inference.posterior if error else inference.declared).first(own_error.DRAWS)
 
+    def pooled(one: Estimator) -> Term:
+        return replace(one, filter=None).target(data).terms[0]
+
     def logs(one: Estimator) -> Array:
         if error and one.likelihood:
             own = one.likelihood.discrepancy(data, one.prior, whole.frame.mean)
             return replace(error, discrepancy=own).typical_log_likelihood(drawn.z).sum(axis=0)
-        return Target(replace(one, filter=None).target(data).terms[:1]).log_likelihood(drawn.z)
+        return Target([pooled(one)]).log_likelihood(drawn.z)
 
     with threadpool_limits(1):
         moves = [own_error.shifts(as_numbers(drawn.draws), logs(one) - base) for base in [logs(whole)] for one in parts]
     d, worth = len(whole.prior), inference.posterior.effective_size
-    found = own_error.errors(moves, d, runs / d, whole.temperature.known, worth)
+    # All of a panel's series share what the fit misses, so it counts as many times as they do.
+    series = max(1, len(data) * pooled(whole).power) if len(data) > 1 else 1
+    found = own_error.errors(moves, d, runs / d / series, whole.temperature.known, worth)
     return dict(zip(whole.prior.names, found.tolist(), strict=True))
 
 

@@ -71,16 +71,12 @@ class Drivers:
         return pd.DataFrame(found, columns=COLUMNS)
 
     def courses(self) -> list[Course]:
-        """Of the simulated channels that the data see, and then of others."""
         outputs, found = self._outputs(self._spread_out), []
         if len(outputs) < FEWEST:
             return []
         like, sample = max(outputs, key=lambda one: one.times[-1]), self._sample(True)
-        seen = [
-            like.channels[c] for name in self.experiment.study.wanted.channels for c in matching(name, like.channels)
-        ]
         times = like.times[np.unique(np.linspace(0, len(like.times) - 1, _TIMES).round().astype(int))]
-        for name in list(dict.fromkeys([*seen, *like.channels]))[:_CHANNELS]:
+        for name in self._channels:
             values = np.array([_at(one, name, times) for one in outputs])
             whole = np.isfinite(values[:, known := np.isfinite(values).mean(axis=0) > 0.5]).all(axis=1)
             if whole.sum() >= FEWEST and (varies := known & (np.ptp(values[whole], axis=0) > 0)).sum() > 1:
@@ -99,6 +95,13 @@ class Drivers:
     @cached_property
     def _stored(self) -> list[tuple[Record, Array]]:
         return [pair for pair in self.experiment.stored_runs() if pair[0].status == "ok"]
+
+    @cached_property
+    def _channels(self) -> list[str]:
+        """The first few simulated ones, beginning with those that the data see."""
+        names = self._outputs(np.arange(1))[0].channels
+        seen = [names[c] for name in self.experiment.study.wanted.channels for c in matching(name, names)]
+        return list(dict.fromkeys([*seen, *names]))[:_CHANNELS]
 
     @cached_property
     def _z(self) -> Array:
@@ -136,7 +139,8 @@ class Drivers:
     def _values(self, rows: Array, seed: int, near: Gaussian | None = None) -> dict[str, Array]:
         study = self.experiment.study
         params = (study.given_to() | study.prior.as_dict(theta) for theta in self._whole(rows, seed, near)[0])
-        return table(study.quantities or usual_quantities, self._outputs(rows), params)
+        found = table(study.quantities or usual_quantities, self._outputs(rows), params)
+        return {name: x for name, x in found.items() if study.quantities or name.partition(" ")[2] in self._channels}
 
     def _at_draws(self, theta: Array) -> dict[str, Array]:
         """By an emulator of the nearest runs."""
