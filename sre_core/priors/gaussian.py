@@ -26,6 +26,10 @@ class Gaussian:
     def of(cls, z: Array) -> "Gaussian":
         return cls(z.mean(axis=0), _root(np.atleast_2d(np.cov(z.T))))
 
+    @classmethod
+    def with_covariance(cls, mean: Array, covariance: Array) -> "Gaussian":
+        return cls(mean, _root(covariance))
+
     def beside(self, count: int) -> "Gaussian":
         """With so many standard normal coordinates after its own."""
         return Gaussian(np.r_[self.mean, np.zeros(count)], linalg.block_diag(self.root, np.eye(count)))

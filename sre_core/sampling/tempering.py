@@ -11,6 +11,7 @@ from sre_core.arrays import Array, effective_size, spread
 from sre_core.errors import RunError
 from sre_core.priors.gaussian import Gaussian
 from sre_core.sampling.moves import Moves
+from sre_core.sampling.newton import around_mode
 
 LogDensity: TypeAlias = Callable[[Array], Array]
 
@@ -20,6 +21,8 @@ Sampler: TypeAlias = Literal["own", "emcee", "emcee on a ridge"]
 PARTICLES = 2000
 _STAGES = 40
 """At most so many, times √d: that is how their number grows for posteriors that are equally sharp."""
+_FROM_AFAR = 64
+"""With more coordinates it starts around one mode. Runs could not show that there are others."""
 _MEMORY = 0.5
 """How much of its place a particle may keep from one stage to the next, as a correlation."""
 
@@ -101,7 +104,8 @@ def temper(
     target: LogDensity, start: Gaussian, rng: np.random.Generator, particles: int = PARTICLES, sampler: Sampler = "own"
 ) -> Population:
     """Draws from `target`, if they have `arrived`. Unlike a single chain, this gives separate modes their weights."""
-    population, d = Population(target, start, rng, particles, sampler), len(start.mean)
+    d = len(start.mean)
+    population = Population(target, around_mode(target, start) if d > _FROM_AFAR else start, rng, particles, sampler)
     for _ in range(round(_STAGES * np.sqrt(max(d, 2)))):
         population.advance()
         if population.mix(_MEMORY, 3 + d // 2) and not population.arrived:

@@ -83,8 +83,12 @@ def train(training: Training) -> Trained:
         held_out = _held_out(training, field, [contest.scores[0] for contest in field.contests])
         return Trained(_exact(field.ratio, field.error, any(field.guided)), held_out, field.error)
     weights, logits = weighed(field.contests, field.parts)
-    by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
     is_helped = any(field.guided) and gain(field.contests, weights, field.guided) > _SLIGHT
+    if any(field.guided) and not is_helped:  # Their weights would only fit noise.
+        kept = ~field.guided[:, None, None, None]
+        weights, logits = weighed([replace(one, scores=one.scores * kept) for one in field.contests], field.parts)
+        weights = weights * ~field.guided
+    by_head = np.split(weights, np.cumsum([len(part) for part in field.ratio.weights])[:-1])
     ratio = replace(field.ratio, weights=tuple(by_head), is_helped=is_helped)
     return Trained(ratio, _held_out(training, field, logits))
 

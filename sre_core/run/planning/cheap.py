@@ -1,5 +1,6 @@
 """How much of a round goes to cheap runs, and where they lie."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -14,8 +15,8 @@ from sre_core.run.experiment import Experiment
 from sre_core.run.planning.policy import Known, next_indices, plan_at
 from sre_core.study.study import Study
 
-_SHARE, _TRIAL = 0.3, 0.1
-"""The most that they take of a round; and of the budget, in one round. Useless ones waste no more than that."""
+_SHARE, _MOST, _TRIAL = 0.3, 0.1, 0.05
+"""The most that they take of a round, and of the budget in one round; and what a trial takes, if that buys enough."""
 _PAIRS = 8
 _WIDER = 2.0
 """Cheap runs are noisier, and so must lie further apart to show a slope."""
@@ -35,13 +36,14 @@ def share(known: Known, size: int, is_last: bool) -> int:
 
 def trial(study: Study, size: int) -> int:
     """None, if it would buy too few to learn from."""
-    found = _most(study, size)
-    return found if study.cheap and found / study.cheap.cost >= limits.fewest_runs(len(study.prior)) + _PAIRS else 0
+    needed = math.ceil((limits.fewest_runs(len(study.prior)) + _PAIRS) * study.cheap.cost) if study.cheap else 0
+    most = _most(study, size)
+    return min(most, max(needed, int(_TRIAL * study.inference.budget))) if needed <= most else 0
 
 
 def _most(study: Study, size: int) -> int:
     cost = study.cheap.cost if study.cheap else 0
-    return int(min(_SHARE * size, _TRIAL * study.inference.budget, np.ceil(CHEAP_RUNS * cost)))
+    return int(min(_SHARE * size, _MOST * study.inference.budget, math.ceil(CHEAP_RUNS * cost)))
 
 
 def owed(experiment: Experiment) -> Plan | None:

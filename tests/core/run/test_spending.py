@@ -62,7 +62,7 @@ def test_growing_rounds_are_the_same_wherever_they_were_interrupted():
 def test_useless_cheap_runs_get_one_trial(bench, run, body):
     with_cheap(bench, body)
     summary = run()
-    assert (summary["simulations"]["cheap"], summary["simulations"]["by_status"]) == (70, {"ok": 68})
+    assert (summary["simulations"]["cheap"], summary["simulations"]["by_status"]) == (30, {"ok": 72})
     assert off(bench, summary).max() < 0.6
 
 

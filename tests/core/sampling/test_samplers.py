@@ -7,6 +7,7 @@ from sre_core.checks.warnings import sampler_trouble
 from sre_core.errors import RunError
 from sre_core.priors.gaussian import Gaussian, Mixture
 from sre_core.sampling.abc import smc_abc
+from sre_core.sampling.newton import around_mode
 from sre_core.sampling.posterior import sample
 from sre_core.sampling.target import Target, Term
 
@@ -109,3 +110,11 @@ def test_each_term_sees_its_own_parameters_and_counts_by_its_power():
     cut_off = stats.truncnorm(-np.inf, 1.5**0.5, -1, 1.5**-0.5)
     assert z.mean(axis=0) == pytest.approx([cut_off.mean(), 1.5], abs=0.04)
     assert z.std(axis=0) == pytest.approx([cut_off.std(), 0.5], rel=0.05)
+
+
+def test_with_very_many_parameters_tempering_starts_at_the_mode():
+    rng = np.random.default_rng(0)
+    design, mean = rng.standard_normal((100, 80)), rng.standard_normal(80)
+    found = around_mode(lambda z: -(((z - mean) @ design.T) ** 2).sum(axis=1) / 2, Gaussian(np.zeros(80), np.eye(80)))
+    assert found.mean == pytest.approx(mean, abs=1e-6)
+    assert found.root @ found.root == pytest.approx(np.linalg.inv(design.T @ design), abs=1e-6)
