@@ -22,8 +22,8 @@ _LARGEST = 2.0
 """Draws say nothing of what lies further from their middle."""
 _UNSEEN = 0.6
 """For each parameter and over the number of runs: the variance from what both halves miss alike."""
-_LARGE = 0.75
-"""With such an error, 90% intervals hold the truth only about three times in four."""
+_LARGE, _TOO_LARGE = 0.75, 1.0
+"""With such errors, 90% intervals hold the truth only 81% and 76% of the time."""
 
 
 def shifts(values: Array, change: Array) -> Array:
@@ -70,4 +70,4 @@ def imprecise(found: Mapping[str, float], precision: float | None, runs: int) ->
         f"Raise the budget: about {runs_needed(found, precision or wanted / 2, runs):,} more runs should bring it "
         f"to {precision or wanted / 2:.2g}."
     )
-    return [Caution("imprecise", message)]
+    return [Caution("imprecise" if found[name] < _TOO_LARGE else "inaccurate", message)]

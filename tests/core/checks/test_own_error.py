@@ -7,6 +7,7 @@ import pytest
 from sre_core.checks import movement, own_error, warnings
 from sre_core.checks.combinations import combinations
 from sre_core.checks.misspecification import misspecification
+from sre_core.report.verdict import SERIOUS
 from sre_core.sampling.posterior import Posterior
 from sre_core.series.layout import Layout
 from sre_core.store.summary import Parameter, Stage
@@ -27,6 +28,7 @@ def test_the_runs_that_are_needed_grow_as_the_square_of_the_error():
 def test_a_large_error_is_a_warning_even_if_no_precision_was_asked_for():
     assert not own_error.imprecise({"a": 0.5}, None, 100)
     assert "mean of b is 0.90" in own_error.imprecise({"a": 0.5, "b": 0.9}, None, 100)[0].message
+    assert own_error.imprecise({"a": 1.2}, None, 100)[0].code in SERIOUS
 
 
 def test_a_mean_that_has_moved_far_since_the_last_result_is_named():

@@ -3,9 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
+from scipy.special import softmax
 from typer.testing import CliRunner
 
-from sre_core import Result, Study, run_study
+from sre_core import Estimator, Result, Study, run_study
 from sre_core.errors import InputError
 from sre_core.rounds.schedule import growing
 from sre_core.run import stages
@@ -136,3 +138,27 @@ def test_a_notebooks_quantities_keep_their_drivers_and_their_parameters(tmp_path
     assert shares.to_numpy() == pytest.approx(np.eye(3)[[0, 2]], abs=0.1)
     assert result.quantities["a"].to_numpy() == pytest.approx(2 * result.quantities["a (parameter)"].to_numpy())
     assert all(f'data-figure="{key}"' in (tmp_path / "report.html").read_text() for key in ("drivers", "courses"))
+
+
+def test_a_coarse_solver_guides_an_exact_likelihood(tmp_path):
+    def spring(params, rng):
+        """By Euler's steps, which make it swing ever wider if they are few."""
+        step = 1 + (2j * params["frequency"] - params["damping"]) / params["steps"]
+        return (step ** (params["steps"] * np.arange(1, 13) / 2)).real
+
+    prior = {"frequency": stats.uniform(0.3, 2), "damping": stats.uniform(0, 1), "steps": 10_000}
+    data = np.random.default_rng(0).normal(spring({"frequency": 1.4, "damping": 0.2, "steps": 10_000}, None), 0.05)
+    simulator = {"python": spring, "cheap": {"values": {"steps": 200}, "cost": 0.02}}
+    settings = {"measurement": {"x": {"noise": "normal", "sd": 0.05}}, "budget": 40, "rounds": 1}
+    alone, draws = (
+        run_study(Study(one, prior, pd.DataFrame({"x": data}), **settings), tmp_path / name, 1).draws
+        for name, one in (("alone", spring), ("guided", simulator))
+    )
+    assert Estimator.load(tmp_path / "guided").likelihood.emulator.mean.guide
+
+    grid = np.random.default_rng(1).uniform([1.3, 0.1], [1.5, 0.35], (20_000, 2))
+    curves = spring({"frequency": grid[:, :1], "damping": grid[:, 1:], "steps": 10_000}, None)
+    weights = softmax(-(((curves - data) / 0.05) ** 2).sum(axis=1) / 2)
+    means, sds = weights @ grid, np.sqrt(np.diag(np.cov(grid.T, aweights=weights)))
+    assert np.abs((draws.mean() - means) / sds).max() < 0.5
+    assert ((0.8 * sds < draws.std()) & (draws.std() < 0.7 * alone.std())).all()
