@@ -64,6 +64,7 @@ def test_is_close_to_the_exact_posterior_from_100_runs(name, limit):
     assert np.mean(found) < limit
 
 
+@pytest.mark.slow
 def test_landmarks_serve_more_runs_than_there_are_landmarks():
     estimator = fit(NORMAL, *noisy_level(1300))
     draws = estimator.posterior(observation()).draws

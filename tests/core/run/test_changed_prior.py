@@ -24,6 +24,7 @@ def assert_near(summary, means, sds):
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 3])
+@pytest.mark.slow
 def test_widened_threefold_with_half_as_many_runs_again(bench, run, rounds):
     bench.observe(level=1.4)
     uniform(bench, -1, 1, budget=150, rounds=rounds)

@@ -142,6 +142,7 @@ def test_an_unseen_change_is_found_before_runs_are_added(bench, run, unseen):
     assert run(budget=60)["simulations"]["ok"] == 60  # Held against a run of the accepted simulator.
 
 
+@pytest.mark.slow
 def test_a_simulator_that_does_not_repeat_itself_is_tried_once(bench, run):
     bench.model("x = x + 0.1 * np.random.default_rng(time.time_ns()).normal(size=12)")
     for budget in (40, 50, 60):

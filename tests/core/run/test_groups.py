@@ -119,6 +119,7 @@ def test_the_report_names_every_group_and_the_worst(whole):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+@pytest.mark.slow
 def test_a_new_group_or_population_costs_no_run_and_a_changed_input_is_refused(tmp_path):
     table = data(TIMES | {"new": [1, 5, 9]})
     before = run_study(study(table[table.site != "new"]), tmp_path, 1)
@@ -188,6 +189,7 @@ def growing(params, rng):
     return {"time": np.arange(13.0), "x": np.exp(params["level"] + params["slope"] * np.arange(13) / 10)}
 
 
+@pytest.mark.slow
 def test_data_in_another_unit_are_not_absorbed_by_the_population(tmp_path):
     table, noise = data(), {"x": {"noise": "lognormal", "sd": SD, "over": "point"}}
     cases = {"most groups are about (.00|1,000) times smaller": 1e-3, "'10' .* larger": 1e4 ** (table.site == "10")}
@@ -198,6 +200,7 @@ def test_data_in_another_unit_are_not_absorbed_by_the_population(tmp_path):
         assert re.search(f"{said}.* Check the data's unit", result.warnings[0]["message"])
 
 
+@pytest.mark.slow
 def test_an_outlier_is_named_and_allowed_for_and_later_rows_are_scored(tmp_path):
     table = data({"a": range(13), "b": range(1, 12), "c": range(8)})
     wild = table.assign(x=table.x + 6 * ((table.site == "b") & (table.time == 4)))
@@ -215,6 +218,7 @@ def noisy(params, rng):
     return {"time": t, "x": params["level"] + params["slope"] * params["dose"] * t / 10 + rng.normal(0, SD, len(t))}
 
 
+@pytest.mark.slow
 def test_a_random_simulator_whose_runs_end_with_their_groups(tmp_path):
     table = data({name: range(days) for name, days in zip(TIMES, (8, 12, 16, 10), strict=True)})
     table["days"] = table.groupby("site").time.transform("size")
@@ -229,6 +233,7 @@ def plain(params, rng):
     return line({"dose": 1.2, **params}, rng)
 
 
+@pytest.mark.slow
 def test_a_panel_is_compared_with_groups_by_their_evidences(tmp_path):
     table = data({name: range(6) for name in "abc"}).drop(columns="dose")
     table.to_csv(file := tmp_path / "data.csv", index=False)

@@ -112,6 +112,7 @@ def test_a_damaged_file_is_named_and_only_its_runs_are_made_again(bench, run):
     assert (bench.out / "posterior.csv").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_round_deleted_whole_is_reported_and_no_other_is_touched(bench, run):
     run(budget=80, rounds=2)
     for path in ("plans/round-00001.json", "simulations/round-001-00000.parquet"):

@@ -178,6 +178,7 @@ def test_a_bound_counts_as_the_chance_of_its_interval(weekly, model, measurement
     assert_near(weekly.run(measurement, budget=120).draws, exact.sum(axis=-1), error, (1 - error / 2, 1 + error))
 
 
+@pytest.mark.slow
 def test_a_random_simulator_with_declared_thinning(weekly):
     """Poisson noise on a gamma-distributed week is negative binomial."""
     weekly.model("np.r_[0, np.repeat(rng.gamma(20, 1 / 20, 8), 7)] * mean * 2")

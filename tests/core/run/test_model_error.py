@@ -125,6 +125,7 @@ def test_a_simulators_own_noise_gets_the_same(tmp_path):
     assert (np.abs(moments(slipped.draws)[0] - means) < 0.5 * sds).all()
 
 
+@pytest.mark.slow
 def test_answers_carry_the_drift_on(tmp_path):
     table = data(0.0).assign(x=lambda table: table.x * np.exp(0.5 * np.sin((DAYS - 49) / 6.4)))
     asked = {"validation": 59, "forecast": {"steps": 20}, "scenarios": {"runs": 30, "same": {"idle": 1}}}

@@ -154,6 +154,7 @@ def test_a_forecast_and_quantities_are_added_to_a_finished_study_with_no_run(wal
     assert not list(walk.out.glob("forecast*")) + list(walk.out.glob("quantities*"))
 
 
+@pytest.mark.slow
 def test_a_horizon_beyond_the_simulator_is_refused_at_the_first_result_and_either_can_be_corrected(walk):
     study, named = (
         walk.ask("[forecast]\nuntil = 35", budget=40),

@@ -153,6 +153,7 @@ def chaos(params, rng):
 
 
 @pytest.mark.usefixtures("abridged")
+@pytest.mark.slow
 def test_chaos_behind_counts_gets_the_filters_likelihood_which_is_stored(tmp_path):
     rng, prior = np.random.default_rng(0), Prior({"growth": stats.uniform(3, 1.5)})
     y, grid = rng.poisson(5 * np.array(chaos({"growth": 3.8}, rng)["x"][1:])), np.linspace(3.3, 4.3, 21)[:, None]

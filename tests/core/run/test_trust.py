@@ -52,6 +52,7 @@ def regions(betas, rounds, out, seed=0):
 
 
 @pytest.mark.parametrize("rounds", [pytest.param(1, marks=pytest.mark.slow), 3])
+@pytest.mark.slow
 def test_regions_that_disagree_are_named(tmp_path, rounds):
     result = regions([0.45, 0.6, 0.9], rounds, tmp_path)
     assert any(w["code"] == "heterogeneous" and "'2' most of all" in w["message"] for w in result.warnings)
