@@ -74,7 +74,8 @@ class Study(Definition):
         """The size of each round, beginning with these. `outdated` of them were aimed under another prior."""
         settings, d = self.inference, len(self.simulated)
         if self.grows:
-            return growing(sizes, settings.budget, d, self.is_declared)
+            # Checking a round of groups takes far longer, so theirs grow faster.
+            return growing(sizes, settings.budget, d, self.is_declared and not self.is_grouped)
         return extend(sizes, settings.budget, self.rounds, d, outdated)
 
     @cached_property
