@@ -24,7 +24,7 @@ class Gaussian:
 
     @classmethod
     def of(cls, z: Array) -> "Gaussian":
-        return cls(z.mean(axis=0), _root(np.atleast_2d(np.cov(z.T))))
+        return cls.with_covariance(z.mean(axis=0), np.atleast_2d(np.cov(z.T)))
 
     @classmethod
     def with_covariance(cls, mean: Array, covariance: Array) -> "Gaussian":

@@ -8,7 +8,7 @@ import pandas as pd
 
 from sre_core.arrays import Array
 from sre_core.report.charts import Axis, Chart, Figure, Key
-from sre_core.report.series import CHARTS, places, time_axis
+from sre_core.report.series import CHARTS, places, shown_first, time_axis
 from sre_core.series.observation import Observation
 
 RANDOMNESS = "(randomness)"
@@ -36,7 +36,7 @@ def of_quantities(frame: pd.DataFrame) -> Figure:
             chart.add("area", tone, *(([0, p, p, 0], place + half * np.array([-1, -1, 1, 1])) for place, p in bars))
     caption = "The share of each quantity's variance over the prior that a parameter accounts for (Sobol's indices)."
     caption += f" Only the {_BARS} largest are shown." * any(len(own) > _BARS for _, own in cells)
-    caption += f" These are the first {CHARTS} of {len(cells)}; drivers.csv has them all." * (len(cells) > CHARTS)
+    caption += shown_first(len(cells), "drivers.csv")
     legend = [Key("area", "model inner", "by itself"), Key("area", "model", "with its interactions")]
     return Figure("drivers", "What drives each quantity", caption, "half", legend, charts)
 

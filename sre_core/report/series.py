@@ -87,7 +87,7 @@ def forecast(observation: Observation, frame: pd.DataFrame) -> Figure:
         fan(chart, observation, band, "model")
         observed(chart, member, c, rows, _LEAST_SPECKS)
         charts.append(chart)
-    caption = "The latest data, and what is likely to be reported after them." + _first(len(cells))
+    caption = "The latest data, and what is likely to be reported after them." + shown_first(len(cells))
     return Figure(
         "forecast", "Forecast", caption, "wide", used([*DATA, *band_keys("model", "forecast")], charts), charts
     )
@@ -110,7 +110,7 @@ def validation(observation: Observation, frame: pd.DataFrame) -> Figure:
         fan(chart, observation, band, "model", inner=False)
         chart.add("dots" if len(y) <= _DOTS else "specks", "data", (places(observation, times[shown]), y[shown]))
     caption = "The rows that the fit never saw, against their forecast from the rows before them."
-    caption += _first(len(cells), "validation.csv")
+    caption += shown_first(len(cells), "validation.csv")
     legend = used([*DATA, *band_keys("model", "forecast")], charts)
     return Figure("validation", "Held-out data", caption, "wide", legend, charts)
 
@@ -127,7 +127,7 @@ def states(observation: Observation, frame: pd.DataFrame) -> Figure:
             )
         )
         fan(chart, observation, band, "model")
-    caption = "The simulator's own channels up to the data's end, given all the data." + _first(
+    caption = "The simulator's own channels up to the data's end, given all the data." + shown_first(
         len(cells), "states.csv"
     )
     return Figure("states", "Hidden states", caption, "wide", used(band_keys("model", "state"), charts), charts)
@@ -145,7 +145,9 @@ def scenarios(observation: Observation, frame: pd.DataFrame) -> Figure:
         for band, tone in zip(bands, ("model", "other"), strict=True):
             fan(chart, observation, band, tone, inner=False)
     legend = [Key("line", "model", "baseline"), Key("line", "other", "scenario")]
-    caption = "Medians and 90% bands of the forecast under each scenario, and as things stand." + _first(len(cells))
+    caption = "Medians and 90% bands of the forecast under each scenario, and as things stand." + shown_first(
+        len(cells)
+    )
     return Figure("scenarios", "Scenarios", caption, "wide", legend, charts)
 
 
@@ -172,7 +174,7 @@ def time_axis(observation: Observation, times: Array) -> Axis:
     return Axis.around([own], "number" if (own % 1).any() else "whole", observation.time_name or "time step")
 
 
-def _first(count: int, file: str = "forecast.csv") -> str:
+def shown_first(count: int, file: str = "forecast.csv") -> str:
     return f" These are the first {CHARTS} of {count}; {file} has them all." * (count > CHARTS)
 
 

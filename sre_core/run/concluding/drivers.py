@@ -52,7 +52,8 @@ class Drivers:
 
     def over_prior(self) -> pd.DataFrame:
         rows, found = self._spread_out, []
-        own, other = self._values(rows, 0), self._values(rows, 1)
+        study, own = self.experiment.study, self._values(rows, 0)
+        other = self._values(rows, 1) if len(study.prior) > len(study.simulated) else own
         for name, values in own.items():
             # A quantity that ignores the measurement's parameters is fitted without them.
             is_simulated = np.array_equal(values, other.get(name, values), equal_nan=True)
@@ -110,11 +111,9 @@ class Drivers:
     @cached_property
     def _weights(self) -> Array:
         """1 / the design's intensity. No run counts for more than two of the prior's own."""
-        weights = (
-            1 / self.experiment.intensity(self._z).clip(1e-9)
-            if not self.experiment.study.whole
-            else 1 + 0 * self._z[:, 0]
-        )
+        if self.experiment.study.whole:  # A group's z goes on with its features, which the design does not know.
+            return np.ones(len(self._z))
+        weights = 1 / self.experiment.intensity(self._z).clip(1e-9)
         return weights.clip(max=2 * np.quantile(weights, 0.9))
 
     @cached_property

@@ -98,7 +98,6 @@ def summarise(experiment: Experiment, result: Concluded, seconds: Mapping[str, f
 def is_precise(experiment: Experiment, found: Assessment) -> bool:
     """Our own error leaves out whatever else calls for more runs, such as a posterior that goes beyond them."""
     wanted = experiment.study.inference.precision or 0
-    # A parameter that the data ignore stays as it is, however many runs there are.
     return max(found.errors.values()) < wanted and not any(one.code in MORE_RUNS for one in found.warnings)
 
 

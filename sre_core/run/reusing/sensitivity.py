@@ -9,7 +9,7 @@ from sre_core.files.places import Place
 from sre_core.run.concluding.drivers import Drivers
 from sre_core.run.experiment import Experiment
 from sre_core.run.reusing.stored_result import StoredResult
-from sre_core.store.folder import RunFolder
+from sre_core.store.folder import read_manifest
 from sre_core.store.results import read_draws, require_summary
 from sre_core.store.tables import optional_table
 
@@ -25,9 +25,11 @@ def sensitivity(path: Place, over: str, stored: pd.DataFrame | None = None) -> p
     if over not in ("prior", "posterior"):
         raise InputError(f"Sensitivity is over the prior or the posterior, not {over!r:.80}.")
     if stored is None:
-        require_summary(RunFolder(path).path)
-    if (table := stored_table(path) if stored is None else stored) is not None:
-        return table[table["over"] == over].drop(columns="over").reset_index(drop=True)
+        read_manifest(path)  # Refuses what is no run folder, without reading its runs.
+        require_summary(path)
+        stored = stored_table(path)
+    if stored is not None:
+        return stored[stored["over"] == over].drop(columns="over").reset_index(drop=True)
     result = StoredResult(path)
     if result.summary.groups or (observation := result.observation()) is None:
         raise InputError(f"{path} lacks {FILE} or its data. Run the study again, which needs no new runs.")
